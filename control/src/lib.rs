@@ -1,0 +1,1 @@
+//! What operators see: events, the audit log and the control API.

@@ -1,0 +1,171 @@
+//! JSON kept as the text it arrived in.
+//!
+//! A relay must not lose unknown fields, key order or the digits of a long number, and should not pay for a
+//! tree that it never reads. [`Json`] is a checked slice of text that is opened one level at a time.
+
+mod object;
+mod strict;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde_json::value::RawValue;
+
+pub use object::Object;
+pub use strict::MAX_DEPTH;
+
+/// Why text was not accepted as JSON.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum JsonError {
+    #[error("not valid JSON: {0}")]
+    Syntax(String),
+    #[error("the key {0:?} appears twice in one object")]
+    DuplicateKey(String),
+    #[error("a key is not valid Unicode")]
+    BadKey,
+    #[error("nested more than {MAX_DEPTH} levels deep")]
+    TooDeep,
+}
+
+/// The six kinds of JSON value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+/// One valid JSON value, borrowed, with no white space around it. Equality compares the text.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Json<'a>(&'a str);
+
+impl<'a> Json<'a> {
+    pub const NULL: Json<'static> = Json("null");
+    pub const TRUE: Json<'static> = Json("true");
+    pub const FALSE: Json<'static> = Json("false");
+    pub const ZERO: Json<'static> = Json("0");
+    pub const EMPTY_OBJECT: Json<'static> = Json("{}");
+
+    /// Checks the syntax only. Anything that will be judged must pass [`Json::check_strict`] too.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, JsonError> {
+        let text = std::str::from_utf8(bytes).map_err(|_| JsonError::Syntax("not UTF-8".into()))?;
+        let raw: &RawValue = serde_json::from_str(text).map_err(|e| JsonError::Syntax(e.to_string()))?;
+        Ok(raw.into())
+    }
+
+    /// Refuses what two parsers could read differently: a duplicate key, or nesting past [`MAX_DEPTH`].
+    pub fn check_strict(self) -> Result<(), JsonError> {
+        strict::check(self)
+    }
+
+    pub fn text(self) -> &'a str {
+        self.0
+    }
+
+    pub fn kind(self) -> Kind {
+        match self.0.as_bytes().first() {
+            Some(b'{') => Kind::Object,
+            Some(b'[') => Kind::Array,
+            Some(b'"') => Kind::String,
+            Some(b't' | b'f') => Kind::Bool,
+            Some(b'n') => Kind::Null,
+            _ => Kind::Number,
+        }
+    }
+
+    /// The decoded string. `None` for any other kind, and for a string with half a surrogate pair.
+    pub fn as_str(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
+        if inner.contains('\\') {
+            serde_json::from_str(self.0).ok().map(Cow::Owned)
+        } else {
+            Some(inner.into())
+        }
+    }
+
+    pub fn as_i64(self) -> Option<i64> {
+        self.0.parse().ok()
+    }
+
+    pub fn as_array(self) -> Option<Vec<Json<'a>>> {
+        let items: Vec<&RawValue> = serde_json::from_str(self.0).ok()?;
+        Some(items.into_iter().map(Json::from).collect())
+    }
+
+    /// The members. `None` for any other kind, and for an object with a duplicate or undecodable key.
+    pub fn as_object(self) -> Option<Object<'a>> {
+        Object::open(self)
+    }
+
+    /// One member of an object. Open the object once instead when reading several.
+    pub fn get(self, key: &str) -> Option<Json<'a>> {
+        self.as_object()?.get(key)
+    }
+
+    pub fn to_buf(self) -> JsonBuf {
+        JsonBuf(self.0.to_owned())
+    }
+}
+
+impl<'a> From<&'a RawValue> for Json<'a> {
+    fn from(raw: &'a RawValue) -> Self {
+        Json(raw.get())
+    }
+}
+
+/// An owned [`Json`].
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct JsonBuf(String);
+
+impl JsonBuf {
+    pub fn string(text: &str) -> Self {
+        serde_json::Value::from(text).into()
+    }
+
+    pub fn array<'a>(items: impl IntoIterator<Item = Json<'a>>) -> Self {
+        let items: Vec<&str> = items.into_iter().map(Json::text).collect();
+        JsonBuf(format!("[{}]", items.join(",")))
+    }
+
+    pub fn as_json(&self) -> Json<'_> {
+        Json(&self.0)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<serde_json::Value> for JsonBuf {
+    fn from(value: serde_json::Value) -> Self {
+        JsonBuf(value.to_string())
+    }
+}
+
+impl From<u64> for JsonBuf {
+    fn from(number: u64) -> Self {
+        JsonBuf(number.to_string())
+    }
+}
+
+impl fmt::Display for JsonBuf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Whether two keys are the same but for letter case, as a lenient parser might see it.
+///
+/// Go's `encoding/json` folds by Unicode, so `ſ` counts as `s` and the Kelvin sign as `k`.
+pub fn same_but_for_case(a: &str, b: &str) -> bool {
+    fn fold(text: &str) -> impl Iterator<Item = char> {
+        text.chars().flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+    }
+    a != b && if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { fold(a).eq(fold(b)) }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,1 @@
+//! The data path: doors, the request pipeline, the MCP gateway and credentials.
