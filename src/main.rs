@@ -1,11 +1,13 @@
 //! The `reeve` command.
 
 mod commands;
+mod failure;
+mod output;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
 fn main() -> ExitCode {
-    commands::Cli::parse().run()
+    commands::Cli::parse().run().unwrap_or_else(failure::Failure::report)
 }

@@ -1,0 +1,47 @@
+//! How a command ends badly, and the exit code that says so.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// What a command returns. A negative answer (a failed test, a broken chain) is `Ok(ExitCode::FAILURE)`.
+pub(crate) type Outcome = Result<ExitCode, Failure>;
+
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// Bad usage or bad input: exit 2.
+    Input(String),
+    /// The input was fine and the work could not be done: exit 1.
+    Runtime(String),
+    /// Whoever read stdout has gone, as `head` does: exit 0, in silence.
+    StdoutClosed,
+}
+
+impl Failure {
+    pub(crate) fn input(cause: impl Display) -> Self {
+        Failure::Input(cause.to_string())
+    }
+
+    pub(crate) fn runtime(cause: impl Display) -> Self {
+        Failure::Runtime(cause.to_string())
+    }
+
+    pub(crate) fn report(self) -> ExitCode {
+        let (message, code) = match self {
+            Failure::Input(message) => (message, 2),
+            Failure::Runtime(message) => (message, 1),
+            Failure::StdoutClosed => return ExitCode::SUCCESS,
+        };
+        // A rendered diagnostic brings its own label.
+        let label = if message.starts_with("error") { "" } else { "error: " };
+        // With stderr closed too, the exit code is all that is left to say it.
+        let _ = writeln!(io::stderr(), "{label}{}", message.trim_end());
+        ExitCode::from(code)
+    }
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Failure::runtime(format_args!("{error:#}"))
+    }
+}
