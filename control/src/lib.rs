@@ -1,1 +1,14 @@
 //! What operators see: events, the audit log and the control API.
+
+mod api;
+pub mod audit;
+mod event;
+pub mod socket;
+mod state;
+mod status;
+
+pub use api::{ControlClient, ControlServer, RELOAD_REFUSED};
+pub use audit::{AuditError, AuditLog};
+pub use event::{Event, Side, Verdict};
+pub use state::StateDir;
+pub use status::{InstanceStatus, Mode, ServerState, ServerStatus};

@@ -1,0 +1,121 @@
+//! One line of the log, and the hash that seals it.
+//!
+//! The hash covers the line's own bytes up to `,"hash":`, so checking it needs no canonical form of JSON.
+
+use std::fmt::Write;
+
+use jiff::Timestamp;
+use ring::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+
+use crate::Event;
+
+pub(super) const VERSION: u32 = 1;
+const DECISION: &str = "decision";
+const HASH_KEY: &str = r#","hash":""#;
+
+/// What every record has, whatever its kind.
+#[derive(Debug, Clone, Deserialize)]
+pub struct Record {
+    pub time: Timestamp,
+    pub instance: String,
+    pub seq: u64,
+    pub kind: String,
+    pub(super) prev: String,
+    pub(super) hash: String,
+    /// The record as it is in the file.
+    #[serde(skip)]
+    pub line: String,
+}
+
+/// The end of a chain: the number and hash of its last record.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Head {
+    pub version: u32,
+    pub seq: u64,
+    pub hash: String,
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u32,
+}
+
+impl Record {
+    pub(super) fn parse(line: &[u8]) -> Result<Self, String> {
+        let record: Record = parse_versioned(line)?;
+        Ok(Record { line: String::from_utf8(line.to_vec()).map_err(|_| "it is not UTF-8")?, ..record })
+    }
+
+    /// `None` for a record of another kind.
+    pub fn decision(&self) -> Option<Event> {
+        (self.kind == DECISION).then(|| serde_json::from_str(&self.line).ok())?
+    }
+
+    pub(super) fn is_sealed(&self) -> bool {
+        let parts = self.line.strip_suffix("\"}").and_then(|line| line.rsplit_once(HASH_KEY));
+        parts.is_some_and(|(sealed, hash)| hash == self.hash && hash == sha256(sealed))
+    }
+}
+
+impl Head {
+    pub(super) fn empty() -> Self {
+        Head { version: VERSION, seq: 0, hash: "0".repeat(64) }
+    }
+
+    /// The line that follows this head, newline included, and the head after it.
+    pub(super) fn extend(&self, instance: &str, members: &str) -> (String, Head) {
+        let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.hash);
+        let mut line = String::with_capacity(members.len() + 288);
+        // Writing to a string cannot fail.
+        let _ = write!(
+            line,
+            r#"{{"version":{VERSION},"time":"{time:.6}","instance":"{instance}","seq":{seq},"kind":"{DECISION}",{members},"prev":"{prev}""#
+        );
+        let hash = sha256(&line);
+        line.extend([HASH_KEY, &hash, "\"}\n"]);
+        (line, Head { version: VERSION, seq, hash })
+    }
+}
+
+/// An event's members without the braces, in printable ASCII, so that `cat` of the log is safe in a terminal.
+pub(super) fn members(event: &Event) -> serde_json::Result<String> {
+    let mut json = Vec::with_capacity(512);
+    serde_json::to_writer(&mut json, event)?;
+    let json = String::from_utf8(json).map_err(serde::ser::Error::custom)?;
+    let members = &json[1..json.len() - 1];
+    if members.is_ascii() && !members.contains('\x7f') {
+        return Ok(members.to_owned());
+    }
+    let mut escaped = String::with_capacity(members.len() * 2);
+    for unit in members.encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ ..0x7f) => escaped.push(byte.into()),
+            _ => escaped.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    Ok(escaped)
+}
+
+/// The error quotes nothing of the text, which anyone may have written.
+pub(super) fn parse_versioned<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T, String> {
+    let unreadable = |_| "it is not in the audit log's format".to_owned();
+    match serde_json::from_slice::<Versioned>(json).map_err(unreadable)?.version {
+        VERSION => serde_json::from_slice(json).map_err(unreadable),
+        other => {
+            Err(format!("it has format version {other}, and this release of Reeve reads only {VERSION}"))
+        }
+    }
+}
+
+fn sha256(text: &str) -> String {
+    hex(digest(&SHA256, text.as_bytes()).as_ref())
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len() * 2);
+    for nibble in bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
+        text.push(b"0123456789abcdef"[usize::from(nibble)].into());
+    }
+    text
+}

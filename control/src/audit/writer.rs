@@ -1,0 +1,180 @@
+//! Appends to this instance's chain.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use ring::rand::{SecureRandom, SystemRandom};
+use rustix::fs::Access;
+use tokio::sync::broadcast;
+
+use super::AuditError;
+use super::files::Chain;
+use super::record::{self, Head};
+use crate::state::make_private;
+use crate::{Event, StateDir};
+
+pub const DEFAULT_MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// How far a live subscriber may fall behind before it misses records.
+const SUBSCRIBER_BACKLOG: usize = 1024;
+
+pub struct AuditLog {
+    folder: PathBuf,
+    chain: Chain,
+    tail: Mutex<Tail>,
+    /// The `seq` in the head file. A lock of its own, so that a checkpoint delays no request.
+    checkpointed: Mutex<u64>,
+    live: broadcast::Sender<Arc<str>>,
+}
+
+struct Tail {
+    head: Head,
+    /// None before the first record, so that an instance which decides nothing leaves nothing.
+    part: Option<Part>,
+    parts_made: u64,
+    max_file_bytes: u64,
+    error: Option<String>,
+}
+
+/// The file being written.
+struct Part {
+    file: File,
+    path: PathBuf,
+    identity: (u64, u64),
+    size: u64,
+}
+
+impl AuditLog {
+    /// Begins a new chain, under a new instance id.
+    pub fn open(state: &StateDir) -> Result<Self, AuditError> {
+        let folder = state.audit();
+        let mut id = [0; 6];
+        make_private(&folder)
+            .and_then(|()| Ok(rustix::fs::access(&folder, Access::WRITE_OK | Access::EXEC_OK)?))
+            .and_then(|()| SystemRandom::new().fill(&mut id).map_err(|_| io::Error::other("no randomness")))
+            .map_err(AuditError::writing(&folder))?;
+        let max_file_bytes = DEFAULT_MAX_FILE_BYTES;
+        Ok(AuditLog {
+            folder,
+            chain: Chain { started: Timestamp::now(), instance: record::hex(&id) },
+            tail: Mutex::new(Tail {
+                head: Head::empty(),
+                part: None,
+                parts_made: 0,
+                max_file_bytes,
+                error: None,
+            }),
+            checkpointed: Mutex::new(0),
+            live: broadcast::Sender::new(SUBSCRIBER_BACKLOG),
+        })
+    }
+
+    pub fn instance(&self) -> &str {
+        &self.chain.instance
+    }
+
+    /// A new file begins when a record would take the current one past this size.
+    pub fn set_max_file_bytes(&self, bytes: u64) {
+        self.tail.lock().max_file_bytes = bytes;
+    }
+
+    /// On `Ok` the kernel has the whole record, so it outlives this process. On `Err` the chain is as it was.
+    pub fn append(&self, event: &Event) -> Result<(), AuditError> {
+        let members =
+            record::members(event).map_err(io::Error::from).map_err(AuditError::writing(&self.folder))?;
+        let mut tail = self.tail.lock();
+        let (line, head) = tail.head.extend(self.instance(), &members);
+        if let Err(cause) = self.write(&mut tail, line.as_bytes()) {
+            let error = AuditError::writing(&self.folder)(cause);
+            if tail.error.replace(error.to_string()).is_none() {
+                tracing::error!("{error}; every request is refused until it can be written");
+            }
+            return Err(error);
+        }
+        tail.head = head;
+        if tail.error.take().is_some() {
+            tracing::info!("the audit log can be written again");
+        }
+        if self.live.receiver_count() > 0 {
+            // Fails only if the last subscriber has just left.
+            let _ = self.live.send(line.trim_end().into());
+        }
+        Ok(())
+    }
+
+    /// Each record from now on, as its line of JSON.
+    pub fn subscribe(&self) -> broadcast::Receiver<Arc<str>> {
+        self.live.subscribe()
+    }
+
+    /// Why the last append failed, if it did.
+    pub fn error(&self) -> Option<String> {
+        self.tail.lock().error.clone()
+    }
+
+    /// Notes where the chain ends, in a file beside it. A chain alone cannot show that its end was cut off.
+    pub fn checkpoint(&self) -> Result<(), AuditError> {
+        let mut checkpointed = self.checkpointed.lock();
+        let head = self.tail.lock().head.clone();
+        if head.seq > *checkpointed {
+            let path = self.folder.join(self.chain.head_name());
+            serde_json::to_vec(&head)
+                .map_err(io::Error::from)
+                .and_then(|json| StateDir::replace_file(&path, &json))
+                .map_err(AuditError::writing(&path))?;
+            *checkpointed = head.seq;
+        }
+        Ok(())
+    }
+
+    fn write(&self, tail: &mut Tail, line: &[u8]) -> io::Result<()> {
+        if let Some(lost) = tail.part.take_if(|part| !part.is_in_place()) {
+            tracing::error!(
+                "the audit file {} was removed or changed while in use; the chain goes on in a new file, \
+                 and `reeve audit verify` will show what is missing",
+                lost.path.display()
+            );
+        }
+        tail.part.take_if(|part| part.size > 0 && part.size + line.len() as u64 > tail.max_file_bytes);
+        let part = match &mut tail.part {
+            Some(part) => part,
+            none => {
+                make_private(&self.folder)?;
+                let part = Part::create(self.folder.join(self.chain.part_name(tail.parts_made + 1)));
+                // A name that is taken must not be tried for ever.
+                if part.as_ref().err().is_none_or(|error| error.kind() == io::ErrorKind::AlreadyExists) {
+                    tail.parts_made += 1;
+                }
+                none.insert(part?)
+            }
+        };
+        // One write(2) unless the disk fills midway, when the second tells why.
+        let written = part.file.write_all(line);
+        if written.is_ok() {
+            part.size += line.len() as u64;
+        } else if part.file.set_len(part.size).is_err() {
+            // The piece cannot be taken back, so it stays as the torn last line of a finished file.
+            tail.part = None;
+        }
+        written
+    }
+}
+
+impl Part {
+    fn create(path: PathBuf) -> io::Result<Self> {
+        let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path)?;
+        let made = file.metadata()?;
+        Ok(Part { file, path, identity: (made.dev(), made.ino()), size: 0 })
+    }
+
+    /// Writing to a deleted or moved file succeeds, and no reader would ever see the record.
+    fn is_in_place(&self) -> bool {
+        fs::metadata(&self.path)
+            .is_ok_and(|now| (now.dev(), now.ino()) == self.identity && now.len() == self.size)
+    }
+}

@@ -1,0 +1,65 @@
+//! One decision, as the audit log and the event stream tell it.
+
+use serde::{Deserialize, Serialize, Serializer};
+
+/// The most that is kept of one field, so that a caller cannot fill the disk with one long name.
+pub(crate) const MAX_FIELD_BYTES: usize = 4096;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    #[serde(serialize_with = "clipped")]
+    pub caller: String,
+    #[serde(serialize_with = "clipped_if_any")]
+    pub session: Option<String>,
+    /// `http` or `stdio`.
+    pub door: String,
+    #[serde(serialize_with = "clipped_if_any")]
+    pub server: Option<String>,
+    pub from: Side,
+    #[serde(serialize_with = "clipped")]
+    pub method: String,
+    /// The tool, prompt or URI.
+    #[serde(serialize_with = "clipped_if_any")]
+    pub target: Option<String>,
+    pub verdict: Verdict,
+    /// A violation that audit mode let through.
+    pub audited: bool,
+    #[serde(serialize_with = "clipped_if_any")]
+    pub rule: Option<String>,
+    #[serde(serialize_with = "clipped")]
+    pub reason: String,
+    pub policy_revision: String,
+}
+
+/// Who sent the request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    #[default]
+    Client,
+    Server,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Allow,
+    Ask,
+    #[default]
+    Deny,
+}
+
+fn clipped<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+    if text.len() <= MAX_FIELD_BYTES {
+        return serializer.serialize_str(text);
+    }
+    let (kept, rest) = text.split_at(text.floor_char_boundary(MAX_FIELD_BYTES));
+    serializer.collect_str(&format_args!("{kept}[{} more bytes]", rest.len()))
+}
+
+fn clipped_if_any<S: Serializer>(text: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
+    match text {
+        Some(text) => clipped(text, serializer),
+        None => serializer.serialize_none(),
+    }
+}

@@ -1,0 +1,127 @@
+//! The Unix socket that carries the control API: `run/INSTANCE.sock` in the state folder.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jsonrpsee::client_transport::ws::{Url, WsTransportClientBuilder};
+use jsonrpsee::core::client::{Client, ClientBuilder};
+use jsonrpsee::server::{Methods, Server, ServerConfig, serve_with_graceful_shutdown, stop_channel};
+use tokio::net::{UnixListener, UnixSocket, UnixStream};
+
+use crate::state::{make_private, names_in};
+use crate::{ControlServer, StateDir};
+
+const MAX_CONNECTIONS: u32 = 100;
+const MAX_REQUEST_BYTES: u32 = 1 << 20;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// A listening control socket. Its file goes when it is dropped.
+pub struct ControlSocket {
+    listener: UnixListener,
+    path: PathBuf,
+}
+
+impl ControlSocket {
+    pub fn bind(state: &StateDir, instance: &str) -> io::Result<Self> {
+        let folder = state.run();
+        make_private(&folder)?;
+        let path = folder.join(format!("{instance}.sock"));
+        // Bound under another name: until it listens, it would be taken for a dead instance's and removed.
+        let draft = path.with_extension("new");
+        let socket = UnixSocket::new_stream()?;
+        // Linux creates the file with the socket's own mode. Elsewhere the folder's mode guards it until the next step.
+        let _ = rustix::fs::fchmod(&socket, rustix::fs::Mode::from_raw_mode(0o600));
+        socket.bind(&Address::of(&draft)?.path)?;
+        fs::set_permissions(&draft, Permissions::from_mode(0o600))?;
+        let listener = socket.listen(MAX_CONNECTIONS)?;
+        fs::rename(&draft, &path)?;
+        Ok(ControlSocket { listener, path })
+    }
+
+    /// Answers this user's connections until it is dropped.
+    pub async fn serve(self, api: impl ControlServer) {
+        let methods = Methods::from(api.into_rpc());
+        let config =
+            ServerConfig::builder().max_connections(MAX_CONNECTIONS).max_request_body_size(MAX_REQUEST_BYTES);
+        let services = Server::builder().set_config(config.build()).to_service_builder();
+        let (stop, _running) = stop_channel();
+        loop {
+            match self.listener.accept().await {
+                Ok((stream, _)) if is_this_user(&stream) => {
+                    let service = services.clone().build(methods.clone(), stop.clone());
+                    tokio::spawn(serve_with_graceful_shutdown(stream, service, stop.clone().shutdown()));
+                }
+                Ok(_) => tracing::warn!("refused another user's connection to the control socket"),
+                Err(error) => {
+                    tracing::warn!("cannot accept on the control socket: {error}");
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            }
+        }
+    }
+}
+
+impl Drop for ControlSocket {
+    fn drop(&mut self) {
+        // A file that stays behind is removed by the next `list`.
+        let _ = fs::remove_file(&self.path);
+    }
+}
+
+/// The sockets of running instances. Those that a killed instance left behind are removed.
+pub async fn list(state: &StateDir) -> io::Result<Vec<PathBuf>> {
+    let folder = state.run();
+    let mut live = Vec::new();
+    for name in names_in(&folder)?.iter().filter(|name| name.ends_with(".sock")) {
+        let path = folder.join(name);
+        match dial(&path).await.map_err(|error| error.kind()) {
+            Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => drop(fs::remove_file(&path)),
+            _ => live.push(path),
+        }
+    }
+    Ok(live)
+}
+
+/// A client for [`crate::ControlClient`]'s methods.
+pub async fn connect(path: &Path) -> io::Result<Client> {
+    let stream = dial(path).await?;
+    if !is_this_user(&stream) {
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the socket belongs to another user"));
+    }
+    let url = Url::parse("ws://localhost").map_err(io::Error::other)?;
+    let handshake = WsTransportClientBuilder::default().build_with_stream(url, stream);
+    let (sender, receiver) = handshake.await.map_err(io::Error::other)?;
+    Ok(ClientBuilder::default().build_with_tokio(sender, receiver))
+}
+
+async fn dial(path: &Path) -> io::Result<UnixStream> {
+    UnixStream::connect(&Address::of(path)?.path).await
+}
+
+fn is_this_user(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+}
+
+/// A spelling of a socket's path that fits `sun_path`, which holds about a hundred bytes.
+struct Address {
+    path: PathBuf,
+    _folder: Option<File>,
+}
+
+impl Address {
+    fn of(path: &Path) -> io::Result<Self> {
+        match (path.parent(), path.file_name()) {
+            (Some(folder), Some(name)) if SocketAddr::from_pathname(path).is_err() => {
+                let folder = File::open(folder)?;
+                let path = Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name);
+                Ok(Address { path, _folder: Some(folder) })
+            }
+            _ => Ok(Address { path: path.to_owned(), _folder: None }),
+        }
+    }
+}
