@@ -1,1 +1,3 @@
 //! The data path: doors, the request pipeline, the MCP gateway and credentials.
+
+pub mod credentials;

@@ -1,0 +1,74 @@
+//! Turns a secret that comes back into its placeholder: a second line of defence, not a promise.
+//!
+//! [`Finder`] locates secrets in any bytes, through the layers of escaping that `escape` reads. The rest
+//! replaces them in a way that suits what the bytes are.
+
+mod escape;
+mod finder;
+mod json;
+mod needle;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use reeve_policies::json::{Json, JsonBuf};
+
+use super::Secret;
+use finder::Finder;
+
+/// A shorter secret is not looked for: it would be found in hashes, ids and ordinary words.
+pub const MIN_SECRET_BYTES: usize = 6;
+
+#[derive(Default)]
+pub struct Scrubber(Option<Finder>);
+
+/// Where a secret lies, and what takes its place.
+#[derive(Debug, Clone)]
+struct Hit<'a> {
+    range: Range<usize>,
+    label: &'a str,
+}
+
+impl Scrubber {
+    /// Takes each secret with the label that replaces it, which must need no escaping in JSON.
+    pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a Secret)>) -> Self {
+        let needles = secrets.into_iter().flat_map(|(label, secret)| needle::all(label, secret.expose()));
+        Scrubber(Finder::new(needles.collect()))
+    }
+
+    /// `None` when there is no secret in it. Otherwise valid JSON in which nothing else has changed.
+    pub fn scrub_json(&self, json: Json<'_>) -> Option<JsonBuf> {
+        json::scrub(self.0.as_ref()?, json)
+    }
+
+    pub fn scrub_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        match self.0.as_ref().and_then(|finder| scrub_bytes(finder, text.as_bytes())) {
+            Some(scrubbed) => String::from_utf8_lossy(&scrubbed).into_owned().into(),
+            None => text.into(),
+        }
+    }
+}
+
+fn scrub_bytes(finder: &Finder, bytes: &[u8]) -> Option<Vec<u8>> {
+    let hits = finder.find(bytes);
+    (!hits.is_empty()).then(|| replace(bytes, hits))
+}
+
+/// A hit inside another goes with it. Hits that only overlap each leave their label, and nothing of either stays.
+fn replace(bytes: &[u8], mut hits: Vec<Hit<'_>>) -> Vec<u8> {
+    hits.sort_by_key(|hit| (hit.range.start, std::cmp::Reverse(hit.range.end)));
+    let mut scrubbed = Vec::with_capacity(bytes.len());
+    let mut done = 0;
+    for Hit { range, label } in hits {
+        if range.end > done {
+            scrubbed.extend_from_slice(&bytes[done..range.start.max(done)]);
+            scrubbed.extend_from_slice(label.as_bytes());
+            done = range.end;
+        }
+    }
+    scrubbed.extend_from_slice(&bytes[done..]);
+    scrubbed
+}
+
+#[cfg(test)]
+mod tests;

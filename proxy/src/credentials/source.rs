@@ -1,0 +1,181 @@
+//! Fetches a secret from the environment, a file or a command. No error holds any part of one.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use secrecy::{ExposeSecret, SecretString};
+use subtle::ConstantTimeEq;
+
+const MAX_SECRET_BYTES: u64 = 64 << 10;
+
+/// Long enough to unlock a password manager.
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Text that `Debug` does not show, and that is wiped when dropped.
+#[derive(Debug, Clone)]
+pub struct Secret(SecretString);
+
+impl Secret {
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+}
+
+impl From<&str> for Secret {
+    fn from(text: &str) -> Self {
+        Secret(text.into())
+    }
+}
+
+impl PartialEq for Secret {
+    fn eq(&self, other: &Self) -> bool {
+        self.expose().as_bytes().ct_eq(other.expose().as_bytes()).into()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Source {
+    Env(String),
+    File(PathBuf),
+    Command { program: PathBuf, arguments: Vec<String>, cwd: PathBuf },
+}
+
+/// Completes "the variable …", "the file …" or "the command …".
+#[derive(Debug, thiserror::Error)]
+pub enum SourceError {
+    #[error("is not set")]
+    Unset,
+    #[error("cannot be read: {0}")]
+    Unreadable(io::Error),
+    #[error("cannot be run: {0}")]
+    Unrunnable(io::Error),
+    #[error("failed ({0}); its output is withheld, so run it yourself to see why")]
+    Failed(ExitStatus),
+    #[error("did not finish within {} s", .0.as_secs())]
+    TimedOut(Duration),
+    #[error("gives an empty value")]
+    Empty,
+    #[error("gives more than {} KiB", MAX_SECRET_BYTES >> 10)]
+    TooLong,
+    #[error("gives a value that is not text")]
+    NotText,
+}
+
+impl Source {
+    /// Blocks. A byte order mark and white space around the value are dropped.
+    pub fn fetch(&self) -> Result<Secret, SourceError> {
+        let bytes = match self {
+            Source::Env(name) => env::var_os(name).ok_or(SourceError::Unset)?.into_encoded_bytes(),
+            Source::File(path) => read_file(path).map_err(SourceError::Unreadable)?,
+            Source::Command { program, arguments, cwd } => {
+                run(Command::new(program).args(arguments).current_dir(cwd), COMMAND_TIMEOUT)?
+            }
+        };
+        if bytes.len() as u64 > MAX_SECRET_BYTES {
+            return Err(SourceError::TooLong);
+        }
+        let text = decode(bytes).filter(|text| !text.contains('\0')).ok_or(SourceError::NotText)?;
+        match text.trim_start_matches('\u{feff}').trim_ascii() {
+            "" => Err(SourceError::Empty),
+            value => Ok(value.into()),
+        }
+    }
+}
+
+/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
+fn decode(bytes: Vec<u8>) -> Option<String> {
+    let Some(wide) = bytes.strip_prefix(b"\xff\xfe") else { return String::from_utf8(bytes).ok() };
+    let (units, []) = wide.as_chunks() else { return None };
+    char::decode_utf16(units.iter().copied().map(u16::from_le_bytes)).collect::<Result<_, _>>().ok()
+}
+
+fn read_file(path: &Path) -> io::Result<Vec<u8>> {
+    // Opening a pipe that nobody writes to would never return.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("it is not a regular file"));
+    }
+    read_bounded(File::open(path)?)
+}
+
+fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(MAX_SECRET_BYTES + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn run(command: &mut Command, timeout: Duration) -> Result<Vec<u8>, SourceError> {
+    // Reeve's stdin may be an MCP client's, and the command's stderr may hold the secret.
+    let command = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().map_err(SourceError::Unrunnable)?;
+    let output = collect(&mut child, timeout);
+    // Both do nothing to a child that has been waited for.
+    let _ = child.kill().and_then(|()| child.wait());
+    output
+}
+
+fn collect(child: &mut Child, timeout: Duration) -> Result<Vec<u8>, SourceError> {
+    let deadline = Instant::now() + timeout;
+    let (sender, receiver) = mpsc::channel();
+    if let Some(stdout) = child.stdout.take() {
+        thread::Builder::new()
+            .spawn(move || sender.send(read_bounded(stdout)))
+            .map_err(SourceError::Unrunnable)?;
+    }
+    let output = receiver.recv_timeout(timeout).map_err(|_| SourceError::TimedOut(timeout))?;
+    let output = output.map_err(SourceError::Unreadable)?;
+    if output.len() as u64 > MAX_SECRET_BYTES {
+        return Err(SourceError::TooLong);
+    }
+    loop {
+        match child.try_wait().map_err(SourceError::Unrunnable)? {
+            Some(status) if status.success() => return Ok(output),
+            Some(status) => return Err(SourceError::Failed(status)),
+            None if Instant::now() >= deadline => return Err(SourceError::TimedOut(timeout)),
+            None => thread::sleep(Duration::from_millis(1)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Result<Secret, SourceError> {
+        Source::Command { program: "sh".into(), arguments: vec!["-c".into(), script.into()], cwd: "/".into() }
+            .fetch()
+    }
+
+    #[test]
+    fn a_file_is_read_as_people_save_it() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for saved in [&b"tok"[..], b"tok\n", b"\xef\xbb\xbftok \r\n", b"\xff\xfet\0o\0k\0\r\0\n\0"] {
+            fs::write(&file, saved).unwrap();
+            assert_eq!(Source::File(file.path().into()).fetch().unwrap().expose(), "tok");
+        }
+    }
+
+    #[test]
+    fn a_failed_command_shows_none_of_its_output() {
+        assert_eq!(shell("echo hunter22").unwrap().expose(), "hunter22");
+        let error = shell("echo hunter22; echo hunter22 >&2; exit 3").unwrap_err();
+        assert!(
+            error.to_string().contains("exit status: 3") && !format!("{error} {error:?}").contains("hunter")
+        );
+        assert!(matches!(shell("true"), Err(SourceError::Empty)));
+        assert!(matches!(shell(r"printf 'a\0b'"), Err(SourceError::NotText)));
+    }
+
+    #[test]
+    fn a_command_is_bounded_in_output_and_time() {
+        assert!(matches!(shell("exec yes"), Err(SourceError::TooLong)));
+        for script in ["exec sleep 60", "echo tok; exec sleep 60 >&-"] {
+            let slow = run(Command::new("sh").args(["-c", script]), Duration::from_millis(50));
+            assert!(matches!(slow, Err(SourceError::TimedOut(_))));
+        }
+    }
+}
