@@ -1,0 +1,192 @@
+//! Source files, however an editor saved them, and places in them.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use crate::{Diagnostic, yaml};
+
+/// The text of one file, as UTF-8 with `\n` line ends and no byte order mark. Clones share it.
+#[derive(Clone)]
+pub struct Source(Arc<Text>);
+
+struct Text {
+    name: String,
+    text: String,
+    line_starts: Vec<usize>,
+    /// Present when the file may hold secrets: the text with all but its keys blanked out, byte for byte.
+    masked: Option<OnceLock<String>>,
+}
+
+impl Source {
+    /// The largest file that is read.
+    pub const MAX_BYTES: usize = 16 << 20;
+
+    /// Text that is not in a file. `name` stands for it in diagnostics.
+    pub fn new(name: impl Into<String>, text: &str) -> Self {
+        Self::build(name.into(), text, false)
+    }
+
+    /// Reads a regular file in UTF-8 or UTF-16.
+    pub fn read(path: &Path) -> Result<Self, Diagnostic> {
+        let name = path.display().to_string();
+        match read_bounded(path) {
+            Ok(bytes) => Self::decode(name, &bytes),
+            Err(error) => Err(Diagnostic::error(format!("cannot read {name}: {error}")).in_file(name)),
+        }
+    }
+
+    /// Decodes the bytes of a file that the caller has read.
+    pub fn decode(name: impl Into<String>, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let name = name.into();
+        if bytes.len() > Self::MAX_BYTES {
+            let message = format!("{name} is larger than {} MiB", Self::MAX_BYTES >> 20);
+            return Err(Diagnostic::error(message).in_file(name));
+        }
+        let (text, complete) = match bytes {
+            [0xff, 0xfe, ..] | [1..=255, 0, ..] => from_utf16(bytes, u16::from_le_bytes),
+            [0xfe, 0xff, ..] | [0, 1..=255, ..] => from_utf16(bytes, u16::from_be_bytes),
+            _ => bytes.utf8_chunks().next().map_or((String::new(), true), |chunk| {
+                (chunk.valid().to_owned(), chunk.invalid().is_empty())
+            }),
+        };
+        match text.find('\0').or((!complete).then_some(text.len())) {
+            None => Ok(Self::build(name, &text, false)),
+            Some(end) => {
+                let good = Self::build(name, &text[..end], true);
+                let place = good.span(good.text().len()..good.text().len());
+                let error = Diagnostic::error("this is not UTF-8 or UTF-16 text");
+                Err(error.at(&place).help("save the file as UTF-8"))
+            }
+        }
+    }
+
+    /// Marks a file that may hold a secret on any line. Diagnostics then show its keys and mask all else,
+    /// and those of [`yaml::parse`] repeat no value. A message that the caller words must not quote one either.
+    #[must_use]
+    pub fn masked(self) -> Self {
+        Self::build(self.0.name.clone(), &self.0.text, true)
+    }
+
+    fn build(name: String, text: &str, masked: bool) -> Self {
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        let breaks = memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1);
+        let line_starts = std::iter::once(0).chain(breaks).collect();
+        Source(Arc::new(Text { name, text, line_starts, masked: masked.then(OnceLock::new) }))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0.text
+    }
+
+    /// The text as a diagnostic may show it.
+    fn shown(&self) -> &str {
+        match &self.0.masked {
+            Some(masked) => masked.get_or_init(|| yaml::mask_values(self.text())),
+            None => self.text(),
+        }
+    }
+
+    pub(crate) fn span(&self, range: Range<usize>) -> Span {
+        let start = self.text().floor_char_boundary(range.start);
+        Span { source: self.clone(), start, end: self.text().ceil_char_boundary(range.end).max(start) }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Source").field(&self.name()).finish()
+    }
+}
+
+fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
+    // Asked before opening, because opening a named pipe waits for a writer.
+    if !fs::metadata(path)?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut bytes = Vec::new();
+    File::open(path)?.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The text up to the first fault, and whether that is all of it.
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
+    let (pairs, rest) = bytes.as_chunks();
+    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).map_while(Result::ok).collect();
+    let complete = rest.is_empty() && text.encode_utf16().count() == pairs.len();
+    (text, complete)
+}
+
+/// A place in a [`Source`]. Displays as `file:line:column`.
+#[derive(Clone)]
+pub struct Span {
+    source: Source,
+    start: usize,
+    end: usize,
+}
+
+impl Span {
+    /// The place of a value that no file holds, such as a default.
+    pub fn nowhere() -> Self {
+        Source::new("", "").span(0..0)
+    }
+
+    pub fn is_nowhere(&self) -> bool {
+        self.file().is_empty()
+    }
+
+    pub fn file(&self) -> &str {
+        self.source.name()
+    }
+
+    /// Counted from 1.
+    pub fn line(&self) -> usize {
+        self.source.0.line_starts.partition_point(|start| *start <= self.start)
+    }
+
+    /// Counted from 1, in characters.
+    pub fn column(&self) -> usize {
+        self.source.text()[self.line_start()..self.start].chars().count() + 1
+    }
+
+    fn line_start(&self) -> usize {
+        self.source.0.line_starts[self.line() - 1]
+    }
+
+    /// The first line of the span as it may be shown, and the part of that line to underline.
+    pub(crate) fn excerpt(&self) -> (&str, Range<usize>) {
+        let from = self.line_start();
+        let line = self.source.shown()[from..].lines().next().unwrap_or_default();
+        (line, self.start - from..(self.end - from).min(line.len()))
+    }
+
+    /// Whether a message may repeat the text here.
+    pub(crate) fn may_be_quoted(&self) -> bool {
+        self.source.shown()[self.start..self.end] == self.source.text()[self.start..self.end]
+    }
+}
+
+impl AsRef<Span> for Span {
+    fn as_ref(&self) -> &Span {
+        self
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", crate::text::printable(self.file()), self.line(), self.column())
+    }
+}
+
+impl fmt::Debug for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,98 @@
+//! Text from someone else, made fit for a message.
+
+use std::borrow::Cow;
+use std::fmt;
+
+/// The most characters of foreign text that one message repeats in one place.
+const QUOTED_CHARS: usize = 80;
+
+/// Escapes what a terminal would act on or a reader would miss: control, bidirectional and invisible characters.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.chars().any(is_hidden) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_hidden(c) { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown.into()
+}
+
+/// The standard library knows which characters have no glyph; the fillers are letters that draw nothing.
+fn is_hidden(c: char) -> bool {
+    match c {
+        ' '..='~' => false,
+        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' => true,
+        '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => true,
+        // After a letter, a combining mark is left alone.
+        _ => String::from_iter(['a', c]).escape_debug().count() > 2,
+    }
+}
+
+/// Displays text in backticks, [`printable`] and cut to a bounded length.
+#[derive(Debug, Clone, Copy)]
+pub struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.char_indices().nth(QUOTED_CHARS) {
+            Some((end, _)) => write!(f, "`{}…`", printable(&self.0[..end])),
+            None => write!(f, "`{}`", printable(self.0)),
+        }
+    }
+}
+
+/// The candidate that `typed` is most likely a slip for.
+pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| text.to_lowercase().replace(['-', '_'], "");
+    let typed = plain(typed.get(..QUOTED_CHARS).unwrap_or(typed));
+    candidates
+        .into_iter()
+        .filter(|candidate| candidate.len() <= 2 * QUOTED_CHARS)
+        .map(|candidate| (strsim::osa_distance(&typed, &plain(candidate)), candidate))
+        .filter(|(distance, _)| *distance <= (typed.len() / 3).max(1))
+        .min_by_key(|(distance, _)| *distance)
+        .map(|(_, candidate)| candidate)
+}
+
+/// "did you mean `a`?" when one choice is close, and otherwise the choices.
+pub fn suggest(typed: &str, choices: &[&str]) -> String {
+    match closest(typed, choices.iter().copied()) {
+        Some(choice) => format!("did you mean {}?", Quoted(choice)),
+        None if choices.is_empty() => "remove it".into(),
+        None => format!("expected {}", list(choices.iter().copied(), "or")),
+    }
+}
+
+/// "`a`, `b` or `c`".
+pub fn list<'a>(items: impl IntoIterator<Item = &'a str>, conjunction: &str) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| Quoted(item).to_string()).collect();
+    match items.split_last() {
+        Some((last, rest)) if !rest.is_empty() => format!("{} {conjunction} {last}", rest.join(", ")),
+        _ => items.concat(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hidden_characters_are_escaped_and_others_kept() {
+        assert_eq!(printable("a\x1b[2J\n\u{202e}\u{200b}\u{a0}"), r"a\u{1b}[2J\n\u{202e}\u{200b}\u{a0}");
+        assert_eq!(printable("cafe\u{301} 日本 \"x\" \\"), "cafe\u{301} 日本 \"x\" \\");
+    }
+
+    #[test]
+    fn a_quotation_is_bounded() {
+        assert_eq!(Quoted(&"é".repeat(500)).to_string(), format!("`{}…`", "é".repeat(80)));
+    }
+
+    #[test]
+    fn only_a_near_miss_is_suggested() {
+        let choices = ["read_only", "read_write"];
+        assert_eq!(suggest("read_onyl", &choices), "did you mean `read_only`?");
+        assert_eq!(suggest("readWrite", &choices), "did you mean `read_write`?");
+        assert_eq!(suggest("other", &choices), "expected `read_only` or `read_write`");
+    }
+}

@@ -1,0 +1,34 @@
+//! YAML (and so JSON) files into serde types, with errors that point at the source.
+//!
+//! A scalar is read as the type that is wanted: `"443"` is a port, and `1000` is a user's name. A key with no value
+//! is an empty list where a list is wanted, and otherwise an error, so that an `Option` is `None` only when its
+//! key is left out. An enum is a name, or a map with one key.
+//!
+//! `#[serde(untagged)]` and `#[serde(flatten)]` read ahead into a buffer, which loses places and that leniency.
+//! Use [`ScalarOr`], or a struct of `Option`s.
+
+mod de;
+mod error;
+mod mask;
+mod scalar;
+mod tree;
+mod types;
+
+use serde::de::DeserializeOwned;
+
+pub(crate) use mask::mask_values;
+pub use scalar::{Scalar, ScalarKind};
+pub use tree::{MAX_DEPTH, MAX_NODES};
+pub use types::{Map, RawJson, ScalarOr, Spanned};
+
+use crate::{Diagnostic, Source};
+
+/// Reads the one document in `source`. Give structs `#[serde(deny_unknown_fields)]`.
+pub fn parse<T: DeserializeOwned>(source: &Source) -> Result<T, Diagnostic> {
+    let root = tree::parse(source)?;
+    let reader = de::Reader { source, node: &root };
+    T::deserialize(reader).map_err(|error| error.into_diagnostic(&reader.span()))
+}
+
+#[cfg(test)]
+mod tests;
