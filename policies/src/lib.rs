@@ -1,12 +1,29 @@
 //! The policy language: its schema, its matchers and the one function that decides.
+//!
+//! [`Policy::load`] reads files into the types of [`schema`], composes them, and compiles the result to plain data
+//! that keeps its source places. [`decide`] then answers each [`Request`] with no I/O and no clock.
 
+pub mod arguments;
+mod decision;
 mod diagnostic;
+mod host;
 pub mod json;
 pub mod jsonrpc;
+mod load;
 pub mod mcp;
+pub mod pattern;
+mod policy;
+pub mod rules;
+pub mod schema;
 mod source;
 pub mod text;
+pub mod tools;
 pub mod yaml;
 
+pub use decision::{Decision, Enforcement, Origin, Verdict};
 pub use diagnostic::{Diagnostic, Severity};
+pub use host::Host;
+pub use load::{Composer, LoadError, Loaded, MAX_FILES, MAX_RULES};
+pub use policy::{Policy, Request, decide};
 pub use source::{Source, Span};
+pub use tools::{Listed, ServerIdentity};

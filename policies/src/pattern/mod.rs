@@ -1,0 +1,161 @@
+//! Literals, globs and regular expressions. Each is a regular expression over a whole string, which is both what
+//! matches here and what an analysis of the policy reads.
+
+mod glob;
+mod set;
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use regex_automata::meta::Regex;
+use regex_syntax::hir::{Hir, Look};
+use serde::{Serialize, Serializer};
+
+pub use glob::Dialect;
+pub(crate) use glob::escape;
+pub(crate) use set::PatternSet;
+
+use crate::text::Quoted;
+
+/// The longest glob or regular expression.
+pub const MAX_PATTERN_BYTES: usize = 4096;
+/// The largest automaton that a regular expression may compile to.
+const MAX_REGEX_BYTES: usize = 10 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Pattern {
+    written: String,
+    regex: String,
+    /// The only string that matches, letter case aside.
+    literal: Option<String>,
+    ignore_case: bool,
+    /// Built at first use: most of a large policy's patterns are only ever matched as part of a set.
+    compiled: OnceLock<Box<Regex>>,
+}
+
+impl Pattern {
+    pub fn literal(text: &str) -> Self {
+        Self::new(text, format!("(?s){}", regex_syntax::escape(text)), Some(text.into()))
+    }
+
+    /// The error says what is malformed.
+    pub fn glob(glob: &str, dialect: Dialect) -> Result<Self, String> {
+        check_length(glob)?;
+        let translation = glob::translate(glob, dialect)?;
+        Ok(Self::new(glob, translation.regex, translation.literal))
+    }
+
+    /// The error says what is malformed.
+    pub fn regex(regex: &str, ignore_case: bool) -> Result<Self, String> {
+        check_length(regex)?;
+        let pattern = Self::new(regex, regex.into(), None).ignoring_case(ignore_case);
+        let hir = regex_syntax::parse(&pattern.regex).map_err(|error| match error {
+            regex_syntax::Error::Parse(error) => error.kind().to_string(),
+            regex_syntax::Error::Translate(error) => error.kind().to_string(),
+            other => other.to_string(),
+        })?;
+        let compiled = compile(hir, Some(MAX_REGEX_BYTES))
+            .ok_or_else(|| format!("it compiles to more than {} MiB", MAX_REGEX_BYTES >> 20))?;
+        Ok(Pattern { compiled: compiled.into(), ..pattern })
+    }
+
+    pub(crate) fn anything() -> Self {
+        Self::new("**", "(?s-u).*".into(), None)
+    }
+
+    fn new(written: &str, regex: String, literal: Option<String>) -> Self {
+        Pattern { written: written.into(), regex, literal, ignore_case: false, compiled: OnceLock::new() }
+    }
+
+    /// For a literal or a glob.
+    pub(crate) fn ignoring_case(self, ignore_case: bool) -> Self {
+        match ignore_case {
+            true => Pattern {
+                regex: format!("(?i){}", self.regex),
+                ignore_case,
+                compiled: OnceLock::new(),
+                ..self
+            },
+            false => self,
+        }
+    }
+
+    /// Keeps the user's spelling of a pattern that was rewritten before it was translated.
+    pub(crate) fn written_as(self, written: &str) -> Self {
+        Pattern { written: written.into(), ..self }
+    }
+
+    pub fn written(&self) -> &str {
+        &self.written
+    }
+
+    /// The only string that matches, if there is just one.
+    pub fn as_literal(&self) -> Option<&str> {
+        self.literal.as_deref().filter(|_| !self.ignore_case)
+    }
+
+    /// The language of whole strings that match, over their UTF-8 bytes.
+    pub fn hir(&self) -> Hir {
+        let parsed = regex_syntax::ParserBuilder::new().utf8(false).build().parse(&self.regex);
+        parsed.expect("a pattern's expression was checked or generated when it was made")
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        match &self.literal {
+            Some(literal) if !self.ignore_case => literal == text,
+            Some(literal) if literal.is_ascii() && text.is_ascii() => literal.eq_ignore_ascii_case(text),
+            _ => self.compiled().is_match(text),
+        }
+    }
+
+    /// Whether some string matches both. True as well when that is too costly to find out.
+    pub(crate) fn may_overlap(&self, other: &Pattern) -> bool {
+        match (self.as_literal(), other.as_literal()) {
+            (Some(text), _) => other.matches(text),
+            (_, Some(text)) => self.matches(text),
+            _ => set::overlap(self, other).unwrap_or(true),
+        }
+    }
+
+    pub(crate) fn compiled_bytes(&self) -> usize {
+        self.compiled().memory_usage()
+    }
+
+    fn compiled(&self) -> &Regex {
+        self.compiled.get_or_init(|| compile(self.hir(), None).expect("a glob compiles, given no size limit"))
+    }
+}
+
+fn check_length(pattern: &str) -> Result<(), String> {
+    match pattern.len() > MAX_PATTERN_BYTES {
+        true => Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes")),
+        false => Ok(()),
+    }
+}
+
+fn compile(hir: Hir, size_limit: Option<usize>) -> Option<Box<Regex>> {
+    let whole = Hir::concat(vec![Hir::look(Look::Start), hir, Hir::look(Look::End)]);
+    let config = Regex::config().utf8_empty(false).nfa_size_limit(size_limit);
+    Regex::builder().configure(config).build_from_hir(&whole).ok().map(Box::new)
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.regex == other.regex
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Quoted(&self.written).fmt(f)
+    }
+}
+
+impl Serialize for Pattern {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.regex)
+    }
+}
+
+#[cfg(test)]
+mod tests;

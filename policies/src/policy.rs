@@ -1,0 +1,94 @@
+//! A compiled policy, and the one function that decides.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::load::{Context, Part};
+use crate::tools::{self, Server};
+use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Source, mcp};
+
+/// Everything that the files said, composed, checked and indexed. It serializes as its meaning, without places.
+#[derive(Debug, Serialize)]
+pub struct Policy {
+    servers: BTreeMap<String, Server>,
+    #[serde(skip)]
+    revision: String,
+    #[serde(skip)]
+    pub(crate) next_expiry: Option<Timestamp>,
+    #[serde(skip)]
+    pub(crate) unenforceable: Vec<Diagnostic>,
+}
+
+/// Something that an agent, or a server, wants to do.
+#[derive(Debug, Clone, Copy)]
+pub enum Request<'a> {
+    /// A client's request or notification to one of the gateway's servers.
+    Client { server: &'a str, request: &'a mcp::Request<'a> },
+    /// A server's own request to the client.
+    Server { server: &'a str, method: &'a str },
+}
+
+/// Decides a request. It reads nothing but its arguments.
+pub fn decide<'p>(policy: &'p Policy, request: &Request<'_>) -> Decision<'p> {
+    match *request {
+        Request::Client { server, request } => tools::decide_client(policy, server, request),
+        Request::Server { server, method } => tools::decide_server(policy, server, method),
+    }
+}
+
+impl Policy {
+    /// Loads a file and what it includes, without the rules that have expired by `now`.
+    pub fn load(path: &Path, now: Timestamp) -> Result<Loaded, LoadError> {
+        Composer::new(Some(now)).file(path).finish()
+    }
+
+    /// Loads text. It can include no file, and none of its rules has expired.
+    pub fn from_yaml(text: &str) -> Result<Loaded, LoadError> {
+        Composer::new(None).source(&Source::new("policy", text)).finish()
+    }
+
+    /// Denies everything.
+    pub fn empty() -> Policy {
+        Self::compile(&[], &mut Context::default())
+    }
+
+    pub(crate) fn compile(parts: &[Part], cx: &mut Context) -> Policy {
+        let mut policy = Policy {
+            servers: tools::compile(parts, cx),
+            revision: String::new(),
+            next_expiry: None,
+            unenforceable: Vec::new(),
+        };
+        let meaning = serde_json::to_vec(&policy).expect("a policy's maps all have text keys");
+        let digest = ring::digest::digest(&ring::digest::SHA256, &meaning);
+        policy.revision = digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        policy
+    }
+
+    /// Sixteen hex digits that change with the rules in force, and not with how the files were saved or laid out.
+    pub fn revision(&self) -> &str {
+        &self.revision
+    }
+
+    /// When the next rule expires. Load the policy again then.
+    pub fn next_expiry(&self) -> Option<Timestamp> {
+        self.next_expiry
+    }
+
+    /// Warnings about features that nothing carries out. An instance must refuse to run with any.
+    pub fn unenforceable(&self) -> &[Diagnostic] {
+        &self.unenforceable
+    }
+
+    /// `tool_policies`, by server name.
+    pub fn servers(&self) -> &BTreeMap<String, Server> {
+        &self.servers
+    }
+
+    pub fn knows_server(&self, server: &str) -> bool {
+        self.servers.contains_key(server)
+    }
+}

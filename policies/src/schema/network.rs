@@ -1,0 +1,168 @@
+//! `network_policies`
+
+use serde::{Deserialize, Serialize};
+
+use super::{Allow, Globs, Matcher, OtherArguments, Text};
+use crate::Enforcement;
+use crate::yaml::{Map, Spanned};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NetworkPolicy {
+    pub name: Option<String>,
+    pub endpoints: Vec<Spanned<Endpoint>>,
+    pub binaries: Vec<Binary>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Binary {
+    pub path: Text,
+    /// From before OpenShell 0.1.0.
+    pub harness: Option<Spanned<bool>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Endpoint {
+    pub host: Option<Text>,
+    pub port: Option<Spanned<u16>>,
+    pub ports: Vec<Spanned<u16>>,
+    pub path: Option<Text>,
+    pub allowed_ips: Vec<Text>,
+    pub addresses: Option<Spanned<Addresses>>,
+    pub protocol: Option<Spanned<Protocol>>,
+    pub tls: Option<Spanned<Tls>>,
+    pub enforcement: Option<Spanned<Enforcement>>,
+    pub access: Option<Spanned<Access>>,
+    pub rules: Option<Spanned<Vec<Allow<RequestRule>>>>,
+    pub ask_rules: Option<Spanned<Vec<Spanned<RequestRule>>>>,
+    pub deny_rules: Option<Spanned<Vec<Spanned<RequestRule>>>>,
+    pub allow_encoded_slash: Spanned<bool>,
+    pub request_body_credential_rewrite: Spanned<bool>,
+    pub websocket_credential_rewrite: Spanned<bool>,
+    pub allow_uninspected_credentials: Spanned<bool>,
+    /// A credential may be sent here without TLS.
+    pub plaintext: Spanned<bool>,
+    pub credential_binding: Option<CredentialBinding>,
+    pub credential_signing: Option<Spanned<Signing>>,
+    pub signing_service: Option<Text>,
+    pub signing_region: Option<Text>,
+    pub persisted_queries: Option<Spanned<PersistedQueries>>,
+    pub graphql_persisted_queries: Option<Spanned<Map<PersistedQuery>>>,
+    pub graphql_max_body_bytes: Option<Spanned<u32>>,
+    pub json_rpc: Option<Spanned<JsonRpcOptions>>,
+    pub mcp: Option<Spanned<McpOptions>>,
+}
+
+/// Whether a name may resolve to a private address too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Addresses {
+    Public,
+    Private,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Protocol {
+    Rest,
+    Websocket,
+    Graphql,
+    Mcp,
+    JsonRpc,
+    Tcp,
+    Sql,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tls {
+    Skip,
+    /// From before OpenShell 0.1.0: the default.
+    Terminate,
+    /// From before OpenShell 0.1.0: the default as well.
+    Passthrough,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Access {
+    ReadOnly,
+    ReadWrite,
+    Full,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CredentialBinding {
+    pub provider: Text,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+pub enum Signing {
+    #[serde(rename = "sigv4")]
+    SigV4,
+    #[serde(rename = "sigv4:body")]
+    SigV4Body,
+    #[serde(rename = "sigv4:no_body")]
+    SigV4NoBody,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PersistedQueries {
+    Deny,
+    AllowRegistered,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PersistedQuery {
+    pub operation_type: Text,
+    #[serde(default)]
+    pub operation_name: String,
+    #[serde(default)]
+    pub fields: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct JsonRpcOptions {
+    pub max_body_bytes: u32,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct McpOptions {
+    pub max_body_bytes: u32,
+    pub versions: Option<Spanned<Vec<Text>>>,
+    pub strict_tool_names: Option<bool>,
+    pub allow_all_known_mcp_methods: bool,
+}
+
+/// The keys of every protocol's rules. Which of them apply depends on the endpoint.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RequestRule {
+    pub method: Option<Text>,
+    pub path: Option<Text>,
+    pub ignore_case: Option<Spanned<bool>>,
+    pub query: Option<Spanned<Map<Globs>>>,
+    pub headers: Option<Spanned<Map<Matcher>>>,
+    pub arguments: Option<Spanned<Map<Matcher>>>,
+    pub other_arguments: Option<Spanned<OtherArguments>>,
+    pub operation_type: Option<Text>,
+    pub operation_name: Option<Text>,
+    pub fields: Option<Spanned<Vec<Text>>>,
+    pub tool: Option<Globs>,
+    pub params: Option<Spanned<McpParams>>,
+    pub command: Option<Text>,
+}
+
+/// Another spelling of `tool`.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpParams {
+    pub name: Globs,
+}

@@ -1,0 +1,103 @@
+//! `tool_policies`: what a client may ask of each of the gateway's servers, and what they may ask in return.
+
+mod compile;
+mod decide;
+mod fit;
+mod lists;
+mod uri;
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+pub(crate) use compile::compile;
+pub(crate) use decide::{decide_client, decide_server};
+pub use fit::ServerIdentity;
+pub use lists::Listed;
+pub use uri::UriPattern;
+
+use crate::arguments::Arguments;
+use crate::pattern::Pattern;
+use crate::rules::RuleSet;
+use crate::schema::ServerRequest;
+use crate::{Enforcement, Origin, Span};
+
+const CALL_TOOL: &str = "tools/call";
+const GET_PROMPT: &str = "prompts/get";
+const READ: &str = "resources/read";
+const SUBSCRIBE: &str = "resources/subscribe";
+const UNSUBSCRIBE: &str = "resources/unsubscribe";
+
+/// What keeps a session going and acts on nothing. With `tasks/…`, these need no rule.
+pub const HOUSEKEEPING: [&str; 14] = [
+    "initialize",
+    "notifications/initialized",
+    "server/discover",
+    "ping",
+    "logging/setLevel",
+    "notifications/cancelled",
+    "notifications/progress",
+    "notifications/roots/list_changed",
+    "notifications/tasks/status",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "subscriptions/listen",
+];
+
+/// One server's entries, from every file.
+#[derive(Debug, Serialize)]
+pub struct Server {
+    pub enforcement: Enforcement,
+    /// `access: full` is here as a rule for every method.
+    pub rules: RuleSet<ToolMatcher>,
+    pub server_requests: BTreeSet<ServerRequest>,
+    #[serde(skip)]
+    pub server_requests_origin: Option<Origin>,
+    pub pin: Option<Pin>,
+    pub sandboxed: bool,
+    #[serde(skip)]
+    pin_span: Span,
+    #[serde(skip)]
+    sandboxed_span: Span,
+}
+
+/// What a server's name must stand for.
+#[derive(Debug, Serialize)]
+pub enum Pin {
+    Url(Box<UriPattern>),
+    Command(Vec<String>),
+}
+
+#[derive(Debug, Serialize)]
+pub struct ToolMatcher {
+    /// With a target, the names of those of its methods that the rule covers.
+    pub methods: Vec<Pattern>,
+    pub target: Target,
+    pub arguments: Arguments,
+}
+
+#[derive(Debug, Serialize)]
+pub enum Target {
+    Any,
+    Tools(Vec<Pattern>),
+    Prompts(Vec<Pattern>),
+    Resources(Vec<UriPattern>),
+}
+
+impl ToolMatcher {
+    fn keys(&self) -> &[Pattern] {
+        match &self.target {
+            Target::Tools(names) | Target::Prompts(names) => names,
+            Target::Any | Target::Resources(_) => &self.methods,
+        }
+    }
+
+    fn covers(&self, method: &str) -> bool {
+        self.methods.iter().any(|pattern| pattern.matches(method))
+    }
+}
+
+#[cfg(test)]
+mod tests;
