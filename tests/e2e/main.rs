@@ -1,0 +1,7 @@
+//! End-to-end tests of the built `reeve` binary: one module a topic, over the harness in `support`.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests may panic as tests do")]
+
+mod support;
+
+mod harness;

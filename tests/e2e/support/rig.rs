@@ -1,0 +1,158 @@
+//! A folder with a config, a policy and a state folder, and Reeve running on them.
+
+use std::ops::Deref;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::fixture::Fixture;
+use super::{Client, ClientBuilder, Process, Upstream};
+
+pub(crate) struct Rig {
+    folder: TempDir,
+}
+
+/// A running `reeve serve`.
+pub(crate) struct Reeve {
+    process: Process,
+    /// `http://127.0.0.1:PORT`
+    pub(crate) origin: String,
+}
+
+impl Rig {
+    pub(crate) fn new() -> Self {
+        Rig { folder: tempfile::Builder::new().prefix("reeve-").tempdir().unwrap() }
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Writes a file in one step, so that nobody sees half of it.
+    pub(crate) fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let (path, draft) = (self.path(name), self.path(".draft"));
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(&draft, contents).unwrap();
+        std::fs::rename(&draft, &path).unwrap();
+        path
+    }
+
+    pub(crate) fn fixture(&self, name: &str) -> Fixture {
+        Fixture::new(name, self.folder.path())
+    }
+
+    /// Writes `reeve.yaml` with these servers, in this order, and the further top-level keys of `more`.
+    pub(crate) fn configure(&self, servers: &[&Upstream], more: Value) {
+        let mut config = "version: 1\npolicy: policy.yaml\n".to_owned();
+        if !servers.is_empty() {
+            config += "servers:\n";
+        }
+        config.extend(servers.iter().map(|server| format!("  {}: {}\n", server.name, server.entry)));
+        config.extend(more.as_object().unwrap().iter().map(|(key, value)| format!("{key}: {value}\n")));
+        self.write("reeve.yaml", config);
+    }
+
+    /// Writes `policy.yaml`: the version, then `yaml`.
+    pub(crate) fn policy(&self, yaml: &str) {
+        self.write("policy.yaml", format!("version: 1\n{yaml}\n"));
+    }
+
+    /// Writes a policy that lets everything through, in both directions.
+    pub(crate) fn allow_all(&self, servers: &[&Upstream]) {
+        let full = json!({"access": "full", "server_requests": ["sampling", "elicitation", "roots"]});
+        let entries: Value = servers.iter().map(|server| (server.name.clone(), full.clone())).collect();
+        self.policy(&format!("tool_policies: {entries}"));
+    }
+
+    /// Writes a private CA's certificate to `ca.pem`, and its certificate for loopback to `cert.pem` and `key.pem`.
+    pub(crate) fn issue_certificate(&self) {
+        issue_certificate(self.folder.path());
+    }
+
+    /// `reeve ARGS`, run in this folder and kept away from the user's own config and state.
+    pub(crate) fn reeve(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_reeve"));
+        command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
+        command.env("REEVE_STATE_DIR", self.path("state")).env("XDG_CONFIG_HOME", self.path("xdg"));
+        command.env_remove("REEVE_LOG");
+        command
+    }
+
+    /// `reeve SUBCOMMAND` on this folder's config and state.
+    pub(crate) fn instance(&self, subcommand: &str) -> Command {
+        let mut command = self.reeve(&[subcommand]);
+        command.arg("--config").arg(self.path("reeve.yaml")).arg("--state-dir").arg(self.path("state"));
+        command
+    }
+
+    pub(crate) async fn serve(&self) -> Reeve {
+        Reeve::start(&mut self.instance("serve")).await
+    }
+
+    /// Serves these servers under a policy that lets everything through.
+    pub(crate) async fn serve_all(&self, servers: &[&Upstream]) -> Reeve {
+        self.configure(servers, json!({}));
+        self.allow_all(servers);
+        self.serve().await
+    }
+
+    /// A client of `reeve mcp ARGS`.
+    pub(crate) fn mcp(&self, args: &[&str]) -> ClientBuilder {
+        Client::stdio(self.instance("mcp").args(args))
+    }
+
+    /// The text of the whole audit log.
+    pub(crate) fn audit_log(&self) -> String {
+        let entries = std::fs::read_dir(self.path("state/audit")).unwrap().map(|entry| entry.unwrap().path());
+        let mut files: Vec<_> =
+            entries.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect();
+        files.sort();
+        files.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect()
+    }
+}
+
+pub(super) fn issue_certificate(folder: &std::path::Path) {
+    if folder.join("ca.pem").exists() {
+        return;
+    }
+    let mut authority = rcgen::CertificateParams::default();
+    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+    authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    let key = rcgen::KeyPair::generate().unwrap();
+    let leaf =
+        rcgen::CertificateParams::new(["localhost", "127.0.0.1", "mcp.test"].map(String::from)).unwrap();
+    let leaf = leaf.signed_by(&key, &authority).unwrap();
+    for (name, pem) in
+        [("ca.pem", authority.pem()), ("cert.pem", leaf.pem()), ("key.pem", key.serialize_pem())]
+    {
+        std::fs::write(folder.join(name), pem).unwrap();
+    }
+}
+
+impl Reeve {
+    /// Runs a `reeve serve` command on a free port.
+    pub(crate) async fn start(command: &mut Command) -> Self {
+        let process = Process::spawn(command.args(["--listen", "127.0.0.1:0"]));
+        Reeve { origin: process.listening().await, process }
+    }
+
+    pub(crate) fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.origin)
+    }
+
+    pub(crate) fn client(&self, path: &str) -> ClientBuilder {
+        Client::http(&self.url(path))
+    }
+}
+
+impl Deref for Reeve {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
+    }
+}
