@@ -1,0 +1,134 @@
+//! All that the data path needs to know, already loaded and checked. A reload replaces the whole value.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_policies::Policy;
+use rustls::pki_types::CertificateDer;
+
+use crate::credentials::{Filled, Scrubber};
+
+pub struct Settings {
+    /// In the order of the config, which is the order of merged lists.
+    pub servers: Vec<ServerSettings>,
+    /// The policy of a caller that is not a named client.
+    pub policy: Arc<Policy>,
+    /// When there are any, every caller over HTTP must be one of them.
+    pub clients: Vec<ClientSettings>,
+    pub scrubber: Arc<Scrubber>,
+    pub dial: DialSettings,
+    /// Lower-case names, without a port, that the `Host` header may hold besides loopback's own.
+    pub allowed_hosts: Vec<String>,
+    /// Lower-case origins (`https://app.example.com`) that may call from a browser besides loopback's own.
+    pub allowed_origins: Vec<String>,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ServerSettings {
+    /// Letters, digits, `-` and single `_`, with no `_` at either end; at most 32 characters.
+    pub name: String,
+    pub transport: Transport,
+    /// Counted for each caller apart.
+    pub rate_limit: Option<Rate>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Transport {
+    Stdio(Program),
+    Http(Remote),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Program {
+    /// The program and its arguments; never empty.
+    pub command: Vec<String>,
+    /// The child's whole environment.
+    pub env: Vec<(String, Filled)>,
+    pub cwd: PathBuf,
+    /// One child serves every caller, and may not send requests of its own.
+    pub shared: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Remote {
+    /// An `http` or `https` URL with no user information.
+    pub url: Filled,
+    /// Each value is valid in a header.
+    pub headers: Vec<(http::HeaderName, Filled)>,
+    pub wire: Wire,
+}
+
+/// Which of MCP's two HTTP transports a server speaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Wire {
+    /// Streamable HTTP, or HTTP+SSE if the server turns that down.
+    #[default]
+    Detect,
+    Streamable,
+    Sse,
+}
+
+pub struct ClientSettings {
+    pub name: String,
+    /// SHA-256 of the bearer token.
+    pub token_hash: [u8; 32],
+    pub policy: Arc<Policy>,
+    /// Counted over all servers.
+    pub rate_limit: Option<Rate>,
+}
+
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct DialSettings {
+    /// Trusted for upstream TLS, in addition to the system's roots.
+    pub extra_roots: Vec<CertificateDer<'static>>,
+    /// Where a lower-case name lives: a host, and a port if that differs too.
+    pub hosts: HashMap<String, (String, Option<u16>)>,
+}
+
+/// At most `calls` in any `period`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rate {
+    pub calls: NonZeroU32,
+    pub period: Duration,
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} calls in {} s", self.calls, self.period.as_secs())
+    }
+}
+
+/// The limits that an operator can set. None may be zero.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    /// One MCP message, in either direction.
+    pub max_message_bytes: usize,
+    /// Sessions of one caller. Past it, that caller's longest-idle session ends.
+    pub max_sessions: usize,
+    /// Running children of one stdio server. Past it, the longest-idle child stops.
+    pub max_children: usize,
+    /// How long a session with no request and no open stream is kept, along with its children.
+    pub idle_timeout: Duration,
+    /// How long a server may take to start and answer the handshake.
+    pub start_timeout: Duration,
+    /// How long a merged list waits for one server before it is sent without that server's items.
+    pub list_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Limits {
+            max_message_bytes: 16 << 20,
+            max_sessions: 4096,
+            max_children: 64,
+            idle_timeout: Duration::from_secs(30 * 60),
+            start_timeout: Duration::from_secs(60),
+            list_timeout: Duration::from_secs(5),
+        }
+    }
+}
