@@ -1,6 +1,7 @@
 //! The `reeve` command.
 
 mod commands;
+mod config;
 mod failure;
 mod output;
 

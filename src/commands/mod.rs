@@ -1,8 +1,17 @@
 //! The command line: one module a command.
 
+mod audit;
+mod events;
+mod ps;
+mod trust;
+
+use std::path::{self, PathBuf};
+
+use reeve_control::StateDir;
 use tracing::level_filters::LevelFilter;
 
-use crate::failure::Outcome;
+use crate::config::location::xdg_folder;
+use crate::failure::{Failure, Outcome};
 use crate::output;
 
 /// Stands between AI agents and their tools, and enforces a policy on every call.
@@ -12,17 +21,40 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
 
+    /// Where the audit log, control sockets and trust are kept [default: ~/.local/state/reeve]
+    #[arg(long, global = true, env = "REEVE_STATE_DIR", value_name = "FOLDER")]
+    state_dir: Option<PathBuf>,
+
     /// How much to log on stderr: off, error, warn, info, debug or trace
     #[arg(long, global = true, env = "REEVE_LOG", default_value = "info", value_name = "LEVEL")]
     log: LevelFilter,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {}
+enum Command {
+    Ps(ps::Args),
+    Events(events::Args),
+    #[command(subcommand)]
+    Audit(audit::Command),
+    Trust(trust::Args),
+}
 
 impl Cli {
     pub(crate) fn run(self) -> Outcome {
         output::start_logging(self.log);
-        match self.command {}
+        let state = || state_dir(self.state_dir);
+        match self.command {
+            Command::Ps(args) => args.run(&state()?),
+            Command::Events(args) => args.run(&state()?),
+            Command::Audit(command) => command.run(&state()?),
+            Command::Trust(args) => args.run(&state()?),
+        }
     }
+}
+
+fn state_dir(named: Option<PathBuf>) -> Result<StateDir, Failure> {
+    let folder = named
+        .or_else(|| xdg_folder("XDG_STATE_HOME", ".local/state"))
+        .ok_or_else(|| Failure::input("there is no home folder to keep state in: pass --state-dir"))?;
+    path::absolute(folder).map(StateDir::new).map_err(Failure::input)
 }

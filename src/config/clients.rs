@@ -1,0 +1,89 @@
+//! The `clients` section.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use reeve_policies::Diagnostic;
+use reeve_proxy::settings::{ClientSettings, Rate};
+use ring::digest::{SHA256, digest};
+
+use super::policies::Timeline;
+use super::schema::{File, Text};
+use super::secrets::check_known;
+use super::{Errors, Loader};
+
+const MAX_NAME_CHARS: usize = 64;
+
+pub(super) struct Client {
+    name: String,
+    /// `None` over stdio, where no token is asked for.
+    token_hash: Option<[u8; 32]>,
+    policy: Arc<Timeline>,
+    rate_limit: Option<Rate>,
+}
+
+impl Client {
+    pub(super) fn settings(&self, now: Timestamp) -> ClientSettings {
+        ClientSettings {
+            name: self.name.clone(),
+            // No text hashes to all zeros.
+            token_hash: self.token_hash.unwrap_or_default(),
+            policy: self.policy.at(now),
+            rate_limit: self.rate_limit,
+        }
+    }
+}
+
+impl Loader<'_> {
+    pub(super) fn clients(
+        &mut self,
+        file: &File,
+        main_policy: &Arc<Timeline>,
+    ) -> Result<Vec<Client>, Errors> {
+        let Some(written) = &file.clients else { return Ok(Vec::new()) };
+        if written.is_empty() {
+            let error = Diagnostic::error("`clients` is empty, which could mean nobody or everybody");
+            return Err(error
+                .at(written)
+                .help("add a client, or remove the key to serve without tokens")
+                .into());
+        }
+        let mut clients: Vec<Client> = Vec::new();
+        for (name, client) in written.iter() {
+            check_name(name)?;
+            client.providers.iter().try_for_each(|name| check_known("provider", name, &file.providers))?;
+            if let Some(provider) = client.providers.first() {
+                let warning =
+                    Diagnostic::warning("a client's `providers` do not limit the servers that it may call");
+                self.warnings.push(
+                    warning.at(provider).help("its `policy` does; a server has the providers that name it"),
+                );
+            }
+            let policy =
+                client.policy.as_ref().map_or_else(|| Ok(main_policy.clone()), |path| self.policy(path))?;
+            let token = self.token(name, client)?;
+            let token_hash =
+                token.and_then(|token| digest(&SHA256, token.expose().as_bytes()).as_ref().try_into().ok());
+            if let Some(twin) =
+                clients.iter().find(|other| token_hash.is_some() && other.token_hash == token_hash)
+            {
+                let error =
+                    Diagnostic::error(format!("`{}` and `{}` have the same token", twin.name, name.value));
+                return Err(error.at(&client.token).help("a token is all that tells clients apart").into());
+            }
+            let rate_limit = client.rate_limit.map(|rate| rate.0);
+            clients.push(Client { name: name.value.clone(), token_hash, policy, rate_limit });
+        }
+        Ok(clients)
+    }
+}
+
+fn check_name(name: &Text) -> Result<(), Diagnostic> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte));
+    if is_plain && (1..=MAX_NAME_CHARS).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(Diagnostic::error("this cannot be the name of a client")
+        .at(name)
+        .help(format!("use up to {MAX_NAME_CHARS} letters, digits, `-`, `_`, `.` and `@`")))
+}

@@ -1,0 +1,105 @@
+//! The files that a config was made from, and whether they have changed since.
+//!
+//! They are polled by path. That sees a write in place, a rename over the file and a swapped symlink anywhere
+//! above it alike, on any file system, where a kernel watch would need a case for each.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use reeve_policies::Source;
+use ring::digest::{SHA256, digest};
+
+/// Within this long of a write, another may leave the file's times as they are, so its content is compared.
+const CLOCK_GRAIN_SECONDS: u64 = 2;
+
+#[derive(Default)]
+pub(crate) struct Inputs(BTreeMap<PathBuf, Seen>);
+
+struct Seen {
+    /// `None` while the metadata cannot vouch for the content.
+    stamp: Option<Stamp>,
+    /// A hash of the content.
+    content: Result<Vec<u8>, io::ErrorKind>,
+}
+
+type Stamp = (u64, u64, u64, i64, i64);
+
+impl Inputs {
+    /// Reads a regular file, and watches it from then on even if it could not be read.
+    pub(super) fn read(&mut self, path: &Path) -> io::Result<Vec<u8>> {
+        let (seen, bytes) = Seen::now(path);
+        // Of two readings the first is kept, so that a change between them is noticed.
+        self.0.entry(path.to_owned()).or_insert(seen);
+        bytes
+    }
+
+    /// Watches a file that something else is about to read. False if it was watched already.
+    pub(super) fn watch(&mut self, path: &Path) -> bool {
+        let is_new = !self.0.contains_key(path);
+        if is_new {
+            self.0.insert(path.to_owned(), Seen::now(path).0);
+        }
+        is_new
+    }
+
+    /// Whether any file differs from when it was last looked at.
+    pub(crate) fn changed(&mut self) -> bool {
+        let mut changed = false;
+        for (path, seen) in &mut self.0 {
+            if seen.stamp.is_none() || seen.stamp != fs::metadata(path).ok().as_ref().and_then(stamp) {
+                let (now, _) = Seen::now(path);
+                changed |= now.content != seen.content;
+                *seen = now;
+            }
+        }
+        changed
+    }
+}
+
+impl Seen {
+    fn now(path: &Path) -> (Self, io::Result<Vec<u8>>) {
+        let metadata = fs::metadata(path);
+        let stamp = metadata.as_ref().ok().and_then(stamp);
+        let bytes = metadata.and_then(|metadata| {
+            // Opening a pipe that nobody writes to would never return.
+            if !metadata.is_file() {
+                return Err(io::Error::other("not a regular file"));
+            }
+            let mut bytes = Vec::new();
+            File::open(path)?.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+            Ok(bytes)
+        });
+        let content =
+            bytes.as_ref().map(|bytes| digest(&SHA256, bytes).as_ref().to_vec()).map_err(io::Error::kind);
+        (Seen { stamp: stamp.filter(|_| content.is_ok()), content }, bytes)
+    }
+}
+
+fn stamp(file: &Metadata) -> Option<Stamp> {
+    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
+    let is_settled = now.abs_diff(file.ctime().unsigned_abs()) > CLOCK_GRAIN_SECONDS;
+    is_settled.then(|| (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_change_of_content_or_existence_counts() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("a");
+        let mut inputs = Inputs::default();
+        assert!(inputs.read(&path).is_err() && !inputs.changed());
+        for (content, changed) in [("one", true), ("one", false), ("two", true)] {
+            fs::write(&path, content).unwrap();
+            assert_eq!((inputs.changed(), inputs.changed()), (changed, false));
+        }
+        fs::remove_file(&path).unwrap();
+        assert!(inputs.changed());
+    }
+}

@@ -1,0 +1,134 @@
+//! Which file is the config, and whether the user has vouched for one that was merely found.
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path, PathBuf};
+use std::{env, fs, io};
+
+use reeve_control::StateDir;
+use reeve_policies::{Diagnostic, Source};
+use ring::digest::{SHA256, digest};
+use serde::{Deserialize, Serialize};
+
+use super::Inputs;
+use super::schema::File;
+
+pub(crate) const FILE_NAME: &str = "reeve.yaml";
+const TRUST_VERSION: u32 = 1;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Location {
+    /// Absolute, with symlinks left as they are: they may be swapped.
+    pub path: PathBuf,
+    /// For a config that was found in the current folder, the file that must vouch for it at every load.
+    trust_record: Option<PathBuf>,
+}
+
+/// The stored word that a config with this content, at this path, may be used.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Trust {
+    version: u32,
+    pub path: String,
+    pub sha256: String,
+}
+
+impl Location {
+    /// The file named; else a trusted one in the current folder; else the user's own.
+    pub(crate) fn find(named: Option<&Path>, state: &StateDir) -> Result<Self, Diagnostic> {
+        if let Some(path) = named {
+            return Ok(Location {
+                path: path::absolute(path).map_err(unreadable(path))?,
+                trust_record: None,
+            });
+        }
+        let users = xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join(FILE_NAME));
+        let is_users =
+            |path: &Path| users.as_ref().is_some_and(|users| real(users).is_ok_and(|users| users == path));
+        let mut distrust = None;
+        if let Some(path) = real(Path::new(FILE_NAME)).ok().filter(|path| path.exists() && !is_users(path)) {
+            let record = trust_record(&path, state);
+            // One that was trusted once is what the user means, so a change to it is an error and not a detour.
+            let was_trusted = record.exists();
+            let local = Location { path, trust_record: Some(record) };
+            if was_trusted {
+                return Ok(local);
+            }
+            distrust = Some(local.untrusted("has not been trusted"));
+        }
+        match users {
+            Some(path) if path.exists() => {
+                distrust
+                    .inspect(|distrust| tracing::warn!("using {}: {}", path.display(), distrust.one_line()));
+                Ok(Location { path, trust_record: None })
+            }
+            users => Err(distrust.unwrap_or_else(|| {
+                let or_users =
+                    users.map(|path| format!(", or create {}", path.display())).unwrap_or_default();
+                Diagnostic::error("there is no config").help(format!("pass `--config FILE`{or_users}"))
+            })),
+        }
+    }
+
+    pub(super) fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+
+    pub(super) fn read(&self, inputs: &mut Inputs) -> Result<File, Diagnostic> {
+        let bytes = inputs.read(&self.path).map_err(unreadable(&self.path))?;
+        if let Some(record) = &self.trust_record {
+            let trust = inputs.read(record).ok().and_then(|json| serde_json::from_slice::<Trust>(&json).ok());
+            match trust.filter(|trust| trust.version == TRUST_VERSION) {
+                Some(trust) if trust.sha256 == sha256(&bytes) => {}
+                Some(_) => return Err(self.untrusted("has changed since it was trusted")),
+                None => return Err(self.untrusted("has not been trusted")),
+            }
+        }
+        parse(&self.path, &bytes)
+    }
+
+    fn untrusted(&self, how: &str) -> Diagnostic {
+        Diagnostic::error(format!("{} {how}", self.path.display()))
+            .help("a config can run commands and read secrets: read it, then run `reeve trust` in its folder")
+    }
+}
+
+impl Trust {
+    /// For the file as it is now, if it reads as a config. Nothing that it names is run or opened.
+    pub(crate) fn of(path: &Path) -> Result<Self, Diagnostic> {
+        let bytes = Inputs::default().read(path).map_err(unreadable(path))?;
+        parse(path, &bytes)?;
+        Ok(Trust { version: TRUST_VERSION, path: path.display().to_string(), sha256: sha256(&bytes) })
+    }
+}
+
+/// Where the trust in a config is kept. `path` is as [`real`] gives it.
+pub(crate) fn trust_record(path: &Path, state: &StateDir) -> PathBuf {
+    state.trust().join(sha256(path.as_os_str().as_bytes())).with_extension("json")
+}
+
+/// The path with its folder resolved. The file's own name stays: a link to a trusted config is another config,
+/// since the paths in it would mean other files.
+pub(crate) fn real(path: &Path) -> io::Result<PathBuf> {
+    let path = path::absolute(path)?;
+    Ok(fs::canonicalize(path.parent().unwrap_or(&path))?.join(path.file_name().unwrap_or_default()))
+}
+
+/// Reeve's folder under an XDG base folder. As the specification says, a relative one does not count.
+pub(crate) fn xdg_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let base = env::var_os(variable).map(PathBuf::from).filter(|base| base.is_absolute());
+    Some(
+        base.or_else(|| Some(env::home_dir().filter(|home| home.is_absolute())?.join(under_home)))?
+            .join("reeve"),
+    )
+}
+
+fn parse(path: &Path, bytes: &[u8]) -> Result<File, Diagnostic> {
+    File::parse(&Source::decode(path.display().to_string(), bytes)?.masked())
+}
+
+fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
+    move |error| Diagnostic::error(format!("cannot read {}: {error}", path.display()))
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}

@@ -1,0 +1,296 @@
+//! `reeve.yaml` and all that it names, loaded and checked as one.
+//!
+//! Any line of a config may hold a secret, so its source is masked and no message repeats a value from it.
+
+mod clients;
+mod inputs;
+pub(crate) mod location;
+mod network;
+mod policies;
+mod schema;
+mod secrets;
+mod servers;
+mod tls;
+mod units;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fmt};
+
+use jiff::Timestamp;
+use reeve_control::audit::DEFAULT_MAX_FILE_BYTES;
+use reeve_policies::Diagnostic;
+use reeve_policies::yaml::Spanned;
+use reeve_proxy::credentials::{Scrubber, mentions_placeholder};
+use reeve_proxy::settings::{DialSettings, Limits, ServerSettings, Settings, Transport};
+use rustls::sign::CertifiedKey;
+
+use clients::Client;
+pub(crate) use inputs::Inputs;
+pub(crate) use location::Location;
+use policies::Timeline;
+use schema::{File, Text};
+pub(crate) use secrets::Secrets;
+pub(crate) use tls::crypto;
+pub(crate) use units::Listen;
+
+const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7411);
+const SYSTEM_BOUNDARY: &str = "/etc/reeve/boundary.yaml";
+
+/// The door that a config is loaded for.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Role {
+    Http {
+        /// From the command line, which wins over the file.
+        listen: Option<SocketAddr>,
+        /// The real address, once there is a listener.
+        bound: Option<SocketAddr>,
+    },
+    Stdio,
+}
+
+pub(crate) struct Config {
+    /// As it was asked for, so its port may be 0. `None` over stdio.
+    pub listen: Option<SocketAddr>,
+    pub identity: Option<Arc<CertifiedKey>>,
+    pub max_audit_file_bytes: u64,
+    pub secrets: Secrets,
+    pub warnings: Vec<Diagnostic>,
+    servers: Vec<ServerSettings>,
+    policy: Arc<Timeline>,
+    clients: Vec<Client>,
+    scrubber: Arc<Scrubber>,
+    dial: DialSettings,
+    allowed_hosts: Vec<String>,
+    allowed_origins: Vec<String>,
+    limits: Limits,
+}
+
+/// One error or more. Displays each with its source line.
+#[derive(Debug)]
+pub(crate) struct Errors(Vec<Diagnostic>);
+
+/// One attempt at loading.
+struct Loader<'a> {
+    /// Where relative paths begin.
+    folder: &'a Path,
+    role: Role,
+    inputs: &'a mut Inputs,
+    earlier: &'a Secrets,
+    secrets: Secrets,
+    policies: Vec<(PathBuf, Arc<Timeline>)>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Config {
+    /// Blocks, since it may run credentials' commands. Whatever the outcome, `inputs` gains the files behind it.
+    pub(crate) fn load(
+        location: &Location,
+        role: Role,
+        earlier: &Secrets,
+        inputs: &mut Inputs,
+    ) -> Result<Self, Errors> {
+        refuse_boundary(Path::new(SYSTEM_BOUNDARY), inputs)?;
+        let file = location.read(inputs)?;
+        let (secrets, policies, warnings) = Default::default();
+        Loader { folder: location.folder(), role, inputs, earlier, secrets, policies, warnings }.config(&file)
+    }
+
+    /// What the gateway runs on, without the rules that have expired by `now`.
+    pub(crate) fn settings(&self, now: Timestamp) -> Settings {
+        Settings {
+            servers: self.servers.clone(),
+            policy: self.policy.at(now),
+            clients: self.clients.iter().map(|client| client.settings(now)).collect(),
+            scrubber: self.scrubber.clone(),
+            dial: self.dial.clone(),
+            allowed_hosts: self.allowed_hosts.clone(),
+            allowed_origins: self.allowed_origins.clone(),
+            limits: self.limits,
+        }
+    }
+}
+
+impl Loader<'_> {
+    /// Policies and addresses come before secrets, so that a slip in them is told before any command is run.
+    fn config(mut self, file: &File) -> Result<Config, Errors> {
+        let listen = self.listen(file)?;
+        let identity =
+            file.tls.as_ref().filter(|_| listen.is_some()).map(|tls| self.identity(tls)).transpose()?;
+        let extra_roots =
+            file.upstream_ca.as_ref().map(|file| self.roots(file)).transpose()?.unwrap_or_default();
+        let dial = DialSettings { extra_roots, hosts: network::hosts(&file.hosts)? };
+        let allowed_hosts = self.allowed_hosts(file, listen)?;
+        let allowed_origins = file.allowed_origins.iter().map(network::origin).collect::<Result<_, _>>()?;
+        let policy = self.main_policy(file)?;
+        let clients = self.clients(file, &policy)?;
+        let credentials = self.credentials(file)?;
+        let mut servers = Vec::new();
+        for (name, written) in file.servers.iter() {
+            let server = self.server(name, written, &credentials)?;
+            if let (Transport::Http(remote), Some(url), Role::Http { bound, .. }) =
+                (&server.transport, &written.url, self.role)
+                && bound.or(listen).is_some_and(|own| {
+                    network::reaches(remote.url.expose(), own, &dial.hosts, &allowed_hosts)
+                })
+            {
+                let error = Diagnostic::error(
+                    "this is Reeve's own listener, so every call would go round in a circle",
+                );
+                return Err(error.at(url).help("give the server's own address").into());
+            }
+            servers.push(server);
+        }
+        self.check_fit(file, &servers)?;
+        self.secrets.retire(self.earlier);
+        Ok(Config {
+            listen,
+            identity,
+            max_audit_file_bytes: file.audit.max_file_bytes.map_or(DEFAULT_MAX_FILE_BYTES, |size| size.0),
+            scrubber: Arc::new(self.secrets.scrubber()),
+            secrets: self.secrets,
+            warnings: self.warnings,
+            servers,
+            policy,
+            clients,
+            dial,
+            allowed_hosts,
+            allowed_origins,
+            limits: limits(&file.limits),
+        })
+    }
+
+    fn listen(&self, file: &File) -> Result<Option<SocketAddr>, Diagnostic> {
+        let Role::Http { listen: flag, .. } = self.role else { return Ok(None) };
+        let written = file.listen.as_ref().filter(|_| flag.is_none()).map(|listen| listen.with(listen.0));
+        let listen = written.unwrap_or_else(|| Spanned::unplaced(flag.unwrap_or(DEFAULT_LISTEN.into())));
+        let missing = match (&file.clients, &file.tls) {
+            _ if network::is_loopback(listen.value) => return Ok(Some(listen.value)),
+            (Some(_), Some(_)) => return Ok(Some(listen.value)),
+            (None, Some(_)) => "`clients`",
+            (Some(_), None) => "`tls`",
+            (None, None) => "`clients` and `tls`",
+        };
+        Err(Diagnostic::error(format!(
+            "listening on {}, which is not loopback, needs {missing}",
+            listen.value
+        ))
+        .at(&listen)
+        .help("other machines could otherwise call the tools or read the tokens; or listen on 127.0.0.1"))
+    }
+
+    /// Those written, and the address that is listened on.
+    fn allowed_hosts(&mut self, file: &File, listen: Option<SocketAddr>) -> Result<Vec<String>, Diagnostic> {
+        let mut names = file.allowed_hosts.iter().map(network::host_name).collect::<Result<Vec<_>, _>>()?;
+        match listen.filter(|&listen| !network::is_loopback(listen)).map(|listen| listen.ip()) {
+            Some(ip) if !ip.is_unspecified() => {
+                names.push(network::host_name(&Text::unplaced(ip.to_string()))?)
+            }
+            Some(_) if names.is_empty() => self.warnings.push(
+                Diagnostic::warning("only requests addressed to `localhost` will be served")
+                    .help("list the names that clients use for this machine under `allowed_hosts`"),
+            ),
+            _ => {}
+        }
+        Ok(names)
+    }
+
+    /// Relative to the config's folder, or with `~/` to the user's home.
+    fn path(&self, text: &Text) -> Result<PathBuf, Diagnostic> {
+        if text.is_empty() || mentions_placeholder(text) {
+            return Err(Diagnostic::error("expected a path").at(text));
+        }
+        match text.strip_prefix("~/") {
+            None => Ok(self.folder.join(&text.value)),
+            Some(rest) => Ok(env::home_dir()
+                .ok_or_else(|| Diagnostic::error("there is no home folder").at(text))?
+                .join(rest)),
+        }
+    }
+
+    /// A program and its arguments. A program with a `/` in its name is a path like any other.
+    fn command(&self, written: &Spanned<Vec<Text>>) -> Result<Vec<String>, Diagnostic> {
+        let Some(program) = written.first().filter(|program| !program.is_empty()) else {
+            return Err(Diagnostic::error("a command needs a program")
+                .at(written)
+                .help("write `[PROGRAM, ARGUMENT]`"));
+        };
+        for word in written.iter() {
+            if mentions_placeholder(word) {
+                return Err(Diagnostic::error(
+                    "a placeholder cannot be in a command, which every user of the machine can read",
+                )
+                .at(word)
+                .help("pass the secret in the server's `env`"));
+            }
+            if word.contains('\0') {
+                return Err(Diagnostic::error("a command cannot hold a NUL character").at(word));
+            }
+        }
+        let mut command: Vec<String> = written.iter().map(|word| word.value.clone()).collect();
+        if program.contains('/') {
+            command[0] = self.path(program)?.components().as_path().display().to_string();
+        }
+        Ok(command)
+    }
+}
+
+/// Doubt about whether the file is there counts as its being there.
+fn refuse_boundary(path: &Path, inputs: &mut Inputs) -> Result<(), Diagnostic> {
+    inputs.watch(path);
+    match path.symlink_metadata().map_err(|error| error.kind()) {
+        Err(std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory) => Ok(()),
+        _ => {
+            Err(Diagnostic::error(format!("this version cannot enforce the boundary in {}", path.display()))
+                .help("it will not run on a machine whose administrator has set one"))
+        }
+    }
+}
+
+fn limits(written: &schema::Limits) -> Limits {
+    let default = Limits::default();
+    let bytes = written.max_message_bytes.map(|size| size.0.try_into().unwrap_or(usize::MAX));
+    Limits {
+        max_message_bytes: bytes.unwrap_or(default.max_message_bytes),
+        max_sessions: written.max_sessions.map_or(default.max_sessions, |count| count.0),
+        max_children: written.max_children.map_or(default.max_children, |count| count.0),
+        idle_timeout: written.idle_timeout.map_or(default.idle_timeout, |time| time.0),
+        start_timeout: written.start_timeout.map_or(default.start_timeout, |time| time.0),
+        list_timeout: written.list_timeout.map_or(default.list_timeout, |time| time.0),
+    }
+}
+
+impl Errors {
+    /// For a log, or a status.
+    pub(crate) fn one_line(&self) -> String {
+        self.0.iter().map(Diagnostic::one_line).collect::<Vec<_>>().join("; ")
+    }
+}
+
+impl From<Diagnostic> for Errors {
+    fn from(error: Diagnostic) -> Self {
+        Errors(vec![error])
+    }
+}
+
+impl fmt::Display for Errors {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n\n"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_system_boundary_is_refused_and_its_arrival_noticed() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, mut inputs) = (folder.path().join("boundary.yaml"), Inputs::default());
+        refuse_boundary(&path, &mut inputs).unwrap();
+        std::fs::write(&path, "version: 1").unwrap();
+        assert!(inputs.changed());
+        assert!(refuse_boundary(&path, &mut inputs).unwrap_err().message().contains("cannot enforce"));
+    }
+}

@@ -1,0 +1,129 @@
+//! The policies that a config names, and whether they fit its servers.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use reeve_policies::text::{Quoted, closest};
+use reeve_policies::{Diagnostic, Loaded, Policy, ServerIdentity, Severity};
+use reeve_proxy::settings::{ServerSettings, Transport};
+
+use super::schema::{File, Text};
+use super::{Errors, Loader};
+
+/// How many expiries a load prepares for. Each expiry asks for a reload, which prepares for as many again.
+const EXPIRIES_AHEAD: usize = 8;
+
+/// A policy as it is now and as it will be after each coming expiry, so that a rule ends on time even if the
+/// files have gone bad by then.
+pub(super) struct Timeline(Vec<Arc<Policy>>);
+
+impl Timeline {
+    pub(super) fn at(&self, now: Timestamp) -> Arc<Policy> {
+        let current = self.0.iter().find(|policy| policy.next_expiry().is_none_or(|expiry| expiry > now));
+        current.cloned().unwrap_or_else(|| {
+            tracing::error!("rules have expired and their policy has not been read again: it denies everything until it is");
+            Arc::new(Policy::empty())
+        })
+    }
+}
+
+impl Loader<'_> {
+    pub(super) fn main_policy(&mut self, file: &File) -> Result<Arc<Timeline>, Errors> {
+        let Some(path) = &file.policy else {
+            if file
+                .clients
+                .as_ref()
+                .is_none_or(|clients| clients.iter().any(|(_, client)| client.policy.is_none()))
+            {
+                let warning = Diagnostic::warning("the config names no `policy`, so every call is denied");
+                self.warnings.push(warning.help("add `policy: policy.yaml`"));
+            }
+            return Ok(Arc::new(Timeline(vec![Arc::new(Policy::empty())])));
+        };
+        self.policy(path)
+    }
+
+    pub(super) fn policy(&mut self, written: &Text) -> Result<Arc<Timeline>, Errors> {
+        let path = self.path(written)?;
+        if let Some((_, timeline)) = self.policies.iter().find(|(known, _)| *known == path) {
+            return Ok(timeline.clone());
+        }
+        self.inputs.read(&path).map_err(|error| {
+            Diagnostic::error(format!("cannot read the policy {}: {error}", path.display())).at(written)
+        })?;
+        let Loaded { policy, warnings, .. } = self.load_watched(&path, Timestamp::now())?;
+        if !policy.unenforceable().is_empty() {
+            return Err(Errors(
+                policy.unenforceable().iter().map(|why| why.clone().with_severity(Severity::Error)).collect(),
+            ));
+        }
+        self.warnings.extend(warnings);
+        let mut stages = vec![Arc::new(policy)];
+        while let Some(expiry) =
+            stages.last().and_then(|last| last.next_expiry()).filter(|_| stages.len() <= EXPIRIES_AHEAD)
+        {
+            stages.push(Arc::new(self.load_watched(&path, expiry)?.policy));
+        }
+        let timeline = Arc::new(Timeline(stages));
+        self.policies.push((path, timeline.clone()));
+        Ok(timeline)
+    }
+
+    /// Only loading tells which files a policy includes, and a file must be watched before it is read, or a
+    /// change in between would be missed. So a policy that includes others is loaded twice.
+    fn load_watched(&mut self, path: &Path, now: Timestamp) -> Result<Loaded, Errors> {
+        loop {
+            let loaded = Policy::load(path, now);
+            let files = loaded.as_ref().map_or_else(|error| &error.files, |loaded| &loaded.files);
+            if files.iter().filter(|file| self.inputs.watch(file)).count() == 0 {
+                return loaded.map_err(|error| Errors(error.errors));
+            }
+        }
+    }
+
+    /// Refuses a server that is not the one a policy pins, and warns of names that are on one side only.
+    pub(super) fn check_fit(&mut self, file: &File, servers: &[ServerSettings]) -> Result<(), Diagnostic> {
+        let policies: Vec<_> = self.policies.iter().map(|(path, timeline)| (path, &timeline.0[0])).collect();
+        for ((name, written), server) in file.servers.iter().zip(servers) {
+            // As written: a pin is the same on every machine, wherever the config's folder is.
+            let command: Vec<String> = written
+                .command
+                .iter()
+                .flat_map(|words| words.iter())
+                .map(|word| word.value.clone())
+                .collect();
+            let identity = match &server.transport {
+                Transport::Stdio(_) => ServerIdentity::Command(&command),
+                Transport::Http(remote) => ServerIdentity::Url(remote.url.expose()),
+            };
+            for (_, policy) in &policies {
+                policy
+                    .check_pin(name, identity, false)
+                    .map_err(|error| error.label(name, "configured here"))?;
+            }
+            if !policies.is_empty() && !policies.iter().any(|(_, policy)| policy.knows_server(name)) {
+                let message = format!(
+                    "no policy has an entry for the server `{}`, so all its tools are hidden",
+                    name.value
+                );
+                self.warnings
+                    .push(Diagnostic::warning(message).at(name).help("add one under `tool_policies`"));
+            }
+        }
+        for (path, policy) in policies {
+            for entry in policy.servers().keys().filter(|entry| file.servers.get(entry).is_none()) {
+                let message = format!(
+                    "{} has an entry for {}, and the config has no such server",
+                    path.display(),
+                    Quoted(entry)
+                );
+                self.warnings.push(match closest(entry, servers.iter().map(|server| server.name.as_str())) {
+                    Some(meant) => Diagnostic::warning(message).help(format!("did you mean `{meant}`?")),
+                    None => Diagnostic::warning(message),
+                });
+            }
+        }
+        Ok(())
+    }
+}
