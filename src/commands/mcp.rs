@@ -1,0 +1,78 @@
+//! `reeve mcp`
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use reeve_control::StateDir;
+use reeve_policies::text::{Quoted, suggest};
+use reeve_proxy::doors;
+
+use crate::config::{Location, Role};
+use crate::failure::{Failure, Outcome};
+use crate::instance::Start;
+
+/// Run the gateway over stdio, for a client that spawns a command
+///
+/// It reloads as `serve` does, and also stops when stdin ends.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve mcp --config /etc/agents/reeve.yaml
+  reeve mcp --server files --client ci-bot")]
+pub(super) struct Args {
+    /// The config [default: a trusted ./reeve.yaml, else ~/.config/reeve/reeve.yaml]
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Offer this server alone, with its names unchanged
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+
+    /// Act as this client of the config, with its policy and rate limit; no token is asked for
+    #[arg(long, value_name = "NAME")]
+    client: Option<String>,
+}
+
+impl Args {
+    pub(super) fn run(self, state: &StateDir) -> Outcome {
+        let location = Location::find(self.config.as_deref(), state).map_err(Failure::input)?;
+        let start = Start::load(location, Role::Stdio)?;
+        let settings = start.config.settings(jiff::Timestamp::now());
+        check_named(
+            "server",
+            self.server.as_deref(),
+            settings.servers.iter().map(|server| server.name.as_str()),
+        )?;
+        check_named(
+            "client",
+            self.client.as_deref(),
+            settings.clients.iter().map(|client| client.name.as_str()),
+        )?;
+        drop(settings);
+        // One client needs one thread, and starts sooner on it.
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+        start.run(runtime, state, async |instance| {
+            match doors::stdio::serve(instance.gateway.clone(), self.server, self.client).await {
+                Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+                served => served.context("cannot talk to the client"),
+            }
+        })
+    }
+}
+
+fn check_named<'a>(
+    what: &str,
+    name: Option<&str>,
+    known: impl Iterator<Item = &'a str>,
+) -> Result<(), Failure> {
+    let known: Vec<&str> = known.collect();
+    match name.filter(|name| !known.contains(name)) {
+        Some(name) => Err(Failure::input(format_args!(
+            "the config has no {what} {}: {}",
+            Quoted(name),
+            suggest(name, &known)
+        ))),
+        None => Ok(()),
+    }
+}

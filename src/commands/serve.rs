@@ -1,0 +1,55 @@
+//! `reeve serve`
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use reeve_control::StateDir;
+use reeve_proxy::doors;
+use tokio::net::TcpListener;
+
+use crate::config::{Listen, Location, Role};
+use crate::failure::{Failure, Outcome};
+use crate::instance::Start;
+
+/// Run the gateway over HTTP: /mcp merges all servers, and /mcp/NAME is one of them
+///
+/// It reloads when its files change and on SIGHUP, and stops on SIGTERM or SIGINT.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve serve --config reeve.yaml
+  reeve serve --config reeve.yaml --listen 127.0.0.1:0")]
+pub(super) struct Args {
+    /// The config [default: a trusted ./reeve.yaml, else ~/.config/reeve/reeve.yaml]
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// Where to listen, instead of the config's `listen`; port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<Listen>,
+}
+
+impl Args {
+    pub(super) fn run(self, state: &StateDir) -> Outcome {
+        let location = Location::find(self.config.as_deref(), state).map_err(Failure::input)?;
+        let mut start =
+            Start::load(location, Role::Http { listen: self.listen.map(|listen| listen.0), bound: None })?;
+        let address = start.config.listen.context("the config has no address to listen on")?;
+        let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
+        let listener = runtime.block_on(TcpListener::bind(address)).map_err(|error| {
+            Failure::runtime(format_args!(
+                "cannot listen on {address}: {error}; choose another address with --listen"
+            ))
+        })?;
+        start.bound_to(listener.local_addr().map_err(Failure::runtime)?);
+        start.run(runtime, state, async |instance| {
+            let tls = instance.tls()?;
+            tracing::info!("listening on {}", instance.status().url.unwrap_or_default());
+            // On a worker, so that a new connection need not be handed from one thread to another.
+            let mut door = tokio::task::JoinSet::new();
+            door.spawn(doors::http::serve(instance.gateway.clone(), listener, tls));
+            door.join_next().await.transpose()?;
+            Ok(())
+        })
+    }
+}

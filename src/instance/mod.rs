@@ -1,0 +1,175 @@
+//! A running gateway with all that surrounds it: its audit log, its control socket, its reloads and its end.
+
+mod control;
+mod reload;
+mod signals;
+mod tls;
+
+use std::net::SocketAddr;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use reeve_control::socket::ControlSocket;
+use reeve_control::{AuditLog, InstanceStatus, Mode, StateDir};
+use reeve_proxy::Gateway;
+use reeve_proxy::settings::Settings;
+use tokio::runtime::Runtime;
+use tokio::sync::Notify;
+
+use crate::config::{Config, Inputs, Location, Role, Secrets};
+use crate::failure::{Failure, Outcome};
+use control::Control;
+use reload::Reloader;
+use signals::Signals;
+use tls::Identity;
+
+/// A config that has loaded, with what it takes to load it again.
+pub(crate) struct Start {
+    location: Location,
+    role: Role,
+    inputs: Inputs,
+    pub config: Config,
+}
+
+pub(crate) struct Instance {
+    pub gateway: Arc<Gateway>,
+    audit: Arc<AuditLog>,
+    identity: Option<Arc<Identity>>,
+    location: Location,
+    role: Role,
+    started: Timestamp,
+    /// No request ever takes this lock.
+    in_force: Mutex<InForce>,
+    /// Signalled when `next_expiry` may have moved.
+    applied: Notify,
+}
+
+struct InForce {
+    config: Config,
+    policy_revision: String,
+    next_expiry: Option<Timestamp>,
+    reloads: u64,
+    reload_error: Option<String>,
+}
+
+impl Start {
+    pub(crate) fn load(location: Location, role: Role) -> Result<Self, Failure> {
+        let mut inputs = Inputs::default();
+        let config =
+            Config::load(&location, role, &Secrets::default(), &mut inputs).map_err(Failure::input)?;
+        config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.one_line()));
+        Ok(Start { location, role, inputs, config })
+    }
+
+    /// Notes the listener's real address.
+    pub(crate) fn bound_to(&mut self, address: SocketAddr) {
+        if let Role::Http { bound, .. } = &mut self.role {
+            *bound = Some(address);
+        }
+    }
+
+    /// Runs an instance until `door` returns or a signal stops it.
+    pub(crate) fn run(
+        self,
+        runtime: Runtime,
+        state: &StateDir,
+        door: impl AsyncFnOnce(&Instance) -> anyhow::Result<()>,
+    ) -> Outcome {
+        let outcome = runtime.block_on(self.live(state, door));
+        // A read of stdin cannot be cancelled, and must not keep the process alive.
+        runtime.shutdown_background();
+        outcome?;
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn live(
+        self,
+        state: &StateDir,
+        door: impl AsyncFnOnce(&Instance) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let Start { location, role, inputs, config } = self;
+        let mut signals = Signals::listen().context("cannot handle signals")?;
+        let audit = Arc::new(AuditLog::open(state).map_err(anyhow::Error::msg)?);
+        audit.set_max_file_bytes(config.max_audit_file_bytes);
+        let socket = ControlSocket::bind(state, audit.instance())
+            .with_context(|| format!("cannot open a control socket in {}", state.run().display()))?;
+        let instance = Arc::new(Instance::new(config, location, role, audit));
+        let reloader = Reloader::spawn(instance.clone(), inputs).context("cannot watch the config")?;
+        let outcome = tokio::select! {
+            outcome = door(&instance) => outcome,
+            () = signals.until_stop(&reloader) => Ok(()),
+            () = reload::expire_rules(&instance, &reloader) => Ok(()),
+            () = socket.serve(Control { instance: instance.clone(), reloader: reloader.clone() }) => Ok(()),
+        };
+        tokio::select! {
+            () = instance.gateway.shutdown() => {}
+            () = signals.stop() => {}
+        }
+        if let Err(error) = instance.audit.checkpoint() {
+            tracing::warn!("{error}");
+        }
+        outcome
+    }
+}
+
+impl Instance {
+    fn new(config: Config, location: Location, role: Role, audit: Arc<AuditLog>) -> Self {
+        let started = Timestamp::now();
+        let settings = config.settings(started);
+        let identity = config.identity.clone().map(Identity::new);
+        let (policy_revision, next_expiry) = summary(&settings);
+        let in_force =
+            Mutex::new(InForce { config, policy_revision, next_expiry, reloads: 0, reload_error: None });
+        let gateway = Gateway::new(settings, audit.clone());
+        Instance { gateway, audit, identity, location, role, started, in_force, applied: Notify::new() }
+    }
+
+    /// Hands the config in force, as of now, to all that runs on it.
+    fn apply(&self, in_force: &mut InForce) {
+        let settings = in_force.config.settings(Timestamp::now());
+        (in_force.policy_revision, in_force.next_expiry) = summary(&settings);
+        if let (Some(identity), Some(key)) = (&self.identity, &in_force.config.identity) {
+            identity.replace(key.clone());
+        }
+        self.audit.set_max_file_bytes(in_force.config.max_audit_file_bytes);
+        self.gateway.reload(settings);
+        self.applied.notify_one();
+    }
+
+    pub(crate) fn tls(&self) -> Result<Option<Arc<rustls::ServerConfig>>, rustls::Error> {
+        self.identity.clone().map(Identity::server_config).transpose()
+    }
+
+    pub(crate) fn status(&self) -> InstanceStatus {
+        let (mode, bound) = match self.role {
+            Role::Http { bound, .. } => (Mode::Serve, bound),
+            Role::Stdio => (Mode::Mcp, None),
+        };
+        let scheme = if self.identity.is_some() { "https" } else { "http" };
+        let in_force = self.in_force.lock();
+        InstanceStatus {
+            id: self.audit.instance().into(),
+            pid: std::process::id(),
+            mode,
+            version: env!("CARGO_PKG_VERSION").into(),
+            started: self.started,
+            config: self.location.path.display().to_string(),
+            listen: bound.map(|address| address.to_string()),
+            url: bound.map(|address| format!("{scheme}://{address}")),
+            policy_revision: in_force.policy_revision.clone(),
+            reloads: in_force.reloads,
+            reload_error: in_force.reload_error.clone(),
+            audit_error: self.audit.error(),
+            servers: self.gateway.status(),
+        }
+    }
+}
+
+/// The main policy's revision, and when a rule of any policy next expires.
+fn summary(settings: &Settings) -> (String, Option<Timestamp>) {
+    let policies = settings.clients.iter().map(|client| &client.policy).chain([&settings.policy]);
+    (settings.policy.revision().into(), policies.filter_map(|policy| policy.next_expiry()).min())
+}

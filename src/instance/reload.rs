@@ -1,0 +1,149 @@
+//! Keeps an instance in step with its files and with the clock.
+//!
+//! Loading has a thread of its own: it reads files and may run commands, and no request waits for either.
+
+use std::sync::Arc;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use jiff::Timestamp;
+use reeve_policies::Diagnostic;
+use tokio::sync::oneshot;
+
+use super::Instance;
+use crate::config::{Config, Errors, Inputs};
+
+/// How often the files are looked at, and so how long a changed file must stay the same before it is read.
+/// The first half of a policy may be a valid one that lacks its deny rules.
+const POLL: Duration = Duration::from_millis(200);
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
+/// The longest sleep toward an expiry, since the clock can be set and the machine suspended.
+const CLOCK_CHECK: Duration = Duration::from_secs(1);
+const MAX_WAITING_REQUESTS: usize = 16;
+
+/// Asks for reloads.
+#[derive(Clone)]
+pub(super) struct Reloader(SyncSender<Request>);
+
+struct Request {
+    /// Whether credentials' commands run again, as they do when the operator asks.
+    run_commands: bool,
+    outcome: oneshot::Sender<Result<(), String>>,
+}
+
+impl Reloader {
+    pub(super) fn spawn(instance: Arc<Instance>, inputs: Inputs) -> io::Result<Self> {
+        let (sender, requests) = mpsc::sync_channel(MAX_WAITING_REQUESTS);
+        let runtime = tokio::runtime::Handle::current();
+        thread::Builder::new().name("reload".into()).spawn(move || {
+            let _runtime = runtime.enter();
+            Watcher { instance, inputs, unsettled: false }.run(&requests);
+        })?;
+        Ok(Reloader(sender))
+    }
+
+    /// The reload happens whether or not its outcome is awaited. The channel closes if too many are waiting.
+    pub(super) fn request(&self, run_commands: bool) -> oneshot::Receiver<Result<(), String>> {
+        let (outcome, receiver) = oneshot::channel();
+        let _ = self.0.try_send(Request { run_commands, outcome });
+        receiver
+    }
+}
+
+struct Watcher {
+    instance: Arc<Instance>,
+    inputs: Inputs,
+    /// A file has changed, and has not been read since.
+    unsettled: bool,
+}
+
+impl Watcher {
+    fn run(mut self, requests: &Receiver<Request>) {
+        let mut checkpointed = Instant::now();
+        loop {
+            match requests.recv_timeout(POLL) {
+                Ok(Request { run_commands, outcome }) => drop(outcome.send(self.reload(run_commands))),
+                Err(RecvTimeoutError::Disconnected) => return,
+                Err(RecvTimeoutError::Timeout) if self.inputs.changed() => self.unsettled = true,
+                Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload(false)),
+                Err(RecvTimeoutError::Timeout) => {}
+            }
+            if checkpointed.elapsed() >= CHECKPOINT_EVERY {
+                checkpointed = Instant::now();
+                // It is tried again in a second, and a disk that fails is reported by the next append.
+                self.instance.audit.checkpoint().unwrap_or_else(|error| tracing::debug!("{error}"));
+            }
+        }
+    }
+
+    fn reload(&mut self, run_commands: bool) -> Result<(), String> {
+        let Instance { location, role, in_force, .. } = &*self.instance;
+        let mut secrets = in_force.lock().config.secrets.clone();
+        if run_commands {
+            secrets.forget_commands();
+        }
+        let mut settled = std::mem::take(&mut self.inputs);
+        let loaded = Config::load(location, *role, &secrets, &mut self.inputs);
+        // The operator's word is enough that the files are whole. Otherwise they must still be as they settled.
+        self.unsettled = self.inputs.changed() || !run_commands && settled.changed();
+        if self.unsettled {
+            return Err("a file changed while it was read; it is read again once it stays the same".into());
+        }
+        let mut in_force = in_force.lock();
+        match loaded.and_then(|config| check_live(&in_force.config, config)) {
+            Ok(config) => {
+                let known: Vec<String> = in_force.config.warnings.iter().map(Diagnostic::one_line).collect();
+                let warnings = config.warnings.iter().map(Diagnostic::one_line);
+                warnings
+                    .filter(|warning| !known.contains(warning))
+                    .for_each(|warning| tracing::warn!("{warning}"));
+                in_force.config = config;
+                in_force.reloads += 1;
+                in_force.reload_error = None;
+                self.instance.apply(&mut in_force);
+                tracing::info!("reloaded; the policy revision is {}", in_force.policy_revision);
+                Ok(())
+            }
+            Err(errors) => {
+                let error = errors.one_line();
+                tracing::error!("reload refused, and the last good config stays in force: {error}");
+                in_force.reload_error = Some(error.clone());
+                Err(error)
+            }
+        }
+    }
+}
+
+/// Refuses the whole of a change that only a restart can make: its other parts may count on that one.
+fn check_live(running: &Config, new: Config) -> Result<Config, Errors> {
+    let change = if new.listen != running.listen {
+        "changing `listen`"
+    } else if new.identity.is_some() != running.identity.is_some() {
+        "turning `tls` on or off"
+    } else {
+        return Ok(new);
+    };
+    Err(Diagnostic::error(format!("{change} takes a restart"))
+        .help("restart Reeve, or undo that change")
+        .into())
+}
+
+/// Drops each rule as it expires, with no file read first. Never returns.
+pub(super) async fn expire_rules(instance: &Instance, reloader: &Reloader) {
+    loop {
+        let Some(expiry) = instance.in_force.lock().next_expiry else {
+            instance.applied.notified().await;
+            continue;
+        };
+        let left = expiry.duration_since(Timestamp::now());
+        if left.is_positive() {
+            let _ =
+                tokio::time::timeout(left.unsigned_abs().min(CLOCK_CHECK), instance.applied.notified()).await;
+        } else {
+            instance.apply(&mut instance.in_force.lock());
+            tracing::info!("a rule expired at {expiry}");
+            reloader.request(false);
+        }
+    }
+}
