@@ -35,6 +35,14 @@ impl Host {
         Ok(Host { text: name, ip: None })
     }
 
+    /// Splits `host:port` or `[::1]:port`. Neither half is checked.
+    pub fn split_port(authority: &str) -> (&str, Option<&str>) {
+        match authority.rsplit_once(':') {
+            Some((host, port)) if host.ends_with(']') || !host.contains(':') => (host, Some(port)),
+            _ => (authority, None),
+        }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }

@@ -4,15 +4,19 @@
 //! that keeps its source places. [`decide`] then answers each [`Request`] with no I/O and no clock.
 
 pub mod arguments;
+mod data;
 mod decision;
 mod diagnostic;
+pub mod files;
 mod host;
 pub mod json;
 pub mod jsonrpc;
 mod load;
 pub mod mcp;
+pub mod network;
 pub mod pattern;
 mod policy;
+mod presets;
 pub mod rules;
 pub mod schema;
 mod source;
@@ -20,10 +24,12 @@ pub mod text;
 pub mod tools;
 pub mod yaml;
 
+pub use data::{RequestData, Sender};
 pub use decision::{Decision, Enforcement, Origin, Verdict};
 pub use diagnostic::{Diagnostic, Severity};
 pub use host::Host;
 pub use load::{Composer, LoadError, Loaded, MAX_FILES, MAX_RULES};
 pub use policy::{Policy, Request, decide};
+pub use presets::Preset;
 pub use source::{Source, Span};
 pub use tools::{Listed, ServerIdentity};

@@ -6,7 +6,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::files::{FileAccess, Files, Folders};
 use crate::load::{Context, Part};
+use crate::network::{self, Destination, Frame, Head, Network};
 use crate::tools::{self, Server};
 use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Source, mcp};
 
@@ -14,6 +16,8 @@ use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Source, mcp};
 #[derive(Debug, Serialize)]
 pub struct Policy {
     servers: BTreeMap<String, Server>,
+    network: Network,
+    files: Files,
     #[serde(skip)]
     revision: String,
     #[serde(skip)]
@@ -29,6 +33,15 @@ pub enum Request<'a> {
     Client { server: &'a str, request: &'a mcp::Request<'a> },
     /// A server's own request to the client.
     Server { server: &'a str, method: &'a str },
+    /// Opening a connection. With `raw`, sending bytes on it that are not HTTP.
+    Connect { destination: &'a Destination<'a>, raw: bool },
+    /// An HTTP request. `body` is the whole body, and is needed only if the route has a
+    /// [`body_limit`](network::Route::body_limit); leave it out when it is over that.
+    Http { destination: &'a Destination<'a>, head: &'a Head<'a>, body: Option<&'a [u8]> },
+    /// A client's message on the WebSocket that `upgrade` opened.
+    Frame { destination: &'a Destination<'a>, upgrade: &'a Head<'a>, frame: Frame<'a> },
+    /// Access to a file from inside a sandbox.
+    File { path: &'a str, access: FileAccess, folders: Folders<'a> },
 }
 
 /// Decides a request. It reads nothing but its arguments.
@@ -36,6 +49,12 @@ pub fn decide<'p>(policy: &'p Policy, request: &Request<'_>) -> Decision<'p> {
     match *request {
         Request::Client { server, request } => tools::decide_client(policy, server, request),
         Request::Server { server, method } => tools::decide_server(policy, server, method),
+        Request::Connect { destination, raw } => network::decide_connect(policy, destination, raw),
+        Request::Http { destination, head, body } => network::decide_http(policy, destination, head, body),
+        Request::Frame { destination, upgrade, frame } => {
+            network::decide_frame(policy, destination, upgrade, frame)
+        }
+        Request::File { path, access, folders } => policy.files.decide(path, access, folders),
     }
 }
 
@@ -56,7 +75,10 @@ impl Policy {
     }
 
     pub(crate) fn compile(parts: &[Part], cx: &mut Context) -> Policy {
+        let network = network::compile(parts, cx);
         let mut policy = Policy {
+            files: Files::compile(parts, !network.endpoints.is_empty(), cx),
+            network,
             servers: tools::compile(parts, cx),
             revision: String::new(),
             next_expiry: None,
@@ -86,6 +108,14 @@ impl Policy {
     /// `tool_policies`, by server name.
     pub fn servers(&self) -> &BTreeMap<String, Server> {
         &self.servers
+    }
+
+    pub fn network(&self) -> &Network {
+        &self.network
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
     }
 
     pub fn knows_server(&self, server: &str) -> bool {

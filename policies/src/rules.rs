@@ -43,6 +43,9 @@ pub struct RuleSet<M> {
     /// The rules that have no key.
     #[serde(skip)]
     unindexed: Vec<usize>,
+    /// Each key of a rule that grants, as written, and the rule. Sorted.
+    #[serde(skip)]
+    granted: Vec<(Box<str>, usize)>,
 }
 
 impl<M> RuleSet<M> {
@@ -52,7 +55,14 @@ impl<M> RuleSet<M> {
         let index =
             PatternSet::new(keyed.clone().flat_map(|(at, keys)| keys.iter().map(move |key| (at, key))));
         let unindexed = keyed.filter(|(_, keys)| keys.is_empty()).map(|(at, _)| at).collect();
-        RuleSet { rules, index, unindexed }
+        let mut granted: Vec<_> = rules
+            .iter()
+            .enumerate()
+            .filter(|(_, rule)| rule.effect != Effect::Deny)
+            .flat_map(|(at, rule)| keys(&rule.matcher).iter().map(move |key| (key.written().into(), at)))
+            .collect();
+        granted.sort();
+        RuleSet { rules, index, unindexed, granted }
     }
 
     pub fn all(&self) -> &[Rule<M>] {
@@ -69,6 +79,14 @@ impl<M> RuleSet<M> {
         found.sort_unstable();
         found.dedup();
         found.into_iter().map(|at| &self.rules[at])
+    }
+
+    /// The granting rule whose key starts most like `name`.
+    pub(crate) fn most_like(&self, name: &str) -> Option<&Rule<M>> {
+        let after = self.granted.partition_point(|(key, _)| **key < *name);
+        let neighbours = self.granted.iter().skip(after.saturating_sub(1)).take(2);
+        let shared = |key: &str| key.bytes().zip(name.bytes()).take_while(|(a, b)| a == b).count();
+        neighbours.rev().max_by_key(|(key, _)| shared(key)).map(|(_, at)| &self.rules[*at])
     }
 }
 
@@ -116,6 +134,7 @@ impl<'p> Fit<'p> {
 }
 
 /// What went wrong with one part of a request. It is put into words only if it ends up in a reason.
+#[derive(Clone)]
 pub(crate) struct Fault<'p> {
     /// Such as "the argument".
     part: &'static str,
@@ -125,6 +144,7 @@ pub(crate) struct Fault<'p> {
     met: usize,
 }
 
+#[derive(Clone)]
 pub(crate) enum Problem<'p> {
     Mismatch(&'p dyn fmt::Display),
     Missing(&'p dyn fmt::Display),
@@ -157,7 +177,7 @@ impl fmt::Display for Fault<'_> {
 type Hit<'p> = Option<(&'p Origin, Option<Fault<'p>>)>;
 
 /// The first rule of each kind that a request has met so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tally<'p> {
     deny: Hit<'p>,
     allow_over_ask: Option<&'p Origin>,
@@ -193,8 +213,19 @@ impl<'p> Tally<'p> {
         }
     }
 
-    /// Counts a rule only for what it takes away.
-    pub(crate) fn restrict<M>(&mut self, rule: &'p Rule<M>, test: impl Fn(&'p M, Side) -> Fit<'p>) {
+    /// Whether no rule has had anything to say yet.
+    pub(crate) fn is_silent(&self) -> bool {
+        self.deny.is_none()
+            && self.nearest.is_none()
+            && self.allow.or(self.ask).or(self.allow_over_ask).is_none()
+    }
+
+    /// Keeps only what the rules so far take away.
+    pub(crate) fn without_grants(&self) -> Self {
+        Tally { deny: self.deny.clone(), ask_if_allowed: self.ask_if_allowed.clone(), ..Tally::default() }
+    }
+
+    fn restrict<M>(&mut self, rule: &'p Rule<M>, test: impl Fn(&'p M, Side) -> Fit<'p>) {
         let hit = match rule.effect {
             Effect::Deny => &mut self.deny,
             Effect::Ask => &mut self.ask_if_allowed,

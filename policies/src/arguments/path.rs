@@ -25,22 +25,23 @@ pub struct PathPattern {
 
 impl PathPattern {
     pub(super) fn glob(written: &str, ignore_case: bool) -> Result<Self, String> {
-        Self::new(written, &checked(written)?, "", ignore_case)
+        Self::new(written, &checked(written)?, ignore_case)
     }
 
     pub(super) fn under(written: &str, ignore_case: bool) -> Result<Self, String> {
         match checked(written)?.as_str() {
-            "/" => Self::new(written, "/", "**", ignore_case),
-            "." => Ok(PathPattern { rooted: Rooted::Relative, ..Self::new(written, "**", "", ignore_case)? }),
-            folder => Self::new(written, &pattern::escape(folder), "/**", ignore_case),
+            "/" => Self::new(written, "/**", ignore_case),
+            "." => Ok(PathPattern { rooted: Rooted::Relative, ..Self::new(written, "**", ignore_case)? }),
+            folder => {
+                let folder = Self::new(written, &pattern::escape(folder), ignore_case)?;
+                Ok(PathPattern { pattern: folder.pattern.or_below(), ..folder })
+            }
         }
     }
 
-    /// `glob` alone, or followed by `below`.
-    fn new(written: &str, glob: &str, below: &str, ignore_case: bool) -> Result<Self, String> {
+    fn new(written: &str, glob: &str, ignore_case: bool) -> Result<Self, String> {
         let compile =
             |glob: &str| Pattern::glob(glob, Dialect::Text).map(|glob| glob.ignoring_case(ignore_case));
-        let whole = if below.is_empty() { glob.into() } else { format!("{{{glob},{glob}{below}}}") };
         let rooted = match glob.split('/').next() {
             Some("") => Rooted::Absolute,
             Some("**") => Rooted::Either,
@@ -50,7 +51,7 @@ impl PathPattern {
         let segments = glob.split('/').take_while(|segment| !segment.contains(['{', '[']));
         let landmarks =
             segments.filter(|segment| !segment.is_empty()).filter_map(|s| compile(s).ok()).collect();
-        Ok(PathPattern { pattern: compile(&whole)?.written_as(written), rooted, landmarks })
+        Ok(PathPattern { pattern: compile(glob)?.written_as(written), rooted, landmarks })
     }
 
     pub(super) fn judge(&self, path: &str) -> Outcome {

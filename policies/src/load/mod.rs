@@ -11,12 +11,15 @@ use jiff::Timestamp;
 pub use context::MAX_RULES;
 pub(crate) use context::{Context, Lists};
 
-use crate::schema::{Document, Text};
+use crate::schema::{Binary, Document, NetworkPolicy, Profile, Text};
 use crate::text::printable;
-use crate::{Diagnostic, Origin, Policy, Source, Span, yaml};
+use crate::yaml::{Map, ScalarOr};
+use crate::{Diagnostic, Origin, Policy, Preset, Source, Span, yaml};
 
 /// The most files and presets in one policy.
 pub const MAX_FILES: usize = 256;
+/// Leads the key of the rule that a provider's profile adds.
+const PROVIDER_PREFIX: &str = "_provider_";
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -90,6 +93,30 @@ impl Composer {
         self
     }
 
+    /// Adds a preset, named as after `preset:`.
+    #[must_use]
+    pub fn preset(mut self, spec: &str) -> Self {
+        self.add_preset(spec, &Span::nowhere());
+        self
+    }
+
+    /// Adds the rule `_provider_NAME`, with a profile's endpoints and programs.
+    #[must_use]
+    pub fn profile(mut self, provider: &str, profile: &Profile) -> Self {
+        let binaries = profile.binaries.iter().map(|binary| match binary {
+            ScalarOr::Scalar(path) => Binary { path: path.clone(), harness: None },
+            ScalarOr::Other(binary) => binary.clone(),
+        });
+        let rule =
+            NetworkPolicy { name: None, endpoints: profile.endpoints.clone(), binaries: binaries.collect() };
+        let network_policies = Map(vec![(profile.id.with(format!("{PROVIDER_PREFIX}{provider}")), rule)]);
+        self.parts.push(Part {
+            document: Document { network_policies, ..Document::default() },
+            prefix: String::new(),
+        });
+        self
+    }
+
     pub fn finish(mut self) -> Result<Loaded, LoadError> {
         let mut policy = Policy::compile(&self.parts, &mut self.cx);
         let Context { errors, warnings, unenforceable, next_expiry, .. } = self.cx;
@@ -136,13 +163,31 @@ impl Composer {
             let error = Diagnostic::error(format!("version {} is not supported", document.version.value));
             return self.cx.report(error.at(&document.version).help("write `version: 1`"));
         }
+        if let Some((key, _)) =
+            document.network_policies.iter().find(|(key, _)| key.starts_with(PROVIDER_PREFIX))
+        {
+            let error =
+                Diagnostic::error(format!("keys that start `{PROVIDER_PREFIX}` are for providers' rules"));
+            self.cx.report(error.at(key).help("choose another key"));
+        }
         let includes = std::mem::take(&mut document.include);
         let prefix = if self.parts.is_empty() { String::new() } else { format!("{label}#") };
         self.parts.push(Part { document, prefix });
         includes.iter().for_each(|include| self.include(include, folder));
     }
 
+    fn add_preset(&mut self, spec: &str, asked_at: &Span) {
+        match Preset::source(spec) {
+            Ok(source) if self.seen.insert(source.name().into()) => self.parse(&source, source.name(), None),
+            Ok(_) => {}
+            Err(error) => self.cx.report(error.at(asked_at)),
+        }
+    }
+
     fn include(&mut self, include: &Text, folder: Option<&Path>) {
+        if let Some(spec) = include.strip_prefix("preset:") {
+            return self.add_preset(spec, &include.span);
+        }
         match folder {
             Some(folder) => self.read(&folder.join(&include.value), include, &include.span),
             None => {

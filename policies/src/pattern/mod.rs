@@ -80,6 +80,11 @@ impl Pattern {
         }
     }
 
+    /// For a glob: what it matches, and every path below that.
+    pub(crate) fn or_below(self) -> Self {
+        Pattern { regex: self.regex + "(?:/.*)?", literal: None, compiled: OnceLock::new(), ..self }
+    }
+
     /// Keeps the user's spelling of a pattern that was rewritten before it was translated.
     pub(crate) fn written_as(self, written: &str) -> Self {
         Pattern { written: written.into(), ..self }

@@ -1,12 +1,14 @@
 //! A policy file as it is written. Nothing here is checked beyond its shape; `load` does the rest.
 
 mod network;
+mod profile;
 mod rule;
 mod tools;
 
 use serde::Deserialize;
 
 pub use network::*;
+pub use profile::*;
 pub use rule::*;
 pub use tools::*;
 

@@ -84,7 +84,7 @@ pub(crate) fn decide_server<'p>(policy: &'p Policy, name: &str, method: &str) ->
     decision.under(server.enforcement)
 }
 
-fn unknown_server(name: &str) -> Decision<'static> {
+pub(crate) fn unknown_server(name: &str) -> Decision<'static> {
     Decision::deny(format!("the server {} has no entry in `tool_policies`", Quoted(name)))
 }
 

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 pub(crate) use compile::compile;
-pub(crate) use decide::{decide_client, decide_server};
+pub(crate) use decide::{decide_client, decide_server, unknown_server};
 pub use fit::ServerIdentity;
 pub use lists::Listed;
 pub use uri::UriPattern;

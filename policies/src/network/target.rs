@@ -1,0 +1,97 @@
+//! The one spelling of a request's path, which is both judged and sent, and the pairs of its query.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+const MAX_PATH_BYTES: usize = 4096;
+/// Stands for `%2F` while the path is taken apart. No decoded path holds a control character.
+const ENCODED_SLASH: u8 = 0x01;
+
+/// Whether text can be a method or a header's name.
+pub(super) fn is_token(text: &str) -> bool {
+    !text.is_empty()
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
+}
+
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric()
+        || matches!(byte, b'-' | b'.' | b'_' | b'~' | b'!' | b'$' | b'&'..=b',' | b'=' | b':' | b'@')
+}
+
+/// An encoded slash stays `%2F`, for the caller to accept or refuse. The error completes "the path …".
+pub(super) fn canonical_path(path: &str) -> Result<Cow<'_, str>, &'static str> {
+    if !path.starts_with('/') || path.len() > MAX_PATH_BYTES {
+        return Err("must start with `/` and be at most 4096 bytes long");
+    }
+    let bytes = path.as_bytes();
+    if bytes.windows(2).all(|pair| {
+        if pair[0] == b'/' && pair[1] == b'.' {
+            false
+        } else {
+            is_plain(pair[1]) || pair[1] == b'/' && pair[0] != b'/'
+        }
+    }) {
+        return Ok(path.into());
+    }
+    if bytes.iter().any(|byte| !byte.is_ascii() || *byte == b'#') {
+        return Err("holds a `#` or a character that is not ASCII");
+    }
+    let mut decoded = Vec::with_capacity(path.len());
+    for unit in decode(bytes) {
+        decoded.push(match unit.ok_or("holds a malformed escape")? {
+            (byte, _) if byte.is_ascii_control() => return Err("holds a control character"),
+            (b'/', true) => ENCODED_SLASH,
+            (byte, _) => byte,
+        });
+    }
+    let mut segments = Vec::new();
+    let mut ends_in_slash = false;
+    for segment in decoded[1..].split(|byte| *byte == b'/') {
+        let segment = segment.split(|byte| *byte == b';').next().unwrap_or_default();
+        ends_in_slash = matches!(segment, b"" | b"." | b"..");
+        match segment {
+            b"" | b"." => {}
+            b".." => drop(segments.pop().ok_or("climbs above the root")?),
+            _ if segment.split(|byte| *byte == ENCODED_SLASH).any(|part| matches!(part, b"." | b"..")) => {
+                return Err("holds a dot segment beside an encoded slash");
+            }
+            _ => segments.push(segment),
+        }
+    }
+    let mut canonical = String::with_capacity(path.len());
+    for segment in segments {
+        canonical.push('/');
+        for byte in segment.iter().map(|byte| if *byte == ENCODED_SLASH { b'/' } else { *byte }) {
+            if is_plain(byte) { canonical.push(byte.into()) } else { _ = write!(canonical, "%{byte:02X}") }
+        }
+    }
+    canonical.extend(ends_in_slash.then_some('/'));
+    Ok(canonical.into())
+}
+
+/// Each byte, and whether it was an escape. `None` for a malformed escape.
+fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Option<(u8, bool)>> {
+    std::iter::from_fn(move || {
+        let first = *bytes.split_off_first()?;
+        let mut digit = || char::from(*bytes.split_off_first()?).to_digit(16);
+        Some(if first == b'%' {
+            digit().zip(digit()).map(|(high, low)| ((high * 16 + low) as u8, true))
+        } else {
+            Some((first, false))
+        })
+    })
+}
+
+/// The pairs of a query or a form. `None` if it holds a malformed escape or text that is not UTF-8.
+pub(super) fn pairs(query: &[u8]) -> Option<Vec<(String, String)>> {
+    let text = |bytes: &[u8]| {
+        let decoded =
+            decode(bytes).map(|unit| unit.map(|unit| if unit == (b'+', false) { b' ' } else { unit.0 }));
+        String::from_utf8(decoded.collect::<Option<_>>()?).ok()
+    };
+    let pair = |pair: &[u8]| {
+        let mut halves = pair.splitn(2, |byte| *byte == b'=');
+        Some((text(halves.next()?)?, text(halves.next().unwrap_or_default())?))
+    };
+    query.split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()).map(pair).collect()
+}
