@@ -2,6 +2,8 @@
 
 mod audit;
 mod events;
+mod explain;
+mod policy;
 mod ps;
 mod trust;
 
@@ -32,6 +34,9 @@ pub(crate) struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Explain(Box<explain::Args>),
+    #[command(subcommand)]
+    Policy(policy::Command),
     Ps(ps::Args),
     Events(events::Args),
     #[command(subcommand)]
@@ -44,6 +49,8 @@ impl Cli {
         output::start_logging(self.log);
         let state = || state_dir(self.state_dir);
         match self.command {
+            Command::Explain(args) => args.run(),
+            Command::Policy(command) => command.run(),
             Command::Ps(args) => args.run(&state()?),
             Command::Events(args) => args.run(&state()?),
             Command::Audit(command) => command.run(&state()?),

@@ -1,0 +1,82 @@
+//! `reeve policy`
+
+mod preset;
+mod test;
+mod validate;
+
+use std::path::{self, Path, PathBuf};
+
+use jiff::Timestamp;
+use reeve_policies::files::Folders;
+use reeve_policies::schema::Profile;
+use reeve_policies::{Composer, Diagnostic, Policy, Source};
+
+use crate::failure::{Failure, Outcome};
+
+/// Work on policies
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    Validate(validate::Args),
+    Test(test::Args),
+    Preset(preset::Args),
+}
+
+impl Command {
+    pub(super) fn run(self) -> Outcome {
+        match self {
+            Command::Validate(args) => args.run(),
+            Command::Test(args) => args.run(),
+            Command::Preset(args) => args.run(),
+        }
+    }
+}
+
+/// The policy that an offline command decides with.
+#[derive(clap::Args)]
+#[command(next_help_heading = "The policy")]
+pub(super) struct PolicyArgs {
+    /// The policy file
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["preset", "profile"])]
+    policy: Option<PathBuf>,
+
+    /// Add a preset (repeatable)
+    #[arg(long, value_name = "NAME")]
+    preset: Vec<String>,
+
+    /// Add the rule of an OpenShell provider profile (repeatable)
+    #[arg(long, value_name = "FILE")]
+    profile: Vec<PathBuf>,
+
+    /// What ${workdir} stands for in file grants [default: it stays a symbol]
+    #[arg(long, value_name = "FOLDER", value_parser = absolute)]
+    workdir: Option<String>,
+
+    /// What ~ stands for in file grants [default: it stays a symbol]
+    #[arg(long, value_name = "FOLDER", value_parser = absolute)]
+    home: Option<String>,
+}
+
+impl PolicyArgs {
+    pub(super) fn load(&self) -> Result<Policy, Failure> {
+        let mut composer = Composer::new(Some(Timestamp::now()));
+        composer = self.policy.iter().fold(composer, |composer, path| composer.file(path));
+        composer = self.preset.iter().fold(composer, |composer, name| composer.preset(name));
+        for path in &self.profile {
+            composer = with_profile(composer, path).map_err(Failure::input)?;
+        }
+        Ok(composer.finish().map_err(Failure::input)?.policy)
+    }
+
+    pub(super) fn folders(&self) -> Folders<'_> {
+        Folders { workdir: self.workdir.as_deref(), home: self.home.as_deref() }
+    }
+}
+
+fn with_profile(composer: Composer, path: &Path) -> Result<Composer, Diagnostic> {
+    let profile = Profile::parse(&Source::read(path)?)?;
+    Ok(composer.profile(&profile.id, &profile))
+}
+
+fn absolute(folder: &str) -> std::io::Result<String> {
+    Ok(path::absolute(folder)?.display().to_string())
+}
