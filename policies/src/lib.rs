@@ -20,6 +20,8 @@ mod presets;
 pub mod rules;
 pub mod schema;
 mod source;
+#[cfg(test)]
+mod testing;
 pub mod text;
 pub mod tools;
 pub mod yaml;

@@ -116,16 +116,21 @@ impl<'p> Fit<'p> {
     /// Both conditions. A doubt stands only if nothing else rules the request out.
     pub(crate) fn and(self, next: impl FnOnce() -> Self) -> Self {
         match self {
-            Fit::Yes => match next() {
-                Fit::Fails(fault) => Fit::Fails(Fault { met: fault.met + 1, ..fault }),
-                other => other,
-            },
+            Fit::Yes => next().after(1),
             Fit::Doubt(_) => match next() {
                 Fit::Yes | Fit::Doubt(_) => self,
                 other => other,
             },
             Fit::No | Fit::Fails(_) => self,
         }
+    }
+
+    /// Counts the conditions that held before this one. The rule that got furthest is the nearest.
+    pub(crate) fn after(mut self, met: usize) -> Self {
+        if let Fit::Fails(fault) | Fit::Doubt(fault) = &mut self {
+            fault.met += met;
+        }
+        self
     }
 
     pub(crate) fn holds(&self, side: Side) -> bool {

@@ -89,9 +89,11 @@ impl Arguments {
     }
 
     pub(crate) fn test<'p>(&'p self, input: &Input<'_>, side: Side) -> Fit<'p> {
-        let conditions =
-            self.conditions.iter().fold(Fit::Yes, |fit, next| fit.and(|| next.test(input, side)));
-        if self.closed { conditions.and(|| self.test_unlisted(input)) } else { conditions }
+        let numbered = self.conditions.iter().enumerate();
+        let fit = numbered.fold(Fit::Yes, |fit, (at, next)| fit.and(|| next.test(input, side).after(at)));
+        fit.and(
+            || if self.closed { self.test_unlisted(input).after(self.conditions.len()) } else { Fit::Yes },
+        )
     }
 
     fn test_unlisted<'p>(&self, input: &Input<'_>) -> Fit<'p> {

@@ -91,11 +91,11 @@ impl RequestMatcher {
         let query = rule
             .query
             .iter()
-            .fold(line, |fit, (key, globs)| fit.and(|| test_query(key, globs, exchange, side)));
+            .fold(line, |fit, (key, globs)| fit.and(|| test_query(key, globs, exchange, side).after(1)));
         let headers = rule.headers.iter().fold(query, |fit, header| {
-            fit.and(|| header.test_header(exchange.head.readings(&header.written), side))
+            fit.and(|| header.test_header(exchange.head.readings(&header.written), side).after(2))
         });
-        headers.and(|| rule.arguments.test(body, side))
+        headers.and(|| rule.arguments.test(body, side).after(3))
     }
 
     pub(super) fn test_operation<'p>(&'p self, operation: &Operation, side: Side) -> Fit<'p> {

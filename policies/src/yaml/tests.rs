@@ -1,5 +1,4 @@
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -147,7 +146,7 @@ fn only_a_regular_file_of_bounded_size_is_read() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+    #![proptest_config(crate::testing::seeded(1000))]
 
     #[test]
     fn any_text_is_read_or_gets_a_printable_error(
