@@ -1,0 +1,39 @@
+# Each target first installs what it lacks, and says so. See scripts/install.
+
+export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+
+VENV := tests/python/.venv/bin
+
+.PHONY: demo build test lint bench rust node python
+
+demo: rust
+	cargo run --locked -- demo
+
+build: rust
+	cargo build --locked --release
+
+test: rust node python
+	cargo test --locked --workspace --no-fail-fast
+
+lint: rust node python
+	@scripts/install rust-linters
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	cd tests/node && npm run --silent lint
+	$(VENV)/ruff check --no-cache tests/python
+	$(VENV)/ruff format --no-cache --check tests/python
+	$(VENV)/mypy --strict --cache-dir $(VENV)/../mypy tests/python/client.py
+	$(VENV)/shellcheck scripts/* .ci/run
+
+# BENCH_FLAGS goes to the benchmark: try `make bench BENCH_FLAGS=--help`.
+bench: rust
+	cargo build --locked --release --workspace
+	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
+
+rust python:
+	@scripts/install $@
+
+# Compiling the TypeScript clients also checks their types.
+node:
+	@scripts/install node
+	cd tests/node && npm run --silent build
