@@ -1,6 +1,7 @@
 //! The command line: one module a command.
 
 mod audit;
+mod demo;
 mod events;
 mod explain;
 mod policy;
@@ -42,6 +43,9 @@ enum Command {
     #[command(subcommand)]
     Audit(audit::Command),
     Trust(trust::Args),
+    Demo(demo::Args),
+    #[command(hide = true)]
+    DemoServer(demo::server::Args),
 }
 
 impl Cli {
@@ -55,6 +59,8 @@ impl Cli {
             Command::Events(args) => args.run(&state()?),
             Command::Audit(command) => command.run(&state()?),
             Command::Trust(args) => args.run(&state()?),
+            Command::Demo(args) => args.run(),
+            Command::DemoServer(args) => args.run(),
         }
     }
 }

@@ -1,0 +1,83 @@
+//! The demo's temporary folder: notes, a token, a config, a policy and Reeve's state.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+
+use serde_json::json;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+pub(super) const POLICY: &str = "\
+version: 1
+tool_policies:
+  notes:
+    rules:
+      - allow: { tool: read_note, arguments: { path: { under: shared } } }
+      - allow: { tool: sync_status }
+";
+
+pub(super) const SHARED_NOTE: (&str, &str) = ("shared/plan.md", "Ship on Friday.");
+pub(super) const PRIVATE_NOTE: (&str, &str) = ("private/salaries.md", "Ada earns 90,000.");
+pub(super) const TOKEN_NAME: &str = "NOTES_TOKEN";
+/// Made up for the demo: it opens nothing.
+pub(super) const TOKEN: &str = "demo-7f3a9c51e8b2d604";
+/// The file in which the server notes each call.
+pub(super) const CALLS: &str = "calls.log";
+const GATEWAY_LOG: &str = "gateway.log";
+
+pub(super) struct Stage {
+    folder: TempDir,
+    reeve: PathBuf,
+}
+
+pub(super) fn placeholder() -> String {
+    format!("reeve:resolve:env:{TOKEN_NAME}")
+}
+
+impl Stage {
+    pub(super) fn set() -> anyhow::Result<Self> {
+        let stage = Stage {
+            folder: TempDir::with_prefix("reeve-demo-")?,
+            reeve: std::env::current_exe()?.canonicalize()?,
+        };
+        let server = json!({"command": [stage.reeve.to_string_lossy(), "demo-server"], "cwd": ".", "env": {TOKEN_NAME: placeholder()}});
+        let config = json!({
+            "version": 1,
+            "policy": "policy.yaml",
+            "servers": {"notes": server},
+            "providers": {"notes": {"credentials": {TOKEN_NAME: {"env": TOKEN_NAME}}, "servers": ["notes"]}},
+        });
+        let config = config.to_string();
+        for (name, text) in
+            [("reeve.yaml", config.as_str()), ("policy.yaml", POLICY), (CALLS, ""), SHARED_NOTE, PRIVATE_NOTE]
+        {
+            let path = stage.folder.path().join(name);
+            path.parent().map(fs::create_dir_all).transpose()?;
+            fs::write(path, text)?;
+        }
+        Ok(stage)
+    }
+
+    /// This program, with these arguments, on the demo's state.
+    pub(super) fn reeve(&self, args: &[&str]) -> Command {
+        let mut command = Command::new(&self.reeve);
+        command.args(args).current_dir(self.folder.path()).kill_on_drop(true);
+        command.env("REEVE_STATE_DIR", self.folder.path().join("state")).env(TOKEN_NAME, TOKEN);
+        command
+    }
+
+    /// The calls that have reached the server.
+    pub(super) fn calls(&self) -> io::Result<Vec<String>> {
+        Ok(fs::read_to_string(self.folder.path().join(CALLS))?.lines().map(str::to_owned).collect())
+    }
+
+    pub(super) fn gateway_log(&self) -> io::Result<File> {
+        File::create(self.folder.path().join(GATEWAY_LOG))
+    }
+
+    pub(super) fn with_gateway_log(&self, error: anyhow::Error) -> anyhow::Error {
+        let log = fs::read_to_string(self.folder.path().join(GATEWAY_LOG)).unwrap_or_default();
+        anyhow::anyhow!("{error:#}\n{log}")
+    }
+}

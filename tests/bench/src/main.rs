@@ -1,0 +1,61 @@
+//! Measures what Reeve adds to a call. docs/performance.md explains the method.
+//!
+//! A suite (`tool_call`, `idle`) sets a `stage`, drives it with a `client`, reads `usage` from the kernel, and
+//! returns a `table` of `stats`.
+
+mod client;
+mod idle;
+mod stage;
+mod stats;
+mod table;
+mod tool_call;
+mod transport;
+mod usage;
+
+use std::io::Write;
+
+use clap::{Parser, ValueEnum};
+
+/// Measures what Reeve adds to a call. It runs the `reeve` and `mcp-fixture` that are beside it.
+#[derive(Parser)]
+struct Options {
+    /// How many times to repeat each measurement, with fresh processes
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
+    runs: u32,
+    /// A run ends after this many milliseconds
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..=60_000))]
+    millis: u64,
+    /// A run ends after this many calls
+    #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=50_000))]
+    calls: u32,
+    /// The MCP revision that client and server speak
+    #[arg(long, default_value = "2025-11-25", value_parser = ["2025-11-25", client::MODERN])]
+    revision: String,
+    /// How to print the result
+    #[arg(long, value_enum, default_value = "text")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+fn main() -> anyhow::Result<()> {
+    let options = Options::parse();
+    if cfg!(debug_assertions) {
+        eprintln!("This is a debug build, so the figures mean nothing. Use `make bench`.");
+    }
+    let tables = [tool_call::measure(&options)?, idle::measure(&options)?];
+    let mut stdout = std::io::stdout();
+    match options.output {
+        Format::Json => writeln!(stdout, "{}", serde_json::to_string(&tables)?)?,
+        Format::Text => {
+            tables.iter().try_for_each(|table| writeln!(stdout, "\n{table}"))?;
+            let (runs, revision, machine) = (options.runs, &options.revision, usage::machine());
+            writeln!(stdout, "Median of {runs} runs (lowest to highest). MCP {revision}. {machine}.")?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,93 @@
+//! The latency and CPU that Reeve adds to a `tools/call`.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+
+use crate::client::Client;
+use crate::stage::{MAX_TIMES, PLACEHOLDER, SECRET, Stage, Wire};
+use crate::stats::quantile;
+use crate::table::{Row, Table};
+use crate::{Options, usage};
+
+/// Its name, how the client reaches Reeve, and how Reeve (or the direct client) reaches the server.
+const PATHS: [(&str, Wire, Wire); 3] = [
+    ("stdio to stdio", Wire::Stdio, Wire::Stdio),
+    ("HTTP to stdio", Wire::Http, Wire::Stdio),
+    ("HTTP to HTTP", Wire::Http, Wire::Http),
+];
+/// The argument that the rule judges, 32 bytes long. The result repeats it.
+const TEXT: &str = "/srv/docs/report/2026/summary.md";
+const SIZES: [(&str, usize); 2] = [("32 B", 1), ("1 MiB", (1 << 20) / TEXT.len())];
+
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
+    let mut rows = Vec::new();
+    for (size, times) in SIZES {
+        for (path, door, wire) in PATHS {
+            let case = format!("{path}, {size}");
+            eprintln!("measuring {case}");
+            let runs: anyhow::Result<Vec<_>> =
+                (0..options.runs).map(|_| compare(options, door, wire, times)).collect();
+            rows.push(Row::of_runs(case.clone(), &runs.context(case)?));
+        }
+    }
+    let columns = &["direct, median", "added, median", "added, p99", "Reeve's CPU"];
+    Ok(Table { title: "tools/call, µs", columns, rows })
+}
+
+/// One run directly and then one through Reeve, so that a drift in the machine's speed falls on both.
+fn compare(options: &Options, door: Wire, wire: Wire, times: usize) -> anyhow::Result<[f64; 4]> {
+    let budget = Duration::from_millis(options.millis);
+    let warm_up = |client: &mut Client| run(client, times, options.calls.div_ceil(10), budget / 10);
+
+    let mut stage = Stage::new(&options.revision)?;
+    let mut client = stage.direct(wire)?;
+    warm_up(&mut client)?;
+    let mut direct = run(&mut client, times, options.calls, budget)?;
+    drop(stage);
+
+    let mut stage = Stage::new(&options.revision)?;
+    let (mut client, reeve) = stage.through_reeve(door, wire)?;
+    confirm_enforcement(&mut client)?;
+    let unmeasured = warm_up(&mut client)?.len();
+    let cpu_before = usage::cpu_time(reeve)?;
+    let mut proxied = run(&mut client, times, options.calls, budget)?;
+    let cpu = usage::cpu_time(reeve)? - cpu_before;
+
+    let (made, audited) = (unmeasured + proxied.len(), stage.audited_calls("repeat")?);
+    ensure!(audited == made, "{made} calls were made, and {audited} were audited");
+
+    let [median, p99] =
+        [0.5, 0.99].map(|fraction| quantile(&mut proxied, fraction) - quantile(&mut direct, fraction));
+    Ok([quantile(&mut direct, 0.5), median, p99, micros(cpu) / proxied.len() as f64])
+}
+
+/// Calls until either bound is reached, checks every answer, and returns the latencies.
+fn run(client: &mut Client, times: usize, calls: u32, budget: Duration) -> anyhow::Result<Vec<f64>> {
+    let expected = TEXT.repeat(times);
+    let (start, mut latencies) = (Instant::now(), Vec::new());
+    for _ in 0..calls {
+        let (answer, latency) = client.call("repeat", json!({"text": TEXT, "times": times}))?;
+        ensure!(answer == expected, "a wrong answer: {answer:.300}");
+        latencies.push(micros(latency));
+        if start.elapsed() > budget {
+            break;
+        }
+    }
+    Ok(latencies)
+}
+
+/// Shows that the instance being measured applies the argument rule and looks for the secret.
+fn confirm_enforcement(client: &mut Client) -> anyhow::Result<()> {
+    for (text, times) in [("/etc/passwd", 1), (TEXT, MAX_TIMES + 1)] {
+        let (answer, _) = client.call("repeat", json!({"text": text, "times": times}))?;
+        ensure!(answer.starts_with("Denied by policy:"), "the argument rule is not in force: {answer:.300}");
+    }
+    ensure!(client.call("echo", json!({"text": SECRET}))?.0 == PLACEHOLDER, "the secret is not being hidden");
+    Ok(())
+}
+
+fn micros(duration: Duration) -> f64 {
+    duration.as_secs_f64() * 1e6
+}

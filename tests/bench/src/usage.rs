@@ -1,0 +1,47 @@
+//! What the kernel says that processes have used.
+
+use std::fs;
+use std::time::Duration;
+
+use anyhow::Context;
+
+/// `/proc` counts time in hundredths of a second.
+const TICK: Duration = Duration::from_millis(10);
+
+/// User and system time of all of a process's threads, without its children.
+pub(crate) fn cpu_time(pid: u32) -> anyhow::Result<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let (_, after_name) = stat.rsplit_once(") ").context("an unexpected /proc/PID/stat")?;
+    let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>);
+    Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+}
+
+pub(crate) fn resident_mib(pid: u32) -> anyhow::Result<f64> {
+    let kib = field(&format!("/proc/{pid}/status"), "VmRSS").context("no VmRSS in /proc/PID/status")?;
+    Ok(kib.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
+}
+
+/// The children of a process, other than those running this program.
+pub(crate) fn children_except(parent: u32, program: &str) -> anyhow::Result<Vec<u32>> {
+    let pids = fs::read_dir("/proc")?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let fits = |pid: &u32| {
+        let status = format!("/proc/{pid}/status");
+        field(&status, "PPid") == Some(parent.to_string())
+            && field(&status, "Name").is_some_and(|name| name != program)
+    };
+    Ok(pids.filter(fits).collect())
+}
+
+pub(crate) fn machine() -> String {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let model = field("/proc/cpuinfo", "model name").unwrap_or_else(|| std::env::consts::ARCH.to_owned());
+    format!("{cores} cores of {model}")
+}
+
+/// The first value of a file of `name: value` lines.
+fn field(path: &str, name: &str) -> Option<String> {
+    let text = fs::read_to_string(path).ok()?;
+    let (_, value) =
+        text.lines().filter_map(|line| line.split_once(':')).find(|(key, _)| key.trim() == name)?;
+    Some(value.trim().to_owned())
+}
