@@ -4,4 +4,8 @@
 
 mod support;
 
+mod conformance;
+mod demo;
+mod gateway;
 mod harness;
+mod sdks;

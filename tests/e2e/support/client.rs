@@ -260,8 +260,12 @@ impl Client {
         let lists = ["toolsListChanged", "promptsListChanged", "resourcesListChanged"];
         let mut filter: Value = lists.map(|list| (list, true)).into_iter().collect();
         filter["resourceSubscriptions"] = uris.into();
-        self.start("subscriptions/listen", json!({"notifications": filter}));
-        self.notified("notifications/subscriptions/acknowledged").await;
+        let id = self.start("subscriptions/listen", json!({"notifications": filter})).id;
+        let tag = "io.modelcontextprotocol/subscriptionId";
+        let first = self
+            .receive("an acknowledgement", |one| one["params"]["_meta"][tag] == id || one["id"] == id)
+            .await;
+        assert_eq!(first["method"], "notifications/subscriptions/acknowledged", "{first:?}");
     }
 
     /// The first message, past or future, that fits.

@@ -118,6 +118,9 @@ impl Link {
     }
 
     fn deliver(self: &Arc<Self>, message: Message) {
+        if let Some(batch) = message.as_array() {
+            return batch.iter().for_each(|member| self.deliver(Message::new(member.to_string())));
+        }
         let is_request = message.get("method").is_some() && message.get("id").is_some();
         let response =
             is_request.then(|| json!({"jsonrpc": "2.0", "id": message["id"], "result": answer(&message)}));

@@ -20,7 +20,9 @@ pub(crate) mod http;
 mod link;
 mod message;
 mod process;
+pub(crate) mod programs;
 mod rig;
+mod scene;
 mod wait;
 
 pub(crate) use client::{Client, ClientBuilder};
@@ -28,6 +30,7 @@ pub(crate) use fixture::{Upstream, Wire};
 pub(crate) use message::Message;
 pub(crate) use process::{Process, is_running};
 pub(crate) use rig::{Reeve, Rig};
+pub(crate) use scene::{Door, EVERYTHING, Extras, Route, Scene, Setup, in_every_setup};
 pub(crate) use wait::{eventually, in_time, until};
 
 /// The last revision with a handshake and sessions.
@@ -35,3 +38,8 @@ pub(crate) const LEGACY: &str = "2025-11-25";
 pub(crate) const MODERN: &str = "2026-07-28";
 pub(crate) const ERAS: [&str; 2] = [LEGACY, MODERN];
 pub(crate) const REVISIONS: [&str; 5] = ["2024-11-05", "2025-03-26", "2025-06-18", LEGACY, MODERN];
+
+/// The error code of a request that the policy refuses.
+pub(crate) const DENIED: i64 = -31403;
+/// The error code of a request whose server is down.
+pub(crate) const UNAVAILABLE: i64 = -31502;

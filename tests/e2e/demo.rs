@@ -1,0 +1,33 @@
+//! `reeve demo`.
+
+use serde_json::Value;
+
+use crate::support::{Rig, programs};
+
+#[tokio::test]
+async fn the_demo_needs_no_other_program_and_leaves_nothing_behind() {
+    let rig = Rig::new();
+    std::fs::create_dir(rig.path("tmp")).unwrap();
+    let mut demo = rig.reeve(&["demo"]);
+    demo.env("PATH", "").env("TMPDIR", rig.path("tmp"));
+    let (succeeded, stdout, stderr) = programs::run(demo).await;
+
+    assert!(succeeded, "{stdout}{stderr}");
+    assert_eq!(stdout.matches('✓').count(), 5, "{stdout}");
+    assert!(
+        stdout.contains("Denied by policy:") && stdout.contains("reeve:resolve:env:NOTES_TOKEN"),
+        "{stdout}"
+    );
+    assert!(!stdout.contains('\x1b'), "colour in a pipe");
+    assert_eq!(std::fs::read_dir(rig.path("tmp")).unwrap().count(), 0);
+    assert!(!rig.path("state").exists());
+}
+
+#[tokio::test]
+async fn the_demo_reports_as_json() {
+    let (succeeded, stdout, stderr) = programs::run(Rig::new().reeve(&["demo", "--output", "json"])).await;
+    assert!(succeeded, "{stdout}{stderr}");
+    let report: Value = stdout.parse().unwrap();
+    assert_eq!(report["passed"], true);
+    assert_eq!(report["steps"][1]["observations"][1]["text"], "Ship on Friday.");
+}
