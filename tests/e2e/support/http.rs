@@ -17,6 +17,7 @@ pub(crate) struct Reply {
 }
 
 /// An HTTP client that uses no proxy, and trusts only the CA in this file.
+#[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
 pub(crate) fn agent(ca: Option<&Path>) -> reqwest::Client {
     rustls::crypto::ring::default_provider().install_default().ok();
     let roots = ca.map(|ca| Certificate::from_pem(&std::fs::read(ca).unwrap()).unwrap());
