@@ -19,6 +19,8 @@ pub(super) struct Finder {
     openings: AhoCorasick,
     /// For each byte, the needles that can begin with it.
     by_first_byte: Vec<Vec<usize>>,
+    /// For each byte, whether an escape that stands for it can be within an opening. The commonest, `\"`, seldom can.
+    breaks_opening: [bool; 256],
 }
 
 impl Finder {
@@ -36,11 +38,16 @@ impl Finder {
                 })
             }));
         }
+        let in_openings: BTreeSet<u8> = openings.iter().flatten().copied().chain(*b"\r\n").collect();
+        // A secret's own `\` or `%` may look like the start of an escape for anything.
+        let any_escape = in_openings.iter().copied().any(opens_escape);
+        let breaks_opening = std::array::from_fn(|byte| any_escape || in_openings.contains(&(byte as u8)));
         (!needles.is_empty()).then(|| {
             let openings = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(openings);
             Finder {
                 needles,
                 by_first_byte,
+                breaks_opening,
                 openings: openings.expect("building fails only past 2^31 states"),
             }
         })
@@ -56,6 +63,9 @@ impl Finder {
         }
         let mut from = 0;
         for at in memchr::memchr3_iter(b'\\', b'%', b'\n', text) {
+            if read(text, at, MAX_LAYERS).is_none_or(|unit| !self.breaks_opening[usize::from(unit.first())]) {
+                continue;
+            }
             // One more than an opening needs, for the carriage return before a line feed.
             for start in at.saturating_sub(OPENING_BYTES).max(from)..=at {
                 self.look_at(text, start, &mut hits);
