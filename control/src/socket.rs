@@ -24,6 +24,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 pub struct ControlSocket {
     listener: UnixListener,
     path: PathBuf,
+    state: StateDir,
 }
 
 impl ControlSocket {
@@ -40,7 +41,7 @@ impl ControlSocket {
         fs::set_permissions(&draft, Permissions::from_mode(0o600))?;
         let listener = socket.listen(MAX_CONNECTIONS)?;
         fs::rename(&draft, &path)?;
-        Ok(ControlSocket { listener, path })
+        Ok(ControlSocket { listener, path, state: state.clone() })
     }
 
     /// Answers this user's connections until it is dropped.
@@ -49,6 +50,8 @@ impl ControlSocket {
         let config =
             ServerConfig::builder().max_connections(MAX_CONNECTIONS).max_request_body_size(MAX_REQUEST_BYTES);
         let services = Server::builder().set_config(config.build()).to_service_builder();
+        // Clients often kill `reeve mcp`, and nobody need ever run `reeve ps`.
+        let _ = list(&self.state).await;
         let (stop, _running) = stop_channel();
         loop {
             match self.listener.accept().await {

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use reeve_policies::files::Files;
 use reeve_policies::text::{Quoted, closest};
 use reeve_policies::{Diagnostic, Loaded, Policy, ServerIdentity, Severity};
 use reeve_proxy::settings::{ServerSettings, Transport};
@@ -58,7 +59,7 @@ impl Loader<'_> {
                 policy.unenforceable().iter().map(|why| why.clone().with_severity(Severity::Error)).collect(),
             ));
         }
-        self.warnings.extend(warnings);
+        self.warnings.extend(warnings.into_iter().chain(out_of_reach(&policy)));
         let mut stages = vec![Arc::new(policy)];
         while let Some(expiry) =
             stages.last().and_then(|last| last.next_expiry()).filter(|_| stages.len() <= EXPIRIES_AHEAD)
@@ -126,4 +127,21 @@ impl Loader<'_> {
         }
         Ok(())
     }
+}
+
+/// Warnings for the sections that govern what never passes through the gateway.
+fn out_of_reach(policy: &Policy) -> impl Iterator<Item = Diagnostic> {
+    let Files { read_only, read_write, deny, protect, unix_sockets, .. } = policy.files();
+    let mut paths =
+        [read_only, read_write, deny, protect, unix_sockets].into_iter().flat_map(|paths| paths.0.values());
+    let sections = [
+        ("network_policies", policy.network().endpoints.first().map(|endpoint| &endpoint.origin)),
+        ("filesystem_policy", paths.find(|origin| !origin.span.is_nowhere())),
+    ];
+    sections.into_iter().filter_map(|(section, first)| {
+        let warning = Diagnostic::warning(format!("this command does not enforce `{section}`")).at(first?);
+        Some(warning.help(
+            "it judges MCP messages by `tool_policies`, and confines neither the agent nor the servers",
+        ))
+    })
 }

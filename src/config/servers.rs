@@ -198,7 +198,7 @@ fn check_url(text: &str) -> Result<(), Diagnostic> {
         return Err(Diagnostic::error("a server's URL cannot hold a user or password")
             .help("send an `Authorization` header"));
     }
-    // The URL parser drops or mends these in silence, and what was checked would not be what is dialled.
+    // The URL parser drops or mends these in silence, which would hide a slip.
     if text.contains(['#', '\\']) || !text.parse::<http::Uri>().is_ok_and(|uri| uri.host().is_some()) {
         return Err(Diagnostic::error(
             "this URL holds a space, `#` or another character that must be percent-encoded",

@@ -25,7 +25,7 @@ impl ControlServer for Control {
 
     async fn reload(&self) -> RpcResult<InstanceStatus> {
         let outcome =
-            self.reloader.request(true).await.unwrap_or_else(|_| Err("too many reloads are waiting".into()));
+            self.reloader.now().await.unwrap_or_else(|_| Err("too many reloads are waiting".into()));
         outcome.map_err(|why| ErrorObject::owned(RELOAD_REFUSED, why, None::<()>))?;
         Ok(self.instance.status())
     }

@@ -26,10 +26,11 @@ const MAX_WAITING_REQUESTS: usize = 16;
 #[derive(Clone)]
 pub(super) struct Reloader(SyncSender<Request>);
 
-struct Request {
-    /// Whether credentials' commands run again, as they do when the operator asks.
-    run_commands: bool,
-    outcome: oneshot::Sender<Result<(), String>>,
+enum Request {
+    /// The operator's word that the files are whole, and that credentials' commands are to run again.
+    Now(oneshot::Sender<Result<(), String>>),
+    /// As if a file had changed.
+    Soon,
 }
 
 impl Reloader {
@@ -38,16 +39,21 @@ impl Reloader {
         let runtime = tokio::runtime::Handle::current();
         thread::Builder::new().name("reload".into()).spawn(move || {
             let _runtime = runtime.enter();
-            Watcher { instance, inputs, unsettled: false }.run(&requests);
+            Watcher { instance, inputs, unsettled: false, run_commands: false }.run(&requests);
         })?;
         Ok(Reloader(sender))
     }
 
     /// The reload happens whether or not its outcome is awaited. The channel closes if too many are waiting.
-    pub(super) fn request(&self, run_commands: bool) -> oneshot::Receiver<Result<(), String>> {
+    pub(super) fn now(&self) -> oneshot::Receiver<Result<(), String>> {
         let (outcome, receiver) = oneshot::channel();
-        let _ = self.0.try_send(Request { run_commands, outcome });
+        let _ = self.0.try_send(Request::Now(outcome));
         receiver
+    }
+
+    fn soon(&self) {
+        // A full queue has reloads enough.
+        let _ = self.0.try_send(Request::Soon);
     }
 }
 
@@ -56,6 +62,8 @@ struct Watcher {
     inputs: Inputs,
     /// A file has changed, and has not been read since.
     unsettled: bool,
+    /// The operator has asked for a reload, and none has succeeded since.
+    run_commands: bool,
 }
 
 impl Watcher {
@@ -63,10 +71,16 @@ impl Watcher {
         let mut checkpointed = Instant::now();
         loop {
             match requests.recv_timeout(POLL) {
-                Ok(Request { run_commands, outcome }) => drop(outcome.send(self.reload(run_commands))),
+                Ok(Request::Now(outcome)) => {
+                    // What changed before the request needs no time to settle.
+                    self.inputs = Inputs::default();
+                    self.run_commands = true;
+                    drop(outcome.send(self.reload()));
+                }
+                Ok(Request::Soon) => self.unsettled = true,
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) if self.inputs.changed() => self.unsettled = true,
-                Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload(false)),
+                Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
                 Err(RecvTimeoutError::Timeout) => {}
             }
             if checkpointed.elapsed() >= CHECKPOINT_EVERY {
@@ -77,16 +91,15 @@ impl Watcher {
         }
     }
 
-    fn reload(&mut self, run_commands: bool) -> Result<(), String> {
+    fn reload(&mut self) -> Result<(), String> {
         let Instance { location, role, in_force, .. } = &*self.instance;
         let mut secrets = in_force.lock().config.secrets.clone();
-        if run_commands {
+        if self.run_commands {
             secrets.forget_commands();
         }
         let mut settled = std::mem::take(&mut self.inputs);
         let loaded = Config::load(location, *role, &secrets, &mut self.inputs);
-        // The operator's word is enough that the files are whole. Otherwise they must still be as they settled.
-        self.unsettled = self.inputs.changed() || !run_commands && settled.changed();
+        self.unsettled = self.inputs.changed() || settled.changed();
         if self.unsettled {
             return Err("a file changed while it was read; it is read again once it stays the same".into());
         }
@@ -99,6 +112,7 @@ impl Watcher {
                     .filter(|warning| !known.contains(warning))
                     .for_each(|warning| tracing::warn!("{warning}"));
                 in_force.config = config;
+                self.run_commands = false;
                 in_force.reloads += 1;
                 in_force.reload_error = None;
                 self.instance.apply(&mut in_force);
@@ -143,7 +157,7 @@ pub(super) async fn expire_rules(instance: &Instance, reloader: &Reloader) {
         } else {
             instance.apply(&mut instance.in_force.lock());
             tracing::info!("a rule expired at {expiry}");
-            reloader.request(false);
+            reloader.soon();
         }
     }
 }

@@ -27,7 +27,7 @@ impl Signals {
     pub(super) async fn until_stop(&mut self, reloader: &Reloader) {
         loop {
             tokio::select! {
-                _ = self.hangup.recv() => drop(reloader.request(true)),
+                _ = self.hangup.recv() => drop(reloader.now()),
                 _ = self.terminate.recv() => break,
                 _ = self.interrupt.recv() => break,
             }
