@@ -1,0 +1,170 @@
+//! Streamable HTTP, for both eras on one endpoint. A request without a session says so in its `_meta`.
+
+use std::sync::Arc;
+
+use http::header::ALLOW;
+use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
+use hyper::body::Incoming;
+use reeve_policies::json::JsonBuf;
+use reeve_policies::jsonrpc::{Call, INVALID_REQUEST, Message, Reply};
+
+use super::request::{EVENT_STREAM, Era, Rejected, accepts, era, invalid, read_body, rejected};
+use super::response::{self, Answer, Exchange, Pending, Response, text};
+use crate::Gateway;
+use crate::doors::{Input, Rejection, parse};
+use crate::mcp::headers;
+use crate::mcp::protocol::code::{
+    HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION,
+};
+use crate::mcp::session::{Arrival, Client, Mount, Outlet, Session, Sessions, Stream};
+use crate::pipeline::{Caller, Refusal, code};
+
+pub(super) struct Endpoint<'a> {
+    pub(super) gateway: &'a Arc<Gateway>,
+    pub(super) caller: Caller,
+    pub(super) mount: Mount,
+}
+
+impl Endpoint<'_> {
+    pub(super) async fn handle(&self, request: Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        let outcome = match head.method {
+            Method::POST => self.post(&head.headers, body).await,
+            method => self.manage_session(&method, &head.headers),
+        };
+        outcome.unwrap_or_else(|(status, rejection)| {
+            rejection.record(self.gateway, &self.caller, &self.mount);
+            response::json(status, rejection.into_line())
+        })
+    }
+
+    /// Sessions are all that GET and DELETE are for.
+    fn manage_session(&self, method: &Method, headers: &HeaderMap) -> Result<Response, Rejected> {
+        let era = era(headers, None).map_err(|reply| rejected(StatusCode::BAD_REQUEST, reply))?;
+        match (method, &era) {
+            (&Method::GET, Era::Legacy) => {
+                let session = self.session(headers)?;
+                let stream =
+                    session.stream().filter(|_| accepts(headers, EVENT_STREAM)).and_then(Stream::attach);
+                let (inlet, stop) =
+                    stream.ok_or_else(|| invalid(StatusCode::NOT_ACCEPTABLE, "Accept text/event-stream"))?;
+                Ok(response::standing(inlet, stop))
+            }
+            (&Method::DELETE, Era::Legacy) => {
+                self.gateway.sessions.close(&*self.session(headers)?);
+                Ok(text(StatusCode::OK, ""))
+            }
+            _ => {
+                let mut response =
+                    response::error(StatusCode::METHOD_NOT_ALLOWED, INVALID_REQUEST, "Method not allowed");
+                let allowed = if matches!(era, Era::Legacy) { "GET, POST, DELETE" } else { "POST" };
+                response.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
+                Ok(response)
+            }
+        }
+    }
+
+    fn session(&self, headers: &HeaderMap) -> Result<Arc<Session>, Rejected> {
+        let missing = || {
+            invalid(StatusCode::BAD_REQUEST, "The request needs one Mcp-Session-Id; send initialize first")
+        };
+        let unknown = || {
+            rejected(
+                StatusCode::NOT_FOUND,
+                Reply::error(code::NOT_FOUND, "Session not found; send initialize again"),
+            )
+        };
+        let id = headers::read(headers, &headers::SESSION).ok().flatten().ok_or_else(missing)?;
+        self.gateway.sessions.find(&id, &self.caller, &self.mount).ok_or_else(unknown)
+    }
+
+    async fn post(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Rejected> {
+        let limit = self.gateway.pipeline.settings().limits.max_message_bytes;
+        let input = parse(&read_body(headers, body, limit).await?)
+            .map_err(|rejection| (StatusCode::BAD_REQUEST, rejection))?;
+        let id = if let Input::One(Message::Request { id, .. }) = &input { Some(id.clone()) } else { None };
+        let outcome = self.take(headers, input).await;
+        outcome.map_err(|(status, rejection)| {
+            (status, Rejection { id: id.unwrap_or(rejection.id), ..rejection })
+        })
+    }
+
+    async fn take(&self, headers: &HeaderMap, input: Input) -> Result<Response, Rejected> {
+        let era = era(headers, Some(&input)).map_err(|reply| rejected(StatusCode::BAD_REQUEST, reply))?;
+        let (session, client, input) = match (era, input) {
+            (Era::Modern(client), input) => {
+                (Sessions::sessionless(self.gateway, &self.caller, &self.mount), client.map(Arc::new), input)
+            }
+            (Era::Legacy, Input::One(Message::Request { id, call }))
+                if call.method == "initialize" && self.session(headers).is_err() =>
+            {
+                return self.initialize(id, call, headers).await;
+            }
+            (Era::Legacy, input) => {
+                let session = self.session(headers)?;
+                (session.clone(), session.client().cloned(), input)
+            }
+        };
+        let is_legacy = session.client().is_some();
+        let (outlet, mut inlet) = Outlet::new();
+        if !accepts(headers, EVENT_STREAM) {
+            inlet.close();
+        }
+        let pending = match (input, client) {
+            (Input::One(Message::Request { id, call }), Some(client)) => {
+                let mirrored = (!is_legacy).then(|| headers::params_of(headers));
+                answer(&session, id, call, Arrival { client, outlet, mirrored })
+            }
+            (Input::One(message), _) => return Ok(acknowledge(session.accept(message))),
+            (Input::Batch(members), _) => {
+                let replies =
+                    session.batch(members, &outlet).map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?;
+                Box::pin(async { Some(Answer { line: replies.await?, status: StatusCode::OK }) })
+            }
+        };
+        Ok(Exchange::new(pending, inlet, is_legacy).respond(headers).await)
+    }
+
+    async fn initialize(&self, id: JsonBuf, call: Call, headers: &HeaderMap) -> Result<Response, Rejected> {
+        let client =
+            Arc::new(Client::of_initialize(&call).map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?);
+        let (session_id, session) =
+            Sessions::open(self.gateway, &self.caller, &self.mount, &client, Stream::detached()).map_err(
+                |refusal| rejected(StatusCode::TOO_MANY_REQUESTS, refusal.into_reply(&call.method)),
+            )?;
+        // Nothing may come before this reply, so whatever the server says meanwhile waits for the GET stream.
+        let arrival = Arrival { client, outlet: Outlet::new().0, mirrored: None };
+        let mut response = response::single(answer(&session, id, call, arrival).await, headers);
+        if let (false, Ok(session_id)) = (session.is_closed(), session_id.parse()) {
+            response.headers_mut().insert(headers::SESSION, session_id);
+        }
+        Ok(response)
+    }
+}
+
+/// A modern revision gives some of its errors an HTTP status. A legacy one answers them all with 200.
+fn answer(session: &Arc<Session>, id: JsonBuf, call: Call, arrival: Arrival) -> Pending {
+    let is_modern = arrival.client.revision.is_modern();
+    let reply = session.request(id.clone(), call, arrival);
+    Box::pin(async move {
+        let reply = reply.await?;
+        let status = match reply.error_code().filter(|_| is_modern) {
+            Some(METHOD_NOT_FOUND) => StatusCode::NOT_FOUND,
+            Some(INVALID_REQUEST | HEADER_MISMATCH | MISSING_CAPABILITY | UNSUPPORTED_VERSION) => {
+                StatusCode::BAD_REQUEST
+            }
+            _ => StatusCode::OK,
+        };
+        Some(Answer { line: Message::Response { id, reply }.to_line(), status })
+    })
+}
+
+fn acknowledge(outcome: Result<(), Refusal>) -> Response {
+    let Err(refusal) = outcome else { return text(StatusCode::ACCEPTED, "") };
+    let status = if matches!(refusal, Refusal::Malformed(_)) {
+        StatusCode::BAD_REQUEST
+    } else {
+        StatusCode::FORBIDDEN
+    };
+    response::json(status, rejected(status, refusal.into_reply("")).1.into_line())
+}

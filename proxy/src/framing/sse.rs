@@ -1,0 +1,152 @@
+//! Server-sent events, as the HTML standard defines them, read from chunks of any size.
+
+use std::time::Duration;
+
+use super::{Gather, Piece};
+
+/// The longest field other than `data`. The rest of a longer one is dropped.
+const MAX_FIELD_BYTES: usize = 4096;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Event {
+    /// `message`, unless the event says otherwise.
+    pub(crate) name: String,
+    pub(crate) data: Piece,
+}
+
+pub(crate) struct EventReader {
+    /// The id of the last complete event: where a broken stream resumes.
+    pub(crate) last_id: Option<String>,
+    /// How long the server asks us to wait before resuming.
+    pub(crate) retry: Option<Duration>,
+    state: State,
+    line: Vec<u8>,
+    after_cr: bool,
+    id: Option<String>,
+    name: Option<String>,
+    data: Gather,
+}
+
+#[derive(PartialEq)]
+enum State {
+    /// Collecting a line that is not known to be `data`.
+    Field,
+    /// Just after `data:`, where one space is dropped.
+    DataStart,
+    Data,
+}
+
+impl EventReader {
+    pub(crate) fn new(limit: usize) -> Self {
+        EventReader {
+            last_id: None,
+            retry: None,
+            state: State::Field,
+            line: Vec::new(),
+            after_cr: false,
+            id: None,
+            name: None,
+            data: Gather::new(limit),
+        }
+    }
+
+    /// Forgets a half-read event, and keeps what is needed to resume.
+    pub(crate) fn reconnect(&mut self) {
+        *self = EventReader { last_id: self.last_id.take(), retry: self.retry, ..Self::new(self.data.limit) };
+    }
+
+    /// The events with data that `chunk` completes.
+    pub(crate) fn feed(&mut self, mut chunk: &[u8]) -> Vec<Event> {
+        let mut events = Vec::new();
+        while let Some(&first) = chunk.first() {
+            if std::mem::take(&mut self.after_cr) && first == b'\n' {
+                chunk = &chunk[1..];
+                continue;
+            }
+            let Some(end) = memchr::memchr2(b'\n', b'\r', chunk) else {
+                self.extend_line(chunk);
+                break;
+            };
+            self.extend_line(&chunk[..end]);
+            events.extend(self.end_line());
+            self.after_cr = chunk[end] == b'\r';
+            chunk = &chunk[end + 1..];
+        }
+        events
+    }
+
+    fn extend_line(&mut self, mut part: &[u8]) {
+        while self.state == State::Field {
+            let Some((&byte, rest)) = part.split_first() else { return };
+            part = rest;
+            if self.line.len() < MAX_FIELD_BYTES {
+                self.line.push(byte);
+            }
+            if self.line == "\u{feff}".as_bytes() {
+                self.line.clear();
+            } else if self.line == b"data:" {
+                self.state = State::DataStart;
+                if !self.data.is_empty() {
+                    self.data.push(b"\n");
+                }
+            }
+        }
+        if self.state == State::DataStart && !part.is_empty() {
+            self.state = State::Data;
+            part = part.strip_prefix(b" ").unwrap_or(part);
+        }
+        self.data.push(part);
+    }
+
+    fn end_line(&mut self) -> Option<Event> {
+        let line = std::mem::take(&mut self.line);
+        self.state = State::Field;
+        if line.is_empty() {
+            self.last_id = self.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
+            let name = self.name.take().filter(|name| !name.is_empty()).unwrap_or_else(|| "message".into());
+            return Some(Event { name, data: self.data.take() }).filter(|event| !event.data.is_blank());
+        }
+        let line = String::from_utf8_lossy(&line);
+        let (field, value) = line.split_once(':').unwrap_or((&line, ""));
+        let value = value.strip_prefix(' ').unwrap_or(value);
+        match field {
+            "event" => self.name = Some(value.into()),
+            "id" => self.id = Some(value.into()),
+            "retry" => self.retry = value.parse().ok().map(Duration::from_millis).or(self.retry),
+            _ => {}
+        }
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::Sighting;
+    use super::*;
+
+    const STREAM: &str = "\u{feff}id: 1\r\nretry: 250\r\ndata:\r\n\r\n: comment\n\nevent: endpoint\rdata:/a\r\r\
+        data: {\"a\":\ndata:  1}\nid: 2\n\ndata: {\"jsonrpc\":\"2.0\",\"result\":\"0123456789012\",\"id\":7}\n\n\
+        id: 3\ndata: cut short";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_split_gives_the_same_events(size in 1..STREAM.len(), first in 0..STREAM.len()) {
+            let mut reader = EventReader::new(32);
+            let (head, tail) = STREAM.as_bytes().split_at(first);
+            let events: Vec<_> = [head].into_iter().chain(tail.chunks(size)).flat_map(|c| reader.feed(c)).collect();
+            let event = |name: &str, data| Event { name: name.into(), data };
+            prop_assert_eq!(events, [
+                event("endpoint", Piece::Whole(b"/a".into())),
+                event("message", Piece::Whole(b"{\"a\":\n 1}".into())),
+                event("message", Piece::TooLong(Sighting::Response(7.into()))),
+            ]);
+            prop_assert_eq!(reader.last_id.as_deref(), Some("2"));
+            prop_assert_eq!(reader.retry, Some(Duration::from_millis(250)));
+        }
+    }
+}

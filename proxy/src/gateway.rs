@@ -1,0 +1,125 @@
+//! One running data path: the settings in force, the servers and the sessions.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use reeve_control::{AuditLog, ServerStatus};
+use tokio_util::task::TaskTracker;
+
+use crate::dial::Dialler;
+use crate::mcp::session::{Lint, Sessions};
+use crate::mcp::upstream::{Setup, Upstream};
+use crate::pipeline::Pipeline;
+use crate::settings::{Settings, Transport};
+
+/// Longer than a child can hold out against its closed input, SIGTERM and SIGKILL.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
+const SWEEP_BOUNDS: (Duration, Duration) = (Duration::from_millis(100), Duration::from_secs(15));
+
+pub struct Gateway {
+    pub(crate) pipeline: Pipeline,
+    pub(crate) sessions: Sessions,
+    pub(crate) lint: Lint,
+    upstreams: ArcSwap<Vec<Arc<Upstream>>>,
+    /// Held for the whole of a reload.
+    dialler: Mutex<Arc<Dialler>>,
+    cleanup: TaskTracker,
+}
+
+impl Gateway {
+    /// Call it inside a runtime. No server is started until a client needs it.
+    pub fn new(settings: Settings, audit: Arc<AuditLog>) -> Arc<Gateway> {
+        let settings = Arc::new(settings);
+        let gateway = Arc::new(Gateway {
+            pipeline: Pipeline::new(settings.clone(), audit),
+            sessions: Sessions::default(),
+            lint: Lint::default(),
+            upstreams: ArcSwap::default(),
+            dialler: Mutex::new(Arc::new(Dialler::new(settings.dial.clone()))),
+            cleanup: TaskTracker::new(),
+        });
+        gateway.apply(settings);
+        tokio::spawn(sweep(Arc::downgrade(&gateway)));
+        gateway
+    }
+
+    /// Every request from now on is judged by `settings`. Only servers whose own settings changed restart.
+    pub fn reload(&self, settings: Settings) {
+        self.apply(Arc::new(settings));
+    }
+
+    pub fn status(&self) -> Vec<ServerStatus> {
+        let transport = |upstream: &Upstream| match upstream.setup().transport {
+            Transport::Stdio(_) => "stdio",
+            Transport::Http(_) => "http",
+        };
+        self.upstreams().iter().map(|upstream| upstream.health.status(transport(upstream))).collect()
+    }
+
+    /// Ends every session, and returns when every child is gone.
+    pub async fn shutdown(&self) {
+        let upstreams = self.upstreams.swap(Arc::default());
+        self.sessions.close_where(|_| true);
+        upstreams.iter().for_each(|upstream| upstream.close());
+        self.cleanup.close();
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, self.cleanup.wait()).await;
+    }
+
+    /// In the order of the config.
+    pub(crate) fn upstreams(&self) -> Arc<Vec<Arc<Upstream>>> {
+        self.upstreams.load_full()
+    }
+
+    pub(crate) fn upstream(&self, name: &str) -> Option<Arc<Upstream>> {
+        self.upstreams.load().iter().find(|upstream| upstream.name == name).cloned()
+    }
+
+    fn apply(&self, settings: Arc<Settings>) {
+        let mut dialler = self.dialler.lock();
+        if dialler.settings != settings.dial {
+            *dialler = Arc::new(Dialler::new(settings.dial.clone()));
+        }
+        // The policy goes first, so that a new server is never reachable under the old one.
+        let previous = self.pipeline.replace(settings.clone());
+        let mut changed = Vec::new();
+        let upstreams = settings.servers.iter().map(|server| {
+            let setup = Setup {
+                transport: server.transport.clone(),
+                dialler: dialler.clone(),
+                scrubber: settings.scrubber.clone(),
+                limits: settings.limits,
+            };
+            let kept =
+                self.upstream(&server.name).filter(|kept| kept.setup().is_shared() == setup.is_shared());
+            if kept.as_ref().is_none_or(|kept| kept.update(setup.clone())) {
+                changed.push(server.name.clone());
+            }
+            kept.unwrap_or_else(|| Upstream::new(server.name.clone(), setup, self.cleanup.clone()))
+        });
+        let upstreams = Arc::new(upstreams.collect::<Vec<_>>());
+        for old in self.upstreams.swap(upstreams.clone()).iter() {
+            if !upstreams.iter().any(|new| Arc::ptr_eq(old, new)) {
+                old.close();
+                changed.push(old.name.clone());
+            }
+        }
+        self.sessions.close_where(|session| !session.fits(&settings));
+        self.sessions.all().iter().for_each(|session| session.reloaded(&previous, &changed));
+    }
+}
+
+/// Ends what has been idle for too long.
+async fn sweep(gateway: Weak<Gateway>) {
+    while let Some(gateway) = gateway.upgrade() {
+        let timeout = gateway.pipeline.settings().limits.idle_timeout;
+        gateway
+            .sessions
+            .close_where(|session| session.idle_since().is_some_and(|since| since.elapsed() >= timeout));
+        gateway.sessions.all().iter().for_each(|session| session.sweep(timeout));
+        gateway.upstreams().iter().for_each(|upstream| upstream.sweep());
+        drop(gateway);
+        tokio::time::sleep((timeout / 4).clamp(SWEEP_BOUNDS.0, SWEEP_BOUNDS.1)).await;
+    }
+}

@@ -1,0 +1,170 @@
+//! Everything that a server sends on one connection arrives here, and is matched to the calls in flight.
+
+mod receive;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use reeve_policies::jsonrpc::{Message, Reply};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::catalog::Catalog;
+use super::{Audience, Failure, Setup, Sharing, Upstream};
+use crate::text::LogBudget;
+
+/// The server's own requests that may await an answer at once.
+const MAX_OPEN_ASKS: usize = 64;
+/// Answers and notifications that may wait to be written to the server.
+const MAX_QUEUED: usize = 1024;
+
+/// The sessions that sit on a channel.
+pub(super) type Listeners = Mutex<Vec<Weak<dyn Audience>>>;
+
+/// Who is waiting for a request's reply, and for what else.
+#[derive(Default)]
+pub(super) struct Interest {
+    pub(super) audience: Option<Arc<dyn Audience>>,
+    /// The server may send logs and requests of its own while it works on this call.
+    pub(super) is_work: bool,
+    /// The task whose result the request waits for.
+    pub(super) task: Option<String>,
+    /// The request is a `subscriptions/listen`; this is told when the server acknowledges it.
+    pub(super) acknowledged: Option<oneshot::Sender<()>>,
+}
+
+struct Pending {
+    reply: oneshot::Sender<Result<Reply, Failure>>,
+    interest: Interest,
+    is_listen: bool,
+}
+
+struct Calls {
+    /// By id, which is also the order in which they were sent.
+    pending: BTreeMap<u64, Pending>,
+    last_id: u64,
+    /// When the last call ended; `None` until the handshake is over.
+    last_used: Option<Instant>,
+}
+
+pub(super) struct Inbox {
+    pub(super) upstream: Arc<Upstream>,
+    /// The settings that the connection was made under.
+    pub(super) setup: Arc<Setup>,
+    pub(super) catalog: Catalog,
+    /// Cancelled when the transport should shut down.
+    pub(super) stopped: CancellationToken,
+    /// Cancelled when the connection should take no new calls. Those in flight may still finish.
+    pub(super) retired: CancellationToken,
+    /// Why it was retired, unless that was our own wish.
+    failure: OnceLock<Failure>,
+    sharing: Sharing,
+    listeners: Arc<Listeners>,
+    calls: Mutex<Calls>,
+    open_asks: Arc<Semaphore>,
+    outgoing: mpsc::Sender<Message>,
+    log_budget: LogBudget,
+}
+
+impl Inbox {
+    /// The receiver yields the messages that need no reply, in the order in which they must be sent.
+    pub(super) fn new(
+        upstream: &Arc<Upstream>,
+        sharing: Sharing,
+        listeners: &Arc<Listeners>,
+    ) -> (Arc<Inbox>, mpsc::Receiver<Message>) {
+        let (outgoing, queue) = mpsc::channel(MAX_QUEUED);
+        let stopped = upstream.closed.child_token();
+        let inbox = Inbox {
+            upstream: upstream.clone(),
+            setup: upstream.setup(),
+            catalog: Catalog::default(),
+            retired: stopped.child_token(),
+            stopped,
+            failure: OnceLock::new(),
+            sharing,
+            listeners: listeners.clone(),
+            calls: Mutex::new(Calls { pending: BTreeMap::new(), last_id: 0, last_used: None }),
+            open_asks: Arc::new(Semaphore::new(MAX_OPEN_ASKS)),
+            outgoing,
+            log_budget: LogBudget::default(),
+        };
+        (Arc::new(inbox), queue)
+    }
+
+    /// Gives a request its id, and a place for its reply.
+    pub(super) fn expect(&self, interest: Interest) -> (u64, oneshot::Receiver<Result<Reply, Failure>>) {
+        let (reply, receiver) = oneshot::channel();
+        let mut calls = self.calls.lock();
+        calls.last_id += 1;
+        let id = calls.last_id;
+        calls.pending.insert(id, Pending { reply, is_listen: interest.acknowledged.is_some(), interest });
+        (id, receiver)
+    }
+
+    /// Stops waiting for a reply. `None` if it has come.
+    pub(super) fn forget(&self, id: u64) -> Option<Interest> {
+        self.take(id).map(|pending| pending.interest)
+    }
+
+    pub(super) fn awaits(&self, id: u64) -> bool {
+        self.calls.lock().pending.contains_key(&id)
+    }
+
+    fn settle(&self, id: u64, outcome: Result<Reply, Failure>) {
+        if let Some(pending) = self.take(id) {
+            // The caller may have gone in the meantime.
+            let _ = pending.reply.send(outcome);
+        }
+    }
+
+    fn take(&self, id: u64) -> Option<Pending> {
+        let mut calls = self.calls.lock();
+        calls.last_used = calls.last_used.map(|_| Instant::now());
+        calls.pending.remove(&id)
+    }
+
+    /// Queues a message that needs no reply.
+    pub(super) fn post(&self, message: Message) {
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.outgoing.try_send(message) {
+            self.log("is not reading its input; a message for it was dropped", "");
+        }
+    }
+
+    /// The handshake is over, so from now on the connection can be idle.
+    pub(super) fn mark_ready(&self) {
+        self.calls.lock().last_used = Some(Instant::now());
+    }
+
+    pub(super) fn idle_since(&self) -> Option<Instant> {
+        let calls = self.calls.lock();
+        calls.last_used.filter(|_| calls.pending.values().all(|pending| pending.is_listen))
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        !self.retired.is_cancelled()
+    }
+
+    pub(super) fn failure(&self) -> Option<Failure> {
+        self.failure.get().cloned()
+    }
+
+    pub(super) fn retire(&self, failure: Failure) {
+        if self.is_open() {
+            self.failure.get_or_init(|| failure);
+            self.retired.cancel();
+        }
+    }
+
+    /// The connection is gone, and every call in flight with it.
+    pub(super) fn fail(&self, failure: Failure) {
+        self.retire(failure);
+        self.stop();
+    }
+
+    pub(super) fn stop(&self) {
+        self.stopped.cancel();
+    }
+}

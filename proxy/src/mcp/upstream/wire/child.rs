@@ -1,0 +1,155 @@
+//! A server that runs as a child process and speaks on its standard streams.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_policies::jsonrpc::Message;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncWriteExt};
+use tokio::process::{self, ChildStdin, Command};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use crate::framing::{Lines, Piece};
+use crate::mcp::upstream::Failure;
+use crate::mcp::upstream::inbox::Inbox;
+use crate::settings::Program;
+
+/// How long a child gets to exit after its input is closed, and again after SIGTERM.
+const GRACE: Duration = Duration::from_secs(1);
+/// How long output is still read after the child has exited. A grandchild may hold the pipe open for ever.
+const LAST_WORDS: Duration = Duration::from_millis(200);
+const MAX_STDERR_LINE: usize = 64 << 10;
+
+/// Leads the child's process group, and ends the whole group when its input closes. Only Reeve holds the other
+/// end of that pipe, so this works after `kill -9` too, and reaches the grandchildren that `npx` and `uvx`
+/// start, which a parent-death signal would not.
+const WARDEN: &str = "trap '' TERM; read -r _; kill -TERM 0; sleep 1; kill -KILL 0";
+
+pub(in crate::mcp::upstream) struct Child {
+    input: mpsc::Sender<Vec<u8>>,
+}
+
+impl Child {
+    pub(super) fn start(program: &Program, inbox: &Arc<Inbox>) -> Result<Child, Failure> {
+        inbox.upstream.admit_child(inbox, inbox.upstream.setup().limits.max_children)?;
+        let group = Group::start(program)?;
+        let (input, lines) = mpsc::channel(16);
+        inbox.upstream.cleanup.spawn(group.run(lines, inbox.clone()));
+        Ok(Child { input })
+    }
+
+    pub(super) async fn send(&self, message: &Message) -> Result<(), Failure> {
+        let mut line = message.to_line();
+        line.push(b'\n');
+        // If the child is gone, the inbox is about to say how it ended.
+        let _ = self.input.send(line).await;
+        Ok(())
+    }
+}
+
+struct Group {
+    id: Pid,
+    warden: process::Child,
+    server: process::Child,
+}
+
+impl Group {
+    fn start(program: &Program) -> Result<Group, Failure> {
+        let (name, arguments) =
+            program.command.split_first().ok_or_else(|| Failure::new("it has no command"))?;
+        let warden = Command::new("/bin/sh")
+            .args(["-c", WARDEN, "reeve-warden"])
+            .env_clear()
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map_err(|error| Failure::new(format!("cannot start /bin/sh to watch over it: {error}")))?;
+        let id = warden.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let id = id.ok_or_else(|| Failure::new("/bin/sh exited at once"))?;
+        let server = Command::new(name)
+            .args(arguments)
+            .env_clear()
+            .envs(program.env.iter().map(|(key, value)| (key, value.expose())))
+            .current_dir(&program.cwd)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(id.as_raw_pid())
+            .spawn()
+            .map_err(|error| Failure::new(format!("cannot start `{name}`: {error}")))?;
+        Ok(Group { id, warden, server })
+    }
+
+    async fn run(mut self, lines: mpsc::Receiver<Vec<u8>>, inbox: Arc<Inbox>) {
+        let (stdin, stdout, stderr) =
+            (self.server.stdin.take(), self.server.stdout.take(), self.server.stderr.take());
+        let limit = inbox.setup.limits.max_message_bytes;
+        let logger = inbox.clone();
+        let mut logs = tokio::spawn(read(stderr, MAX_STDERR_LINE, move |line| match line {
+            Piece::Whole(line) => logger.log("says", &String::from_utf8_lossy(&line)),
+            Piece::TooLong(_) => logger.log("wrote a line to stderr that is too long to log", ""),
+        }));
+        let mut output = Box::pin(read(stdout, limit, |line| inbox.receive(line, None)));
+        let status = tokio::select! {
+            biased;
+            () = inbox.stopped.cancelled() => None,
+            () = write(stdin, lines) => None,
+            () = &mut output => timeout(GRACE, self.server.wait()).await.ok(),
+            status = self.server.wait() => {
+                let _ = timeout(LAST_WORDS, &mut output).await;
+                Some(status)
+            }
+        };
+        inbox.fail(describe(status));
+        self.stop().await;
+        let _ = timeout(LAST_WORDS, &mut logs).await;
+        logs.abort();
+    }
+
+    /// The input is closed by now. The warden is reaped last, so until then the group's id cannot be reused.
+    async fn stop(&mut self) {
+        for signal in [Signal::TERM, Signal::KILL] {
+            let _ = timeout(GRACE, self.server.wait()).await;
+            let _ = kill_process_group(self.id, signal);
+        }
+        // The server itself may have left the group.
+        let _ = timeout(GRACE, self.server.kill()).await;
+        let _ = self.warden.wait().await;
+    }
+}
+
+fn describe(status: Option<io::Result<ExitStatus>>) -> Failure {
+    Failure::new(match status {
+        Some(Ok(status)) => match status.code() {
+            Some(code) => format!("it exited with status {code}"),
+            None => format!("it was ended by {status}"),
+        },
+        Some(Err(error)) => format!("it was lost: {error}"),
+        None => "it closed its input or output".into(),
+    })
+}
+
+async fn read(stream: Option<impl AsyncRead + Unpin>, limit: usize, mut each: impl FnMut(Piece)) {
+    let Some(stream) = stream else { return };
+    let mut lines = Lines::new(stream, limit);
+    while let Ok(Some(line)) = lines.next().await {
+        each(line);
+        // A buffer full of short lines must not keep other calls from running.
+        tokio::task::coop::consume_budget().await;
+    }
+}
+
+async fn write(stdin: Option<ChildStdin>, mut lines: mpsc::Receiver<Vec<u8>>) {
+    let Some(mut stdin) = stdin else { return };
+    while let Some(line) = lines.recv().await
+        && stdin.write_all(&line).await.is_ok()
+    {}
+    // The child is most likely on its way out. Its last replies and its exit status say more than this does.
+    tokio::time::sleep(GRACE).await;
+}

@@ -1,0 +1,227 @@
+//! Streamable HTTP: a POST for each message, answered by JSON or by an event stream.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
+use hyper::body::Incoming;
+use reeve_policies::json::Json;
+use reeve_policies::jsonrpc::Message;
+use reeve_policies::mcp::Revision;
+use tokio::sync::oneshot;
+use tokio::time::{sleep, timeout};
+
+use super::remote::{Endpoint, is_event_stream, next_chunk, refusal};
+use crate::framing::{EventReader, Piece};
+use crate::mcp::headers;
+use crate::mcp::protocol::code;
+use crate::mcp::upstream::Failure;
+
+/// The wait before a broken stream is opened again, unless the server names one, and the bounds on that.
+const RETRY: Duration = Duration::from_secs(1);
+const RETRY_BOUNDS: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(30));
+/// Failed attempts in a row to resume a call's stream, after which the call fails.
+const MAX_RESUMES: u32 = 3;
+/// For the steps that are only a courtesy: reading a stream past its reply, and ending the session.
+const COURTESY: Duration = Duration::from_secs(1);
+
+pub(in crate::mcp::upstream) struct Streamable {
+    endpoint: Endpoint,
+    session: OnceLock<HeaderValue>,
+    revision: OnceLock<Revision>,
+}
+
+impl Streamable {
+    pub(super) fn new(endpoint: Endpoint) -> Arc<Self> {
+        let this = Arc::new(Streamable { endpoint, session: OnceLock::new(), revision: OnceLock::new() });
+        this.endpoint.inbox.upstream.cleanup.spawn(this.clone().end_session());
+        this
+    }
+
+    pub(super) fn agree(&self, revision: Revision) {
+        self.revision.get_or_init(|| revision);
+    }
+
+    pub(super) async fn send(
+        self: &Arc<Self>,
+        message: Message,
+        mut headers: HeaderMap,
+    ) -> Result<(), Failure> {
+        let (request, is_initialize) = match &message {
+            Message::Request { id, call } => (id.text().parse().ok(), call.method == "initialize"),
+            _ => (None, false),
+        };
+        headers.extend(self.session_headers());
+        let mut response = self.endpoint.send(&self.endpoint.uri, headers, Some(message.to_line())).await?;
+        drop(message);
+        if !response.status().is_success() {
+            return self.rejected(response, request).await;
+        }
+        if is_initialize && let Some(session) = response.headers().get(headers::SESSION) {
+            self.session.get_or_init(|| session.clone());
+        }
+        let Some(id) = request else { return Ok(()) };
+        if is_event_stream(&response) {
+            return self.follow(response.into_body(), id).await;
+        }
+        let inbox = &self.endpoint.inbox;
+        let body = self.endpoint.read_all(response.body_mut()).await?;
+        inbox.receive(Piece::Whole(body), request);
+        if inbox.awaits(id) { Err(Failure::new("its response held no reply")) } else { Ok(()) }
+    }
+
+    /// An error status may carry the protocol's own error, or mean that the server has lost the session.
+    async fn rejected(&self, mut response: Response<Incoming>, request: Option<u64>) -> Result<(), Failure> {
+        let status = response.status();
+        let body = timeout(COURTESY * 5, self.endpoint.read_all(response.body_mut())).await;
+        let body = body.ok().and_then(Result::ok).unwrap_or_default();
+        let error = match Json::parse(&body).ok().and_then(|json| Message::parse(json).ok()) {
+            Some(Message::Response { id, reply }) => {
+                Some((id.text().parse::<u64>().ok(), reply.error_code()))
+            }
+            _ => None,
+        };
+        let inbox = &self.endpoint.inbox;
+        // Servers modelled on the SDKs' examples say 400 for an unknown session, and speak of it in the body.
+        let speaks_of_session = || {
+            let body = String::from_utf8_lossy(&body).to_lowercase();
+            ["session id", "session not found", "unknown session"].iter().any(|phrase| body.contains(phrase))
+        };
+        let is_lost = match (status, error) {
+            (StatusCode::NOT_FOUND, Some((_, Some(code::METHOD_NOT_FOUND)))) => false,
+            (StatusCode::NOT_FOUND, _) => true,
+            (StatusCode::BAD_REQUEST, Some((_, Some(code::INVALID_PARAMS)))) => false,
+            (StatusCode::BAD_REQUEST, _) => speaks_of_session(),
+            _ => false,
+        };
+        if is_lost && self.session.get().is_some() {
+            inbox.retire(Failure::SessionLost);
+            return Err(Failure::SessionLost);
+        }
+        let failure = refusal(status);
+        let is_unauthorised = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
+        if let (Some(id), Some((named, Some(_))), false) = (request, error, is_unauthorised)
+            && named.is_none_or(|named| named == id)
+        {
+            inbox.receive(Piece::Whole(body), request);
+            return if inbox.awaits(id) { Err(failure) } else { Ok(()) };
+        }
+        if is_unauthorised {
+            inbox.upstream.health.unreachable(&failure);
+        }
+        Err(failure)
+    }
+
+    /// Relays a call's stream up to the reply, resuming it where a legacy server has given it event ids.
+    async fn follow(self: &Arc<Self>, mut body: Incoming, id: u64) -> Result<(), Failure> {
+        let inbox = &self.endpoint.inbox;
+        let mut events = EventReader::new(self.endpoint.limit());
+        loop {
+            let ended = self.relay(&mut body, &mut events, Some(id), || inbox.awaits(id)).await;
+            if !inbox.awaits(id) {
+                // Reading to the end lets the connection be used again.
+                let this = self.clone();
+                let rest = async move { this.relay(&mut body, &mut events, None, || true).await };
+                tokio::spawn(timeout(COURTESY, rest));
+                return Ok(());
+            }
+            let mut failure =
+                ended.err().unwrap_or_else(|| Failure::new("it closed the stream before its reply"));
+            let mut attempts = if events.last_id.is_some() { MAX_RESUMES } else { 0 };
+            body = loop {
+                attempts = attempts.checked_sub(1).ok_or(failure)?;
+                sleep(pause(&events)).await;
+                failure = match self.open_stream(&mut events).await {
+                    Ok(body) => break body,
+                    // The call did start, so this must not be taken for a request that can be sent again.
+                    Err(Failure::SessionLost) => {
+                        return Err(Failure::new("it lost the session during the call"));
+                    }
+                    Err(failure) => failure,
+                };
+            };
+        }
+    }
+
+    async fn relay(
+        &self,
+        body: &mut Incoming,
+        events: &mut EventReader,
+        origin: Option<u64>,
+        go_on: impl Fn() -> bool,
+    ) -> Result<(), Failure> {
+        while go_on()
+            && let Some(chunk) = next_chunk(body).await?
+        {
+            let messages = events.feed(&chunk).into_iter().filter(|event| event.name == "message");
+            messages.for_each(|event| self.endpoint.inbox.receive(event.data, origin));
+        }
+        Ok(())
+    }
+
+    async fn open_stream(&self, events: &mut EventReader) -> Result<Incoming, Failure> {
+        events.reconnect();
+        let mut headers = self.session_headers();
+        if let Some(last) = events.last_id.as_ref().and_then(|id| id.parse().ok()) {
+            headers.insert("last-event-id", last);
+        }
+        let response = self.endpoint.send(&self.endpoint.uri, headers, None).await?;
+        match response.status() {
+            _ if is_event_stream(&response) => Ok(response.into_body()),
+            StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST if self.session.get().is_some() => {
+                Err(Failure::SessionLost)
+            }
+            status => Err(refusal(status)),
+        }
+    }
+
+    /// Keeps the server's GET stream open. Returns once it is, so that no early notification is missed.
+    pub(super) async fn listen(self: &Arc<Self>) {
+        let (opened, first_attempt) = oneshot::channel();
+        tokio::spawn(
+            self.endpoint.inbox.stopped.clone().run_until_cancelled_owned(self.clone().hold(opened)),
+        );
+        // Some servers hold the response's head back until they have an event.
+        let _ = timeout(COURTESY / 4, first_attempt).await;
+    }
+
+    async fn hold(self: Arc<Self>, opened: oneshot::Sender<()>) {
+        let mut events = EventReader::new(self.endpoint.limit());
+        let first = self.open_stream(&mut events).await;
+        drop(opened);
+        // A server need not offer the stream at all.
+        let Ok(mut body) = first else { return };
+        loop {
+            let _ = self.relay(&mut body, &mut events, None, || true).await;
+            let mut wait = pause(&events);
+            body = loop {
+                sleep(wait).await;
+                match self.open_stream(&mut events).await {
+                    Ok(body) => break body,
+                    Err(Failure::SessionLost) => return self.endpoint.inbox.retire(Failure::SessionLost),
+                    Err(_) => wait = (wait * 2).min(RETRY_BOUNDS.1),
+                }
+            };
+        }
+    }
+
+    async fn end_session(self: Arc<Self>) {
+        let inbox = &self.endpoint.inbox;
+        inbox.stopped.cancelled().await;
+        if self.session.get().is_some() && inbox.failure() != Some(Failure::SessionLost) {
+            let delete =
+                self.endpoint.request(Method::DELETE, &self.endpoint.uri, self.session_headers(), Vec::new());
+            let _ = timeout(COURTESY, delete).await;
+        }
+    }
+
+    fn session_headers(&self) -> HeaderMap {
+        let session = self.session.get().map(|id| (headers::SESSION, id.clone()));
+        let version = self.revision.get().map(|r| (headers::VERSION, HeaderValue::from_static(r.as_str())));
+        session.into_iter().chain(version).collect()
+    }
+}
+
+fn pause(events: &EventReader) -> Duration {
+    events.retry.unwrap_or(RETRY).clamp(RETRY_BOUNDS.0, RETRY_BOUNDS.1)
+}

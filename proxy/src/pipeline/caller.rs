@@ -1,0 +1,78 @@
+//! Who is asking.
+
+use std::sync::Arc;
+
+use reeve_policies::Policy;
+use ring::digest::{SHA256, digest};
+use subtle::ConstantTimeEq;
+
+use crate::settings::{ClientSettings, Settings};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Door {
+    Http,
+    Stdio,
+}
+
+impl Door {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Door::Http => "http",
+            Door::Stdio => "stdio",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Caller {
+    pub(crate) door: Door,
+    client: Option<Arc<str>>,
+    /// The token that it showed. When the config's token changes, this is no longer that client.
+    token_hash: Option<[u8; 32]>,
+}
+
+/// A caller, and the label of its session in the audit log. The label is not the session's id, which is secret.
+#[derive(Debug, Clone)]
+pub(crate) struct Origin {
+    pub(crate) caller: Caller,
+    pub(crate) session: Option<String>,
+}
+
+impl Caller {
+    /// Whoever started the process. They could read the config, so they need no token.
+    pub(crate) fn on_stdio(client: Option<&str>) -> Self {
+        Caller { door: Door::Stdio, client: client.map(Into::into), token_hash: None }
+    }
+
+    /// `None` when the config lists clients, and `token` is not one of theirs.
+    pub(crate) fn on_http(settings: &Settings, token: Option<&[u8]>) -> Option<Self> {
+        if settings.clients.is_empty() {
+            return Some(Caller { door: Door::Http, client: None, token_hash: None });
+        }
+        let hash = digest(&SHA256, token?);
+        let client = settings.clients.iter().find(|client| client.token_hash.ct_eq(hash.as_ref()).into())?;
+        Some(Caller {
+            door: Door::Http,
+            client: Some(client.name.as_str().into()),
+            token_hash: Some(client.token_hash),
+        })
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        self.client.as_deref().unwrap_or("local")
+    }
+
+    /// `None` if these settings would not let this caller in.
+    pub(crate) fn policy<'s>(&self, settings: &'s Settings) -> Option<&'s Arc<Policy>> {
+        match self.client {
+            Some(_) => self.settings(settings).map(|client| &client.policy),
+            None => (self.door == Door::Stdio || settings.clients.is_empty()).then_some(&settings.policy),
+        }
+    }
+
+    pub(super) fn settings<'s>(&self, settings: &'s Settings) -> Option<&'s ClientSettings> {
+        let name = self.client.as_deref()?;
+        let is_it = |client: &&ClientSettings| self.token_hash.is_none_or(|hash| hash == client.token_hash);
+        settings.clients.iter().find(|client| client.name == name).filter(is_it)
+    }
+}

@@ -1,0 +1,212 @@
+//! The one path that every request takes before it may leave:
+//!
+//! ```text
+//! identify (a door) → normalise → decide → rate limit → audit → Permit
+//! ```
+//!
+//! Only this module can make a [`Permit`], and nothing forwards a client's call without one.
+
+mod caller;
+mod rate;
+mod refusal;
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use reeve_control::{AuditLog, Event, Side};
+use reeve_policies::jsonrpc::Call;
+use reeve_policies::mcp::{self, Subject};
+use reeve_policies::{Decision, Policy, Request, Verdict, decide};
+
+pub(crate) use caller::{Caller, Door, Origin};
+pub(crate) use refusal::{Refusal, code};
+
+use self::rate::Rates;
+use crate::settings::Settings;
+use crate::text::LogBudget;
+
+/// A call that was allowed and is in the audit log. It owns the call, so what was judged is what is sent.
+pub(crate) struct Permit {
+    call: Call,
+    policy: Arc<Policy>,
+}
+
+impl Permit {
+    pub(crate) fn into_call(self) -> Call {
+        self.call
+    }
+}
+
+pub(crate) struct Pipeline {
+    settings: ArcSwap<Settings>,
+    audit: Arc<AuditLog>,
+    rates: Rates,
+    log_budget: LogBudget,
+}
+
+impl Pipeline {
+    pub(crate) fn new(settings: Arc<Settings>, audit: Arc<AuditLog>) -> Self {
+        Pipeline {
+            settings: ArcSwap::new(settings),
+            audit,
+            rates: Rates::default(),
+            log_budget: LogBudget::default(),
+        }
+    }
+
+    pub(crate) fn settings(&self) -> arc_swap::Guard<Arc<Settings>> {
+        self.settings.load()
+    }
+
+    /// Returns the settings that were in force.
+    pub(crate) fn replace(&self, settings: Arc<Settings>) -> Arc<Settings> {
+        self.settings.swap(settings)
+    }
+
+    /// A caller that the config no longer has is denied everything.
+    pub(crate) fn policy(&self, caller: &Caller) -> Arc<Policy> {
+        caller.policy(&self.settings()).cloned().unwrap_or_else(|| Arc::new(Policy::empty()))
+    }
+
+    /// Judges a client's call to `server`.
+    pub(crate) fn admit(&self, origin: &Origin, server: &str, call: Call) -> Result<Permit, Refusal> {
+        self.judge(origin, server, call, true)
+    }
+
+    /// For a call that has waited, on a slow start for one: judges it again if the policy has changed since.
+    pub(crate) fn renew(&self, origin: &Origin, server: &str, permit: Permit) -> Result<Permit, Refusal> {
+        let is_current = self.policy(&origin.caller).revision() == permit.policy.revision();
+        if is_current { Ok(permit) } else { self.judge(origin, server, permit.call, false) }
+    }
+
+    fn judge(&self, origin: &Origin, server: &str, call: Call, is_counted: bool) -> Result<Permit, Refusal> {
+        let request = mcp::Request::of(&call)
+            .map_err(|malformed| self.refuse(origin, Some(server), &call.method, malformed.into()))?;
+        let policy = self.policy(&origin.caller);
+        let mut event = event(origin, &policy, Some(server), &call.method);
+        event.target = target(&request.subject).map(str::to_owned);
+        let mut outcome =
+            note_decision(&mut event, &decide(&policy, &Request::Client { server, request: &request }));
+        if outcome.is_ok() && is_counted {
+            outcome = self.rates.spend(&self.settings(), &origin.caller, server, &call.method);
+            if let Err(refusal) = &outcome {
+                (event.verdict, event.audited) = (reeve_control::Verdict::Deny, false);
+                (event.rule, event.reason) = (Some("rate_limit".into()), refusal.to_string());
+            }
+        }
+        self.record(event, outcome)?;
+        Ok(Permit { call, policy })
+    }
+
+    /// Judges a request of `server`'s own.
+    pub(crate) fn admit_ask(&self, origin: &Origin, server: &str, method: &str) -> Result<(), Refusal> {
+        let policy = self.policy(&origin.caller);
+        let mut event = Event { from: Side::Server, ..event(origin, &policy, Some(server), method) };
+        let outcome = note_decision(&mut event, &decide(&policy, &Request::Server { server, method }));
+        self.record(event, outcome)
+    }
+
+    /// Records a refusal that no rule was needed for, and hands it back.
+    pub(crate) fn refuse(
+        &self,
+        origin: &Origin,
+        server: Option<&str>,
+        method: &str,
+        refusal: Refusal,
+    ) -> Refusal {
+        self.refuse_with(origin, refusal, |policy| event(origin, policy, server, method))
+    }
+
+    /// The same, for a tool, prompt or URI that belongs to no server.
+    pub(crate) fn refuse_target(
+        &self,
+        origin: &Origin,
+        method: &str,
+        target: &str,
+        refusal: Refusal,
+    ) -> Refusal {
+        self.refuse_with(origin, refusal, |policy| Event {
+            target: Some(target.into()),
+            ..event(origin, policy, None, method)
+        })
+    }
+
+    /// The same, for a request of `server`'s own.
+    pub(crate) fn refuse_ask(
+        &self,
+        origin: &Origin,
+        server: &str,
+        method: &str,
+        refusal: Refusal,
+    ) -> Refusal {
+        self.refuse_with(origin, refusal, |policy| Event {
+            from: Side::Server,
+            ..event(origin, policy, Some(server), method)
+        })
+    }
+
+    fn refuse_with(
+        &self,
+        origin: &Origin,
+        refusal: Refusal,
+        event: impl FnOnce(&Policy) -> Event,
+    ) -> Refusal {
+        let event = Event { reason: refusal.to_string(), ..event(&self.policy(&origin.caller)) };
+        let _ = self.record(event, Ok(()));
+        refusal
+    }
+
+    /// An allow that cannot be recorded is no allow.
+    fn record(&self, mut event: Event, outcome: Result<(), Refusal>) -> Result<(), Refusal> {
+        let settings = self.settings();
+        let written_by_a_peer = [&mut event.method, &mut event.reason];
+        for text in written_by_a_peer.into_iter().chain(&mut event.target).chain(&mut event.server) {
+            if let std::borrow::Cow::Owned(clean) = settings.scrubber.scrub_text(text) {
+                *text = clean;
+            }
+        }
+        let written = self.audit.append(&event).map_err(|error| {
+            if self.log_budget.spend(|| ()) {
+                tracing::error!("refusing requests: {error}");
+            }
+            Refusal::Unaudited
+        });
+        outcome.and(written)
+    }
+}
+
+fn event(origin: &Origin, policy: &Policy, server: Option<&str>, method: &str) -> Event {
+    Event {
+        caller: origin.caller.name().into(),
+        session: origin.session.clone(),
+        door: origin.caller.door.name().into(),
+        server: server.map(Into::into),
+        method: method.into(),
+        verdict: reeve_control::Verdict::Deny,
+        policy_revision: policy.revision().into(),
+        ..Event::default()
+    }
+}
+
+fn note_decision(event: &mut Event, decision: &Decision<'_>) -> Result<(), Refusal> {
+    event.audited = decision.audited();
+    event.rule = decision.rule().map(Into::into);
+    event.reason = decision.reason().into();
+    let (verdict, outcome) = match decision.verdict() {
+        Verdict::Allow => (reeve_control::Verdict::Allow, Ok(())),
+        Verdict::Ask => (reeve_control::Verdict::Ask, Err(Refusal::NeedsApproval(event.reason.clone()))),
+        Verdict::Deny => (reeve_control::Verdict::Deny, Err(Refusal::Denied(event.reason.clone()))),
+    };
+    event.verdict = verdict;
+    outcome
+}
+
+fn target<'a>(subject: &'a Subject<'_>) -> Option<&'a str> {
+    match subject {
+        Subject::Tool { name, .. } | Subject::Prompt { name, .. } | Subject::CompletePrompt { name } => {
+            Some(name)
+        }
+        Subject::Resource { uri } | Subject::CompleteResource { template: uri } => Some(uri),
+        Subject::Listen { .. } | Subject::Other { .. } => None,
+    }
+}

@@ -1,0 +1,95 @@
+//! `rate_limit`, as a sliding window: no period ever holds more calls than the limit.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Caller, Refusal};
+use crate::settings::{Rate, Settings};
+
+/// The starts of the methods that are not counted. A client that cannot list, cancel or poll only does worse.
+const FREE: [&str; 14] = [
+    "initialize",
+    "ping",
+    "server/discover",
+    "notifications/",
+    "logging/",
+    "completion/",
+    "subscriptions/",
+    "tasks/",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/subscribe",
+    "resources/unsubscribe",
+];
+
+/// A window for each caller, and for each caller and server.
+#[derive(Default)]
+pub(super) struct Rates(Mutex<HashMap<(String, Option<String>), Window>>);
+
+impl Rates {
+    /// A call that one limit refuses is not counted against the other.
+    pub(super) fn spend(
+        &self,
+        settings: &Settings,
+        caller: &Caller,
+        server: &str,
+        method: &str,
+    ) -> Result<(), Refusal> {
+        let of_caller = caller.settings(settings).and_then(|client| client.rate_limit);
+        let of_server =
+            settings.servers.iter().find(|known| known.name == server).and_then(|known| known.rate_limit);
+        if of_caller.or(of_server).is_none() || FREE.iter().any(|free| method.starts_with(free)) {
+            return Ok(());
+        }
+        let limits = [(None, of_caller), (Some(server), of_server)];
+        let limits = limits
+            .iter()
+            .filter_map(|(scope, rate)| Some(((caller.name().into(), scope.map(Into::into)), (*rate)?)));
+        let mut windows = self.0.lock();
+        let now = Instant::now();
+        for (key, rate) in limits.clone() {
+            if let Some(wait) = windows.entry(key).or_default().wait(rate, now) {
+                return Err(Refusal::RateLimited { rate, seconds: wait.as_secs() + 1 });
+            }
+        }
+        limits.for_each(|(key, _)| windows.entry(key).or_default().0.push_back(now));
+        Ok(())
+    }
+}
+
+/// When each call of the last period was made.
+#[derive(Default)]
+struct Window(VecDeque<Instant>);
+
+impl Window {
+    /// How long until there is room for a call, if there is none now.
+    fn wait(&mut self, rate: Rate, now: Instant) -> Option<Duration> {
+        while self.0.front().is_some_and(|call| now - *call >= rate.period) {
+            self.0.pop_front();
+        }
+        let in_the_way = self.0.len().checked_sub(usize::try_from(rate.calls.get()).ok()?)?;
+        Some(rate.period - (now - self.0[in_the_way]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_comes_back_as_calls_leave_the_period() {
+        let rate = Rate { calls: 2.try_into().unwrap(), period: Duration::from_secs(60) };
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut window = Window([at(0), at(20)].into());
+        assert_eq!(window.wait(rate, at(45)), Some(Duration::from_secs(15)));
+        assert_eq!(window.wait(rate, at(60)), None);
+        window.0.push_back(at(60));
+        assert_eq!(window.wait(rate, at(61)), Some(Duration::from_secs(19)));
+    }
+}
