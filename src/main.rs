@@ -3,6 +3,7 @@
 mod commands;
 mod config;
 mod failure;
+mod instance;
 mod output;
 
 use std::process::ExitCode;

@@ -4,8 +4,10 @@ mod audit;
 mod demo;
 mod events;
 mod explain;
+mod mcp;
 mod policy;
 mod ps;
+mod serve;
 mod trust;
 
 use std::path::{self, PathBuf};
@@ -35,6 +37,8 @@ pub(crate) struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Serve(serve::Args),
+    Mcp(mcp::Args),
     Explain(Box<explain::Args>),
     #[command(subcommand)]
     Policy(policy::Command),
@@ -53,6 +57,8 @@ impl Cli {
         output::start_logging(self.log);
         let state = || state_dir(self.state_dir);
         match self.command {
+            Command::Serve(args) => args.run(&state()?),
+            Command::Mcp(args) => args.run(&state()?),
             Command::Explain(args) => args.run(),
             Command::Policy(command) => command.run(),
             Command::Ps(args) => args.run(&state()?),

@@ -4,8 +4,12 @@
 
 mod support;
 
+mod audit;
+mod config;
 mod conformance;
+mod control;
 mod demo;
 mod gateway;
 mod harness;
+mod reload;
 mod sdks;
