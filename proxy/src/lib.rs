@@ -13,4 +13,5 @@ mod pipeline;
 pub mod settings;
 mod text;
 
+pub use dial::crypto;
 pub use gateway::Gateway;

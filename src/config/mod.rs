@@ -32,7 +32,6 @@ pub(crate) use location::Location;
 use policies::Timeline;
 use schema::{File, Text};
 pub(crate) use secrets::Secrets;
-pub(crate) use tls::crypto;
 pub(crate) use units::Listen;
 
 const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7411);

@@ -11,12 +11,6 @@ use rustls::sign::CertifiedKey;
 use super::Loader;
 use super::schema::{Text, Tls};
 
-/// The algorithms of the listener.
-#[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider built in")]
-pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
-}
-
 impl Loader<'_> {
     pub(super) fn identity(&mut self, tls: &Tls) -> Result<Arc<CertifiedKey>, Diagnostic> {
         // Read first, so that both files are watched whichever is at fault.
@@ -27,7 +21,7 @@ impl Loader<'_> {
                 .at(&tls.key)
                 .help("it must be PEM, with no passphrase")
         })?;
-        let identity = CertifiedKey::from_der(chain, key, &crypto());
+        let identity = CertifiedKey::from_der(chain, key, &reeve_proxy::crypto());
         identity.map(Arc::new).map_err(|error| {
             let message = match error {
                 rustls::Error::InconsistentKeys(_) => "the key is not that of the first certificate".into(),

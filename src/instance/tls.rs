@@ -20,7 +20,7 @@ impl Identity {
     }
 
     pub(super) fn server_config(self: Arc<Self>) -> Result<Arc<ServerConfig>, rustls::Error> {
-        let mut config = ServerConfig::builder_with_provider(crate::config::crypto().into())
+        let mut config = ServerConfig::builder_with_provider(reeve_proxy::crypto().into())
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()
             .with_cert_resolver(self);

@@ -26,6 +26,12 @@ const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
 type Pool = Client<HttpsConnector<Redirected>, Full<Bytes>>;
 
+/// The algorithms of every TLS connection, in either direction.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider built in")]
+pub fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
 /// Sends HTTP requests over pooled connections. It follows no redirect.
 pub(crate) struct Dialler {
     pub(crate) settings: DialSettings,
@@ -59,12 +65,11 @@ impl Dialler {
     }
 
     fn pool(&self, roots: rustls::RootCertStore) -> Result<Pool, String> {
-        let tls =
-            rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_safe_default_protocol_versions()
-                .map_err(|error| format!("cannot set up TLS: {error}"))?
-                .with_root_certificates(roots)
-                .with_no_client_auth();
+        let tls = rustls::ClientConfig::builder_with_provider(crypto().into())
+            .with_safe_default_protocol_versions()
+            .map_err(|error| format!("cannot set up TLS: {error}"))?
+            .with_root_certificates(roots)
+            .with_no_client_auth();
         let mut tcp = HttpConnector::new();
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
