@@ -11,5 +11,6 @@ mod control;
 mod demo;
 mod gateway;
 mod harness;
+mod policy;
 mod reload;
 mod sdks;

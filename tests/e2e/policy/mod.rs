@@ -1,0 +1,47 @@
+//! The commands that work on a policy offline.
+
+mod explain;
+mod references;
+mod test;
+mod validate;
+
+use serde_json::Value;
+
+use crate::support::Rig;
+
+const TOOLS: &str = "\
+tool_policies:
+  files:
+    rules:
+      - allow: { tool: read, arguments: { path: { under: /srv } } }
+    ask_rules:
+      - { tool: write }";
+
+#[derive(Debug)]
+struct Ran {
+    code: i32,
+    stdout: String,
+    stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
+    fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+}
+
+/// Runs `reeve` with the words of `line`, and then each of `more` as one argument.
+fn run(rig: &Rig, line: &str, more: &[&str]) -> Ran {
+    let output = rig.reeve(&Vec::from_iter(line.split(' '))).args(more).output().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    Ran { code: output.status.code().unwrap(), stdout, stderr }
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect()
+}

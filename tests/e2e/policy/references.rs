@@ -1,0 +1,111 @@
+//! Against what others wrote: OpenShell's own files and decisions, and the manual's examples.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::run;
+use crate::support::Rig;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// The entries of a folder of reference data beside the checkout. None without it, except in CI, which fails.
+fn references(folder: &str, keep: fn(&Path) -> bool) -> Vec<PathBuf> {
+    let folder = Path::new(ROOT).join("../shared").join(folder);
+    let Ok(entries) = fs::read_dir(&folder) else {
+        assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", folder.display());
+        // Not `eprintln!`, which the test runner would hide.
+        writeln!(io::stderr(), "skipped: {} is missing", folder.display()).unwrap();
+        return Vec::new();
+    };
+    let paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).filter(|path| keep(path)).collect();
+    assert!(!paths.is_empty(), "{} is empty", folder.display());
+    paths
+}
+
+#[test]
+fn every_policy_and_profile_of_the_corpus_loads() {
+    let rig = Rig::new();
+    for (folder, command) in
+        [("corpus/openshell", "policy validate"), ("corpus/openshell/profiles", "policy validate --profiles")]
+    {
+        for path in references(folder, |path| path.extension().is_some_and(|extension| extension == "yaml")) {
+            let ran = run(&rig, command, &[path.to_str().unwrap()]);
+            assert_eq!(ran.code, 0, "{}", ran.stderr);
+        }
+    }
+}
+
+#[test]
+fn a_profile_of_the_corpus_composes_into_a_policy() {
+    let rig = Rig::new();
+    rig.policy("");
+    for path in references("corpus/openshell/profiles", |path| path.ends_with("github.yaml")) {
+        for (method, decision) in [("GET", "allow"), ("PUT", "deny")] {
+            let line = format!(
+                "explain -o json {method} https://api.github.com/user --binary /usr/bin/gh --policy policy.yaml --profile"
+            );
+            assert_eq!(run(&rig, &line, &[path.to_str().unwrap()]).json()["decision"], decision);
+        }
+    }
+}
+
+#[test]
+fn every_recorded_decision_of_openshell_is_ours() {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        request: Box<RawValue>,
+        decision: Value,
+    }
+    let rig = Rig::new();
+    for theme in references("cases/verdicts", Path::is_dir) {
+        let lines = fs::read_to_string(theme.join("cases.jsonl")).unwrap();
+        let cases: Vec<Case> = lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        rig.write(
+            "requests.jsonl",
+            cases.iter().map(|case| format!("{}\n", case.request)).collect::<String>(),
+        );
+        let ran = run(
+            &rig,
+            "explain --requests requests.jsonl --policy",
+            &[theme.join("policy.yaml").to_str().unwrap()],
+        );
+        let answers = ran.json_lines();
+        assert_eq!(answers.len(), cases.len(), "{}", ran.stderr);
+        for (case, answer) in cases.iter().zip(answers) {
+            assert_eq!(
+                answer["decision"],
+                case.decision,
+                "{}: {} got {answer}",
+                theme.display(),
+                case.request
+            );
+            assert!(!answer["reason"].as_str().unwrap().starts_with("this is not a request"), "{answer}");
+        }
+    }
+}
+
+/// Each YAML block is a policy, or a part of one, or the cases for the page's first policy.
+#[test]
+fn the_examples_in_the_manual_are_sound() {
+    let rig = Rig::new();
+    for page in ["policy", "network-policy"] {
+        let text = fs::read_to_string(format!("{ROOT}/docs/{page}.md")).unwrap();
+        let blocks: Vec<_> =
+            text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+        rig.write("first.yaml", blocks[0]);
+        rig.write("team-base.yaml", "version: 1");
+        for block in blocks {
+            let is_cases = block.starts_with('-');
+            let version = if is_cases || block.starts_with("version") { "" } else { "version: 1\n" };
+            rig.write("block.yaml", format!("{version}{block}"));
+            let command =
+                if is_cases { "policy test --policy first.yaml" } else { "policy validate --strict" };
+            let ran = run(&rig, command, &["block.yaml"]);
+            assert_eq!(ran.code, 0, "{}{}", ran.stdout, ran.stderr);
+        }
+    }
+}
