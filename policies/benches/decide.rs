@@ -12,8 +12,9 @@ use reeve_policies::{Host, Policy, Request, Verdict, decide, mcp};
 const SIZES: [usize; 3] = [10, 10_000, 100_000];
 /// How many of a policy's rules the requests are spread over.
 const SPREAD: usize = 100;
-const ROUNDS: usize = 101;
-const DECISIONS_A_ROUND: usize = 2000;
+/// Many short rounds, so that on a busy machine most of them are not interrupted.
+const ROUNDS: usize = 2001;
+const DECISIONS_A_ROUND: usize = SPREAD;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("{:<32} {:>8} {:>10} {:>12}", "decision", "rules", "load, ms", "median, ns");

@@ -16,7 +16,7 @@ use crate::text::printable;
 use crate::yaml::{Map, ScalarOr};
 use crate::{Diagnostic, Origin, Policy, Preset, Source, Span, yaml};
 
-/// The most files and presets in one policy.
+/// The most files in one policy.
 pub const MAX_FILES: usize = 256;
 /// Leads the key of the rule that a provider's profile adds.
 const PROVIDER_PREFIX: &str = "_provider_";
@@ -129,6 +129,11 @@ impl Composer {
 
     fn read(&mut self, path: &Path, label: &str, asked_at: &Span) {
         if !self.files.iter().any(|known| known == path) {
+            if self.files.len() == MAX_FILES {
+                return self.cx.report(
+                    Diagnostic::error(format!("the policy has more than {MAX_FILES} files")).at(asked_at),
+                );
+            }
             self.files.push(path.into());
         }
         let identity = path.canonicalize().unwrap_or_else(|_| path.into());
@@ -149,10 +154,12 @@ impl Composer {
 
     fn parse(&mut self, source: &Source, label: &str, folder: Option<&Path>) {
         self.bytes += source.text().len();
-        if self.bytes > Source::MAX_BYTES || self.parts.len() >= MAX_FILES {
-            let limit = format!("{MAX_FILES} files or {} MiB", Source::MAX_BYTES >> 20);
-            let error =
-                Diagnostic::error(format!("with {}, the policy has more than {limit}", source.name()));
+        if self.bytes > Source::MAX_BYTES {
+            let error = Diagnostic::error(format!(
+                "with {}, the policy is over {} MiB",
+                source.name(),
+                Source::MAX_BYTES >> 20
+            ));
             return self.cx.report(error.in_file(source.name()));
         }
         let mut document: Document = match yaml::parse(source) {

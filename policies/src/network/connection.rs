@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Endpoint, Inspection, Transport};
+use super::{Endpoint, Inspection, Reach, Transport};
 use crate::text::Quoted;
 use crate::{Decision, Host, Policy};
 
@@ -98,9 +98,14 @@ impl Policy {
 }
 
 impl<'p> Connection<'p> {
-    /// The endpoint to report. Its `reach` says whether the name stands for the host's own loopback.
+    /// The endpoint to report.
     pub fn endpoint(&self) -> &'p Endpoint {
         self.granted_by
+    }
+
+    /// Whether the name stands for this machine's loopback, and so is not to be resolved.
+    pub fn is_to_host(&self) -> bool {
+        self.endpoints.iter().any(|endpoint| endpoint.reach == Reach::Host)
     }
 
     /// Whether bytes are relayed unread, with no TLS termination. Endpoints that overlap agree on this.

@@ -9,6 +9,7 @@ use crate::jsonrpc::{Call, Message};
 use crate::mcp::{self, Revision, Subject};
 use crate::schema::Protocol;
 use crate::text::{Quoted, printable};
+use crate::tools::SERVER_METHODS;
 
 const MAX_MCP_BATCH: usize = 64;
 
@@ -46,7 +47,6 @@ pub(super) const CORE_METHODS: [(&str, Era); 24] = [
     ("server/discover", MODERN),
     ("subscriptions/listen", MODERN),
 ];
-const SERVER_METHODS: [&str; 3] = ["sampling/createMessage", "elicitation/create", "roots/list"];
 
 type Refusal = Decision<'static>;
 
@@ -148,7 +148,7 @@ fn check_message(
     // Since 2026-07-28 tasks are an extension, under the names that they had in the core.
     let core =
         CORE_METHODS.iter().find(|(name, era)| *name == method && !(*era == TASKS && revision.is_modern()));
-    if SERVER_METHODS.contains(&method)
+    if SERVER_METHODS.iter().any(|(name, _)| *name == method)
         || core.is_some_and(|(_, (first, last))| revision < *first || revision > *last)
     {
         return Err(format!("a client of MCP {revision} has no method {}", Quoted(method)));

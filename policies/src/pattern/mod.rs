@@ -21,6 +21,8 @@ use crate::text::Quoted;
 pub const MAX_PATTERN_BYTES: usize = 4096;
 /// The largest automaton that a regular expression may compile to.
 const MAX_REGEX_BYTES: usize = 10 << 20;
+/// What `**` comes to. It is on the path of most decisions.
+const ANYTHING: &str = "(?s-u).*";
 
 #[derive(Debug, Clone)]
 pub struct Pattern {
@@ -60,7 +62,7 @@ impl Pattern {
     }
 
     pub(crate) fn anything() -> Self {
-        Self::new("**", "(?s-u).*".into(), None)
+        Self::new("**", ANYTHING.into(), None)
     }
 
     fn new(written: &str, regex: String, literal: Option<String>) -> Self {
@@ -109,7 +111,7 @@ impl Pattern {
         match &self.literal {
             Some(literal) if !self.ignore_case => literal == text,
             Some(literal) if literal.is_ascii() && text.is_ascii() => literal.eq_ignore_ascii_case(text),
-            _ => self.compiled().is_match(text),
+            _ => self.regex == ANYTHING || self.compiled().is_match(text),
         }
     }
 

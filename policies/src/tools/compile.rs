@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::{
-    CALL_TOOL, GET_PROMPT, HOUSEKEEPING, Pin, READ, SUBSCRIBE, Server, Target, ToolMatcher, UNSUBSCRIBE,
-    UriPattern,
+    CALL_TOOL, GET_PROMPT, HOUSEKEEPING, Pin, READ, SERVER_METHODS, SUBSCRIBE, Server, Target, ToolMatcher,
+    UNSUBSCRIBE, UriPattern,
 };
 use crate::arguments::Arguments;
 use crate::load::{Context, Lists, Part};
@@ -160,6 +160,11 @@ fn matcher(cx: &mut Context, rule: &Spanned<ToolRule>, effect: Effect) -> Option
 /// Any name may be an extension's method, so only a near miss of one of MCP's own gets a warning.
 fn method_glob(cx: &mut Context, method: &Text) -> Option<Pattern> {
     let pattern = cx.glob(method, Dialect::Name)?;
+    if SERVER_METHODS.iter().any(|(name, _)| *name == method.value) {
+        let warning =
+            Diagnostic::warning("rules are for what the client sends, and this comes from the server");
+        cx.report(warning.at(method).help("list what the server may ask in `server_requests`"));
+    }
     let known = [
         CALL_TOOL,
         GET_PROMPT,

@@ -3,12 +3,13 @@
 use std::fmt;
 
 use super::uri::Uri;
-use super::{HOUSEKEEPING, Listed, SUBSCRIBE, Server, Target, ToolMatcher, UNSUBSCRIBE, UriPattern};
+use super::{
+    HOUSEKEEPING, Listed, SERVER_METHODS, SUBSCRIBE, Server, Target, ToolMatcher, UNSUBSCRIBE, UriPattern,
+};
 use crate::arguments::Input;
 use crate::json::Json;
 use crate::mcp::{self, Subject};
 use crate::rules::{Effect, Fit, Side, Tally};
-use crate::schema::ServerRequest;
 use crate::text::Quoted;
 use crate::{Decision, Policy, Verdict};
 
@@ -64,13 +65,10 @@ pub(crate) fn decide_server<'p>(policy: &'p Policy, name: &str, method: &str) ->
         return Decision::allow("a ping needs no rule");
     }
     let Some(server) = policy.servers().get(name) else { return unknown_server(name) };
-    let listed = |kind| server.server_requests.contains(&kind);
-    let allowed = match method {
-        "sampling/createMessage" => listed(ServerRequest::Sampling),
-        "elicitation/create" => listed(ServerRequest::Elicitation),
-        "roots/list" => listed(ServerRequest::Roots),
+    let allowed = match SERVER_METHODS.iter().find(|(name, _)| *name == method) {
+        Some((_, kind)) => server.server_requests.contains(kind),
         // A server follows up a task that it gave the client.
-        _ => method.starts_with("tasks/") && !server.server_requests.is_empty(),
+        None => method.starts_with("tasks/") && !server.server_requests.is_empty(),
     };
     let origin = server.server_requests_origin.as_ref();
     let decision = match (allowed, origin) {

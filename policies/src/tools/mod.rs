@@ -46,6 +46,13 @@ pub const HOUSEKEEPING: [&str; 14] = [
     "subscriptions/listen",
 ];
 
+/// A server's own requests, and the entry of `server_requests` that allows each.
+pub const SERVER_METHODS: [(&str, ServerRequest); 3] = [
+    ("sampling/createMessage", ServerRequest::Sampling),
+    ("elicitation/create", ServerRequest::Elicitation),
+    ("roots/list", ServerRequest::Roots),
+];
+
 /// One server's entries, from every file.
 #[derive(Debug, Serialize)]
 pub struct Server {

@@ -184,7 +184,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         match &self.node.value {
-            Value::Scalar(scalar) if !self.is_null() => visitor.visit_enum(scalar.text().into_deserializer()),
+            Value::Scalar(scalar) if !self.is_null() => {
+                let known =
+                    variants.iter().copied().find(|variant| variant.eq_ignore_ascii_case(scalar.text()));
+                visitor.visit_enum(known.unwrap_or(scalar.text()).into_deserializer())
+            }
             Value::Map(entries) if entries.len() == 1 => visitor
                 .visit_enum(MapAccessDeserializer::new(Entries { entries: entries.iter(), value: self })),
             _ => {

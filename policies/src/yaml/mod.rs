@@ -2,7 +2,7 @@
 //!
 //! A scalar is read as the type that is wanted: `"443"` is a port, and `1000` is a user's name. A key with no value
 //! is an empty list where a list is wanted, and otherwise an error, so that an `Option` is `None` only when its
-//! key is left out. An enum is a name, or a map with one key.
+//! key is left out. An enum is a name in any letter case, or a map with one key.
 //!
 //! `#[serde(untagged)]` and `#[serde(flatten)]` read ahead into a buffer, which loses places and that leniency.
 //! Use [`ScalarOr`], or a struct of `Option`s.
@@ -11,6 +11,7 @@ mod de;
 mod error;
 mod mask;
 mod scalar;
+mod syntax;
 mod tree;
 mod types;
 

@@ -28,7 +28,7 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Sample, Diagnostic> {
 
 #[test]
 fn every_way_of_saving_a_file_reads_the_same() {
-    let clean = "port: 443\nread_only: [/é, /é]\non: true\nenv:\n  B: 1\n  A: { file: x }\n";
+    let clean = "port: 443\nread_only: [/é, /é]\non: true\nenv:\n  B: 1\n  A: { file: x }\nmode: enforce\n";
     let expected = read(clean).unwrap();
     assert_eq!(expected.env[0].0.value, "B");
     let utf16 =
@@ -44,7 +44,7 @@ fn every_way_of_saving_a_file_reads_the_same() {
         format!("{clean}---\n").into(),
         clean.replace("443", "\"443\"").replace("true", "'true'").into(),
         clean.replace("[/é, /é]", "[&a /é, *a] # twice").into(),
-        "{\n\t\"port\":443,\n\t\"read_only\":[\"\\/\\u00e9\",\"/é\"],\"on\":true,\n\t\"env\":{\"B\":\"1\",\"A\":{\"file\":\"x\"}}\n}".into(),
+        "{\n\t\"port\":443,\"mode\":\"ENFORCE\",\n\t\"read_only\":[\"\\/\\u00e9\",\"/é\"],\"on\":true,\n\t\"env\":{\"B\":\"1\",\"A\":{\"file\":\"x\"}}\n}".into(),
     ] {
         assert_eq!(read(&bytes).unwrap(), expected, "{}", String::from_utf8_lossy(&bytes));
     }
@@ -85,6 +85,11 @@ fn each_fault_is_named_with_its_line() {
         ("on: true\nenv:\nport: 1".into(), 2, "expected a map, found no value"),
         ("on: true\nport:\n".into(), 2, "found no value"),
         ("port: 70000".into(), 1, "from 0 to 65535"),
+        ("port:\u{a0}1\non: true".into(), 1, "no-break space"),
+        ("read_only: [a,\u{a0}b]".into(), 1, "no-break space"),
+        ("read_only: [“a”]".into(), 1, "curly quotes"),
+        ("```yaml\non: true\n```".into(), 1, "code fence"),
+        ("// mine\n{\"on\": true}".into(), 1, "does not start a comment"),
         ("on: yes".into(), 1, "`true` or `false`"),
         ("mode: enforced".into(), 1, "did you mean `enforce`?"),
         ("read_only: /usr".into(), 1, "expected a list"),

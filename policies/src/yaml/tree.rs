@@ -1,13 +1,13 @@
-//! From the YAML library's events to a tree of bounded size. Only this file and `mask` name the library.
+//! From the YAML library's events to a tree of bounded size.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::Scalar;
 use super::error::name_of;
+use super::{Scalar, syntax};
 use crate::{Diagnostic, Source};
 
 /// The deepest nesting of lists and maps.
@@ -86,7 +86,7 @@ impl<'s> Builder<'s> {
     fn next(&mut self) -> Result<(Event<'s>, Range<usize>), Diagnostic> {
         match self.parser.next_event() {
             Some(Ok((event, span))) => Ok((event, span.byte_range().unwrap_or_default())),
-            Some(Err(error)) => Err(self.syntax_error(&error)),
+            Some(Err(error)) => Err(syntax::error(self.source, &error)),
             None => Ok((Event::stream_end(), 0..0)),
         }
     }
@@ -107,6 +107,9 @@ impl<'s> Builder<'s> {
             Event::Scalar { value, style, .. } => {
                 let quoted = is_text || !matches!(style, ScalarStyle::Plain { .. });
                 let left_out = matches!(style, ScalarStyle::Plain { implicit: true, .. });
+                if !quoted && !value.is_ascii() {
+                    syntax::check_unquoted(self.source, &range)?;
+                }
                 self.size.bytes += value.len();
                 Value::Scalar(Scalar { text: if left_out { "".into() } else { value.into() }, quoted })
             }
@@ -205,41 +208,6 @@ impl<'s> Builder<'s> {
             Some(_) => Err(self
                 .error("YAML tags are not supported", range.clone())
                 .help("put text that starts with `!` in quotes")),
-        }
-    }
-
-    fn syntax_error(&self, error: &ScanError) -> Diagnostic {
-        let text = self.source.text();
-        let at = text.floor_char_boundary(error.marker().byte_offset().unwrap_or_default());
-        let line_start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-        let tab = text[line_start..]
-            .bytes()
-            .take_while(|byte| b" \t-".contains(byte))
-            .position(|byte| byte == b'\t');
-        let of_tabs = matches!(
-            error.kind(),
-            ErrorKind::TabNotAllowed
-                | ErrorKind::TabInBlockIndentation
-                | ErrorKind::TabAtBlockScalarStart
-                | ErrorKind::TabInIndentation
-                | ErrorKind::TabInPlainScalar
-        );
-        if of_tabs {
-            let tab =
-                tab.map(|tab| line_start + tab).or(text[at..].find('\t').map(|tab| at + tab)).unwrap_or(at);
-            return self
-                .error("a tab is used for indentation", tab..tab + 1)
-                .help("YAML indents with spaces only");
-        }
-        let diagnostic = self.error(format!("not valid YAML: {}", error.info()), at..at + 1);
-        match text[at..].chars().next() {
-            Some('*' | '&' | '@' | '%' | '`') => {
-                diagnostic.help("put text that starts with this character in quotes")
-            }
-            Some('[' | ']' | '{' | '}') => {
-                diagnostic.help("check the brackets, and put text that holds one in quotes")
-            }
-            _ => diagnostic.help("check the indentation and quotes here and on the line above"),
         }
     }
 

@@ -180,6 +180,11 @@ fn each_warning_comes_alone() {
         ("network_policies: { n: { binaries: [{ path: /usr/bin/python3.12 }] } }".into(), "interpreter"),
         (endpoint("protocol: rest, access: full"), "blocks nothing"),
         (endpoint("access: read-only"), "not inspected"),
+        (
+            endpoints("{ host: host.openshell.internal, port: 80, allowed_ips: [10.0.0.0/8] }"),
+            "always the host's loopback",
+        ),
+        (tool_rule("deny_rules", "{ method: elicitation/create }"), "`server_requests`"),
         (endpoint("tls: terminate"), "no effect"),
         (endpoint("tls: passthrough"), "no effect"),
         (endpoint("tls: skip, protocol: rest, access: full, enforcement: enforce"), "no request is seen"),

@@ -125,6 +125,12 @@ fn reach(written: &Written, host: &Pattern, cx: &mut Context) -> Reach {
             Diagnostic::error("`addresses` has no say where `allowed_ips` or the host's own name decides");
         cx.report(error.at(addresses).help("remove it"));
     }
+    if let Some(entry) = written.allowed_ips.first().filter(|_| is_this_host) {
+        let warning =
+            Diagnostic::warning("`allowed_ips` has no effect here: this name is always the host's loopback");
+        cx.report(warning.at(entry).help("remove it"));
+        return Reach::Host;
+    }
     if let Some(name) = &written.host
         && (name.eq_ignore_ascii_case("localhost")
             || ip_of(host).map(AddressClass::of) == Some(AddressClass::Blocked))

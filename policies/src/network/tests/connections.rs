@@ -1,7 +1,9 @@
 use serde_json::json;
 
 use super::endpoints;
+use crate::Host;
 use crate::Verdict::{Allow, Deny};
+use crate::network::{Address, Destination};
 use crate::testing::ask;
 
 #[test]
@@ -72,4 +74,12 @@ fn a_refused_connection_names_the_nearest_endpoint() {
     for request in [json!({ "connect": "a.test:2" }), json!({ "connect": "a.test:1", "binary": "/b" })] {
         assert_eq!(ask(&policy, &request).nearest().unwrap().id, "network_policies.n.endpoints[1]");
     }
+}
+
+#[test]
+fn only_a_rule_that_spells_out_the_hosts_name_reaches_its_loopback() {
+    let policy = endpoints("{ host: '**.*.*', ports: [1, 2] }, { host: host.reeve.internal, port: 1 }");
+    let host = &Host::parse("host.reeve.internal").unwrap();
+    let to = |port| Destination { host, port, address: Address::Unchecked, caller: None };
+    assert_eq!([1, 2].map(|port| policy.connection(&to(port)).unwrap().is_to_host()), [true, false]);
 }
