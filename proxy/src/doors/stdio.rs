@@ -70,8 +70,8 @@ impl Door {
     async fn read(&mut self, input: impl AsyncRead + Unpin) -> io::Result<()> {
         let mut lines = Lines::new(input, 0);
         while let Ok(slot) = self.unanswered.clone().acquire_owned().await {
-            let limit = self.gateway.pipeline.settings().limits.max_message_bytes;
-            lines.set_limit(limit);
+            let limit =
+                lines.renew_limit(|| self.gateway.pipeline.settings().limits.max_message_bytes).await?;
             let input = match lines.next().await? {
                 Some(Piece::Whole(line)) => parse(&line),
                 Some(Piece::TooLong(sighting)) => Err(Rejection::too_long(sighting, limit)),

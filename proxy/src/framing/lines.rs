@@ -16,9 +16,11 @@ impl<R: AsyncRead + Unpin> Lines<R> {
         Lines { reader: BufReader::with_capacity(64 << 10, reader), line: Gather::new(limit) }
     }
 
-    /// Applies from the next byte read.
-    pub(crate) fn set_limit(&mut self, limit: usize) {
-        self.line.limit = limit;
+    /// Waits until there is something to read, and then takes the limit of that moment.
+    pub(crate) async fn renew_limit(&mut self, limit: impl FnOnce() -> usize) -> io::Result<usize> {
+        self.reader.fill_buf().await?;
+        self.line.limit = limit();
+        Ok(self.line.limit)
     }
 
     /// The next line that is not blank, or `None` at the end. Dropping the future loses nothing.

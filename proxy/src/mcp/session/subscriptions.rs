@@ -110,8 +110,11 @@ impl Session {
             return;
         }
         self.subscriptions.broadcast(&note, |listener| covers(&listener.resources, seat, &uri));
-        // A server of the session's own may send the first update before its reply to the subscription.
-        if !seat.channel.is_shared() || covers(&self.subscriptions.standing.lock(), seat, &uri) {
+        // A legacy server of the session's own keeps the subscriptions itself, and may send the first update
+        // before its reply. A modern one goes on sending until it notices that its stream is closed.
+        let is_trusted =
+            !seat.channel.is_shared() && seat.channel.current().is_some_and(|link| !link.is_modern());
+        if is_trusted || covers(&self.subscriptions.standing.lock(), seat, &uri) {
             self.tell(&Message::Notification(note), None);
         }
     }

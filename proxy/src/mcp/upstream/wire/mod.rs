@@ -30,7 +30,7 @@ pub(super) enum Flavour {
 pub(super) enum Wire {
     Child(Child),
     Streamable(Arc<Streamable>),
-    OldSse(OldSse),
+    OldSse(Box<OldSse>),
 }
 
 impl Wire {
@@ -42,7 +42,7 @@ impl Wire {
                 Wire::Streamable(Streamable::new(Endpoint::new(remote, inbox)?))
             }
             (Transport::Http(remote), Flavour::OldSse) => {
-                Wire::OldSse(OldSse::connect(Endpoint::new(remote, inbox)?).await?)
+                Wire::OldSse(OldSse::connect(Endpoint::new(remote, inbox)?).await?.into())
             }
         })
     }
