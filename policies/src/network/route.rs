@@ -224,8 +224,11 @@ impl<'p> Route<'p, '_> {
                 pairs.ok_or("the query holds a `#`, a malformed escape or text that is not UTF-8")?;
         }
         let is_full = self.has_access(Access::Full) || inspection.access == Some(Access::Full);
-        if self.head.method_overrides().any(|method| !is_full || method.is_none()) {
-            return Err("a method-override header needs `access: full`");
+        let mut overrides = self.head.method_overrides();
+        match (overrides.next(), overrides.next()) {
+            (None, _) => {}
+            (Some(Some(_)), None) if is_full => {}
+            _ => return Err("a method-override header needs `access: full`, and must be the only one"),
         }
         match (self.head.single("upgrade"), inspection.protocol) {
             (Ok(None), _) => Ok(()),

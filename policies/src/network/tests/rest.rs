@@ -132,6 +132,7 @@ fn overrides_and_upgrades_need_full_access() {
     for (headers, under_full) in [
         (json!({ "X-HTTP-Method-Override": "PUT" }), Allow),
         (json!({ "X-Method-Override": "delete" }), Deny),
+        (json!({ "X-HTTP-Method": "PUT", "X-Method-Override": "PUT" }), Deny),
         (json!({ "X_HTTP_Method": "PUT" }), Deny),
         (json!({ "Upgrade": "WebSocket" }), Allow),
         (json!({ "Upgrade": "h2c" }), Deny),
