@@ -79,6 +79,11 @@ impl Loader<'_> {
 }
 
 fn check_name(name: &Text) -> Result<(), Diagnostic> {
+    if name.value == "local" {
+        return Err(Diagnostic::error("`local` is the audit log's name for a caller that is not a client")
+            .at(name)
+            .help("choose another name"));
+    }
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.@".contains(&byte));
     if is_plain && (1..=MAX_NAME_CHARS).contains(&name.len()) {
         return Ok(());

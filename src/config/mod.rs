@@ -120,7 +120,8 @@ impl Loader<'_> {
         let extra_roots =
             file.upstream_ca.as_ref().map(|file| self.roots(file)).transpose()?.unwrap_or_default();
         let dial = DialSettings { extra_roots, hosts: network::hosts(&file.hosts)? };
-        let allowed_hosts = self.allowed_hosts(file, listen)?;
+        let allowed_hosts =
+            file.allowed_hosts.iter().map(network::host_name).collect::<Result<Vec<_>, _>>()?;
         let allowed_origins = file.allowed_origins.iter().map(network::origin).collect::<Result<_, _>>()?;
         let policy = self.main_policy(file)?;
         let clients = self.clients(file, &policy)?;
@@ -177,22 +178,6 @@ impl Loader<'_> {
         ))
         .at(&listen)
         .help("other machines could otherwise call the tools or read the tokens; or listen on 127.0.0.1"))
-    }
-
-    /// Those written, and the address that is listened on.
-    fn allowed_hosts(&mut self, file: &File, listen: Option<SocketAddr>) -> Result<Vec<String>, Diagnostic> {
-        let mut names = file.allowed_hosts.iter().map(network::host_name).collect::<Result<Vec<_>, _>>()?;
-        match listen.filter(|&listen| !network::is_loopback(listen)).map(|listen| listen.ip()) {
-            Some(ip) if !ip.is_unspecified() => {
-                names.push(network::host_name(&Text::unplaced(ip.to_string()))?)
-            }
-            Some(_) if names.is_empty() => self.warnings.push(
-                Diagnostic::warning("only requests addressed to `localhost` will be served")
-                    .help("list the names that clients use for this machine under `allowed_hosts`"),
-            ),
-            _ => {}
-        }
-        Ok(names)
     }
 
     /// Relative to the config's folder, or with `~/` to the user's home.

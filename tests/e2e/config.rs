@@ -101,6 +101,7 @@ async fn an_unsafe_set_up_is_refused() {
     assert_refused(&[
         ("listen: 0.0.0.0:0", "needs `clients` and `tls`"),
         ("listen: 0.0.0.0:0\nclients: { ci: { token: { file: token } } }", "needs `tls`"),
+        ("clients: { local: { token: { file: token } } }", "choose another name"),
         ("clients: {}", "`clients` is empty"),
         ("clients: { ci: { token: $ } }", "not written in the config"),
         ("clients: { a: { token: { file: token } }, b: { token: { file: token } } }", "the same token"),
