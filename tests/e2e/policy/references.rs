@@ -18,7 +18,7 @@ fn references(folder: &str, keep: fn(&Path) -> bool) -> Vec<PathBuf> {
     let Ok(entries) = fs::read_dir(&folder) else {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", folder.display());
         // Not `eprintln!`, which the test runner would hide.
-        writeln!(io::stderr(), "skipped: {} is missing", folder.display()).unwrap();
+        let _ = writeln!(io::stderr(), "skipped: {} is missing", folder.display());
         return Vec::new();
     };
     let paths: Vec<_> = entries.map(|entry| entry.unwrap().path()).filter(|path| keep(path)).collect();
