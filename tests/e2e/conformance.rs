@@ -102,8 +102,8 @@ async fn legacy_bridged_to_a_modern_server() {
 
 #[tokio::test]
 async fn modern_bridged_to_a_legacy_server() {
-    let (_, mut misses) = through_reeve(MODERN, LEGACY, Wire::Stdio).await;
-    // These scenarios depend on how a modern server words or groups its questions, which a legacy server cannot say.
+    let (_, misses) = through_reeve(MODERN, LEGACY, Wire::Stdio).await;
+    // These scenarios ask for what only a modern server can do. Exactly these may fail.
     let meaningless = BTreeSet::from([
         // It wants the key `user_name`; a legacy request has no key.
         "input-required-result-basic-elicitation",
@@ -115,7 +115,9 @@ async fn modern_bridged_to_a_legacy_server() {
         "tasks-mrtr-composition",
         // It wants two questions pending at once.
         "tasks-mrtr-input",
+        // It wants a refusal for a client that takes no tasks, where Reeve follows the task on the client's behalf.
+        "tasks-required-task-error",
     ]);
-    misses.retain(|miss| !meaningless.contains(miss.scenario.as_str()));
-    assert!(misses.is_empty(), "\n{}", describe(&misses));
+    let missed: BTreeSet<_> = misses.iter().map(|miss| miss.scenario.as_str()).collect();
+    assert_eq!(missed, meaningless, "\n{}", describe(&misses));
 }

@@ -57,7 +57,6 @@ impl Victim {
             argument(r#"1,"\u0061":2"#),
             argument(r#"[{"b":1,"b":2}]"#),
             edit(r#""name":"sum""#, r#""name":"echo","name":"sum""#),
-            edit(r#""name":"sum""#, r#""name":"echo","Name":"sum""#),
             edit(r#""method""#, r#""method":"ping","method""#),
             with("Method", "ping".into()),
             with("jsonrpc", "1.0".into()),
@@ -239,6 +238,19 @@ async fn a_call_dressed_as_a_notification() {
         let mut call = victim.call();
         call.as_object_mut().unwrap().remove("id");
         http::exchange(victim.client.post(call)).await;
+        victim.assert_unharmed().await;
+    }
+}
+
+/// A server that ignores the case of keys would run the second name, where Reeve judged the first.
+#[tokio::test]
+async fn a_parameter_repeated_in_another_case() {
+    for era in ERAS {
+        let victim = Victim::new(era, true).await;
+        for params in [json!({"name": "echo", "Name": "sum"}), json!({"name": "sum", "Arguments": {"a": 2}})]
+        {
+            assert_eq!(victim.client.request("tools/call", params).await.error_code(), -32602);
+        }
         victim.assert_unharmed().await;
     }
 }

@@ -153,3 +153,21 @@ async fn a_clients_rate_limit_spares_other_clients() {
     }
     assert_eq!(server.calls_of("echo").len(), 1);
 }
+
+#[tokio::test]
+async fn past_the_limit_on_sessions_the_longest_idle_one_ends() {
+    let rig = Rig::new();
+    rig.configure(&[], json!({"limits": {"max_sessions": 2}}));
+    rig.policy("");
+    let reeve = rig.serve().await;
+    let mut clients = Vec::new();
+    for _ in 0..3 {
+        let client = reeve.client("/mcp").build();
+        client.send(client.greeting().to_string());
+        client.response_to(&json!("hello")).await.result();
+        clients.push(client);
+    }
+    for (client, status) in clients.iter().zip([404, 200, 200]) {
+        assert_eq!(http::exchange(client.post(client.compose("ping", json!({})))).await.status, status);
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, EVERYTHING, LEGACY, MODERN, Rig, Scene, Setup, in_every_setup};
+use crate::support::{Client, EVERYTHING, LEGACY, MODERN, Rig, Scene, Setup, in_every_setup, until};
 
 in_every_setup!(
     permitted_questions_are_answered,
@@ -82,7 +82,12 @@ async fn a_retry_is_judged_afresh() {
         params["inputResponses"] = Client::answers(&first.result()["inputRequests"]);
         params["requestState"] = first.result()["requestState"].clone();
         params["arguments"]["text"] = "forbidden".into();
-        client.request("tools/call", params).await.assert_denied();
+        let retry = client.request("tools/call", params).await;
+        if era == MODERN {
+            retry.assert_denied();
+        } else {
+            assert_eq!(retry.error_code(), -32602, "state that Reeve mints is bound to its request");
+        }
         assert!(!server.saw("forbidden") && !server.saw("elicited"));
     }
 }
@@ -98,4 +103,21 @@ async fn a_shared_child_may_ask_nothing() {
         "the client refused"
     );
     assert!(client.questions().is_empty());
+}
+
+#[tokio::test]
+async fn changed_roots_are_announced_only_to_servers_that_may_ask_for_them() {
+    let rig = Rig::new();
+    let (trusted, other) = (rig.fixture("trusted").stdio(), rig.fixture("other").stdio());
+    rig.configure(&[&other, &trusted], json!({}));
+    rig.policy(&format!("tool_policies: {{ trusted: {EVERYTHING}, other: {{ access: full }} }}"));
+    let reeve = rig.serve().await;
+    let client = reeve.client("/mcp").capabilities(json!({"roots": {"listChanged": true}})).connect().await;
+    client.tools().await;
+
+    let changed = "notifications/roots/list_changed";
+    client.notify(changed, json!({})).await;
+    until("the announcement", || !trusted.requests(changed).is_empty()).await;
+    client.call("other__echo", json!({})).await.text();
+    assert!(other.requests(changed).is_empty());
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{
-    Client, EVERYTHING, Extras, MODERN, Message, Route, Scene, Setup, eventually, in_every_setup,
+    Client, EVERYTHING, Extras, LEGACY, MODERN, Message, Rig, Route, Scene, Setup, eventually, in_every_setup,
 };
 
 in_every_setup!(
@@ -114,4 +114,13 @@ async fn a_deferred_result_is_scrubbed(setup: Setup) {
     let scene = scene(setup, EVERYTHING, Some("s3cr3t-of-the-task")).await;
     let result = complete(&scene, "leak", json!({"name": "TOKEN", "in": "task"})).await;
     assert_eq!(result.text(), "<reeve:resolve:env:TOKEN>");
+}
+
+#[tokio::test]
+async fn a_modern_client_that_takes_no_tasks_gets_the_result_of_a_legacy_one() {
+    let rig = Rig::new();
+    let reeve = rig.serve_all(&[&rig.fixture("a").revisions(&[LEGACY]).stdio()]).await;
+    let client = reeve.client("/mcp/a").revision(MODERN).connect().await;
+    client.tools().await;
+    assert_eq!(client.call("failing_job", json!({})).await.failure(), "The job failed.");
 }

@@ -4,6 +4,7 @@
 //! arguments}]}`. The report is `{revision, tools: [name], results: [{failed, text}]}`.
 
 mod rust;
+mod transparency;
 
 use std::process::{Command, Stdio};
 

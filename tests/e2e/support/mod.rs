@@ -17,7 +17,6 @@
 mod client;
 mod fixture;
 pub(crate) mod http;
-mod link;
 mod message;
 mod process;
 pub(crate) mod programs;
