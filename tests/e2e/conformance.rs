@@ -109,8 +109,6 @@ async fn modern_bridged_to_a_legacy_server() {
         "input-required-result-basic-elicitation",
         // It wants three questions in one round; the fixture asks them in turn.
         "input-required-result-multiple-input-requests",
-        // It answers, under the key `user_name`, a question that was never asked.
-        "input-required-result-ignore-extra-params",
         // It wants a question and then a task from one call.
         "tasks-mrtr-composition",
         // It wants two questions pending at once.
