@@ -1,5 +1,6 @@
 //! One decision, as the audit log and the event stream tell it.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
 /// The most that is kept of one field, so that a caller cannot fill the disk with one long name.
@@ -15,6 +16,13 @@ pub struct Event {
     pub door: String,
     #[serde(serialize_with = "clipped_if_any")]
     pub server: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "clipped_if_any")]
+    pub host: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
+    /// The calling program, where a sandbox has identified it.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "clipped_if_any")]
+    pub binary: Option<String>,
     pub from: Side,
     #[serde(serialize_with = "clipped")]
     pub method: String,
@@ -29,6 +37,17 @@ pub struct Event {
     #[serde(serialize_with = "clipped")]
     pub reason: String,
     pub policy_revision: String,
+}
+
+/// A decision as `subscribeEvents` sends it. A record of another kind does not parse as this.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LiveEvent {
+    pub time: Timestamp,
+    pub instance: String,
+    /// Counts the instance's records, so a gap tells how many were missed.
+    pub seq: u64,
+    #[serde(flatten)]
+    pub event: Event,
 }
 
 /// Who sent the request.

@@ -13,11 +13,14 @@ use jsonrpsee::core::client::{Client, ClientBuilder};
 use jsonrpsee::server::{Methods, Server, ServerConfig, serve_with_graceful_shutdown, stop_channel};
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
+use crate::StateDir;
 use crate::state::{make_private, names_in};
-use crate::{ControlServer, StateDir};
 
 const MAX_CONNECTIONS: u32 = 100;
 const MAX_REQUEST_BYTES: u32 = 1 << 20;
+const MAX_RESPONSE_BYTES: u32 = 128 << 20;
+/// A subscription whose reader falls this far behind ends, and must be made again.
+const CLIENT_BACKLOG: usize = 16_384;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// A listening control socket. Its file goes when it is dropped.
@@ -45,10 +48,12 @@ impl ControlSocket {
     }
 
     /// Answers this user's connections until it is dropped.
-    pub async fn serve(self, api: impl ControlServer) {
-        let methods = Methods::from(api.into_rpc());
-        let config =
-            ServerConfig::builder().max_connections(MAX_CONNECTIONS).max_request_body_size(MAX_REQUEST_BYTES);
+    pub async fn serve(self, methods: impl Into<Methods>) {
+        let methods = methods.into();
+        let config = ServerConfig::builder()
+            .max_connections(MAX_CONNECTIONS)
+            .max_request_body_size(MAX_REQUEST_BYTES)
+            .max_response_body_size(MAX_RESPONSE_BYTES);
         let services = Server::builder().set_config(config.build()).to_service_builder();
         // Clients often kill `reeve mcp`, and nobody need ever run `reeve ps`.
         let _ = list(&self.state).await;
@@ -97,9 +102,13 @@ pub async fn connect(path: &Path) -> io::Result<Client> {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the socket belongs to another user"));
     }
     let url = Url::parse("ws://localhost").map_err(io::Error::other)?;
-    let handshake = WsTransportClientBuilder::default().build_with_stream(url, stream);
+    let handshake = WsTransportClientBuilder::default()
+        .max_response_size(MAX_RESPONSE_BYTES)
+        .build_with_stream(url, stream);
     let (sender, receiver) = handshake.await.map_err(io::Error::other)?;
-    Ok(ClientBuilder::default().build_with_tokio(sender, receiver))
+    Ok(ClientBuilder::default()
+        .max_buffer_capacity_per_subscription(CLIENT_BACKLOG)
+        .build_with_tokio(sender, receiver))
 }
 
 async fn dial(path: &Path) -> io::Result<UnixStream> {

@@ -26,6 +26,8 @@ pub struct InstanceStatus {
     /// Why the audit log cannot be written, while every request is refused for it.
     pub audit_error: Option<String>,
     pub servers: Vec<ServerStatus>,
+    #[serde(default)]
+    pub sandboxes: Vec<SandboxStatus>,
 }
 
 /// The command that started an instance.
@@ -34,6 +36,7 @@ pub struct InstanceStatus {
 pub enum Mode {
     Serve,
     Mcp,
+    Run,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,4 +59,30 @@ pub enum ServerState {
     Starting,
     Running,
     Failed,
+}
+
+/// The workload of `reeve run`, or a confined server.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SandboxStatus {
+    pub name: String,
+    pub backend: String,
+    pub command: Vec<String>,
+    pub protections: Vec<Protection>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Protection {
+    /// Such as `files` or `network`.
+    pub name: String,
+    pub enforced: Coverage,
+    /// By what means, or why not.
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    Full,
+    Partial,
+    None,
 }

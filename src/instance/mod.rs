@@ -13,7 +13,7 @@ use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use reeve_control::socket::ControlSocket;
-use reeve_control::{AuditLog, InstanceStatus, Mode, StateDir};
+use reeve_control::{AuditLog, ControlServer, InstanceStatus, Mode, StateDir};
 use reeve_proxy::Gateway;
 use reeve_proxy::settings::Settings;
 use tokio::runtime::Runtime;
@@ -102,7 +102,7 @@ impl Start {
             outcome = door(&instance) => outcome,
             () = signals.until_stop(&reloader) => Ok(()),
             () = reload::expire_rules(&instance, &reloader) => Ok(()),
-            () = socket.serve(Control { instance: instance.clone(), reloader: reloader.clone() }) => Ok(()),
+            () = socket.serve(Control { instance: instance.clone(), reloader: reloader.clone() }.into_rpc()) => Ok(()),
         };
         tokio::select! {
             () = instance.gateway.shutdown() => {}
@@ -164,6 +164,7 @@ impl Instance {
             reload_error: in_force.reload_error.clone(),
             audit_error: self.audit.error(),
             servers: self.gateway.status(),
+            sandboxes: Vec::new(),
         }
     }
 }
