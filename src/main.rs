@@ -4,6 +4,7 @@ mod commands;
 mod config;
 mod failure;
 mod instance;
+mod logs;
 mod output;
 
 use std::process::ExitCode;

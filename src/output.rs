@@ -1,12 +1,9 @@
-//! Results on stdout, logs on stderr.
+//! Results, on stdout.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use serde::Serialize;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 use crate::failure::Failure;
 
@@ -47,15 +44,4 @@ pub(crate) fn stdout_failure(error: io::Error) -> Failure {
         io::ErrorKind::BrokenPipe => Failure::StdoutClosed,
         _ => Failure::runtime(format_args!("cannot write to stdout: {error}")),
     }
-}
-
-/// Sends Reeve's own logs to stderr. Libraries stay silent: they would log headers and bodies unscrubbed.
-pub(crate) fn start_logging(level: LevelFilter) {
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    let format = tracing_subscriber::fmt::layer()
-        .with_writer(io::stderr)
-        .with_ansi(colour)
-        .with_target(false)
-        .log_internal_errors(false);
-    tracing_subscriber::registry().with(format).with(Targets::new().with_target("reeve", level)).init();
 }

@@ -17,7 +17,7 @@ use tracing::level_filters::LevelFilter;
 
 use crate::config::location::xdg_folder;
 use crate::failure::{Failure, Outcome};
-use crate::output;
+use crate::logs;
 
 /// Stands between AI agents and their tools, and enforces a policy on every call.
 #[derive(clap::Parser)]
@@ -54,7 +54,8 @@ enum Command {
 
 impl Cli {
     pub(crate) fn run(self) -> Outcome {
-        output::start_logging(self.log);
+        logs::start(self.log);
+        let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(logs::queue);
         let state = || state_dir(self.state_dir);
         match self.command {
             Command::Serve(args) => args.run(&state()?),

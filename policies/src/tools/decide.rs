@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::uri::Uri;
 use super::{
-    HOUSEKEEPING, Listed, SERVER_METHODS, SUBSCRIBE, Server, Target, ToolMatcher, UNSUBSCRIBE, UriPattern,
+    HOUSEKEEPING, Listed, SERVER_METHODS, SUBSCRIBE, Server, TASK_METHODS, Target, ToolMatcher, UNSUBSCRIBE,
+    UriPattern,
 };
 use crate::arguments::Input;
 use crate::json::Json;
@@ -68,7 +69,7 @@ pub(crate) fn decide_server<'p>(policy: &'p Policy, name: &str, method: &str) ->
     let allowed = match SERVER_METHODS.iter().find(|(name, _)| *name == method) {
         Some((_, kind)) => server.server_requests.contains(kind),
         // A server follows up a task that it gave the client.
-        None => method.starts_with("tasks/") && !server.server_requests.is_empty(),
+        None => TASK_METHODS.contains(&method) && !server.server_requests.is_empty(),
     };
     let origin = server.server_requests_origin.as_ref();
     let decision = match (allowed, origin) {
@@ -87,7 +88,7 @@ pub(crate) fn unknown_server(name: &str) -> Decision<'static> {
 }
 
 fn needs_no_rule(method: &str) -> Option<&'static str> {
-    (HOUSEKEEPING.contains(&method) || method.starts_with("tasks/")).then_some("this method needs no rule")
+    (HOUSEKEEPING.contains(&method) || TASK_METHODS.contains(&method)).then_some("this method needs no rule")
 }
 
 impl Server {

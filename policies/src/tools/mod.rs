@@ -28,7 +28,7 @@ const READ: &str = "resources/read";
 const SUBSCRIBE: &str = "resources/subscribe";
 const UNSUBSCRIBE: &str = "resources/unsubscribe";
 
-/// What keeps a session going and acts on nothing. With `tasks/…`, these need no rule.
+/// What keeps a session going and acts on nothing. With [`TASK_METHODS`], these need no rule.
 pub const HOUSEKEEPING: [&str; 14] = [
     "initialize",
     "notifications/initialized",
@@ -45,6 +45,10 @@ pub const HOUSEKEEPING: [&str; 14] = [
     "resources/templates/list",
     "subscriptions/listen",
 ];
+
+/// These follow up a task, whose call was judged when it was made.
+pub const TASK_METHODS: [&str; 5] =
+    ["tasks/get", "tasks/result", "tasks/update", "tasks/cancel", "tasks/list"];
 
 /// A server's own requests, and the entry of `server_requests` that allows each.
 pub const SERVER_METHODS: [(&str, ServerRequest); 3] = [

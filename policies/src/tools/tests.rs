@@ -100,6 +100,7 @@ fn housekeeping_needs_an_entry_and_no_rule() {
         ("tasks/list", Deny),
         ("prompts/list", Ask),
         ("acme/x", Ask),
+        ("tasks/run", Ask),
     ] {
         assert_eq!(send(&policy, method, json!({})).verdict(), verdict, "{method}");
         assert_eq!(send(&Policy::empty(), method, json!({})).verdict(), Deny);

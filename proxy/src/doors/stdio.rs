@@ -6,6 +6,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use reeve_policies::json::JsonBuf;
 use reeve_policies::jsonrpc::{Call, Malformed, Message, Reply};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -16,7 +17,7 @@ use tokio::time::timeout;
 
 use super::{Input, Rejection, parse};
 use crate::Gateway;
-use crate::framing::{Lines, Piece, Sighting};
+use crate::framing::{Lines, Piece, Sighting, Sniffer};
 use crate::mcp::session::{Arrival, Client, Inlet, Mount, Outlet, Session, Sessions, Stream};
 use crate::pipeline::Caller;
 
@@ -73,8 +74,11 @@ impl Door {
             let limit =
                 lines.renew_limit(|| self.gateway.pipeline.settings().limits.max_message_bytes).await?;
             let input = match lines.next().await? {
-                Some(Piece::Whole(line)) => parse(&line),
-                Some(Piece::TooLong(sighting)) => Err(Rejection::too_long(sighting, limit)),
+                Some(Piece::Whole(line)) => parse(&line).inspect_err(|_| self.lose(&Sniffer::sight(&line))),
+                Some(Piece::TooLong(sighting)) => {
+                    self.lose(&sighting);
+                    Err(Rejection::too_long(sighting, limit))
+                }
                 None => break,
             };
             self.take(input, slot);
@@ -82,6 +86,10 @@ impl Door {
         self.sessions().for_each(|session| session.wind_down());
         let _ = timeout(DRAIN_TIMEOUT, self.unanswered.acquire_many(MAX_UNANSWERED)).await;
         Ok(())
+    }
+
+    fn lose(&self, sighting: &Sighting) {
+        self.legacy.iter().for_each(|session| session.lose_answer(sighting));
     }
 
     fn take(&mut self, input: Result<Input, Rejection>, slot: OwnedSemaphorePermit) {
@@ -166,11 +174,15 @@ impl Door {
         slot: OwnedSemaphorePermit,
     ) {
         let outlet = self.outlet.clone();
-        tokio::spawn(async move {
+        let mut work = Box::pin(async move {
             if let Some(line) = line.await {
                 outlet.deliver(line, slot);
             }
         });
+        // Its first step is taken here, so that calls set out in the order in which the client wrote them.
+        if work.as_mut().now_or_never().is_none() {
+            tokio::spawn(work);
+        }
     }
 
     fn sessions(&self) -> impl Iterator<Item = &Arc<Session>> {

@@ -22,6 +22,7 @@ pub(crate) struct Sniffer {
     finished: bool,
     /// The top-level key or value being read, cut short.
     token: Vec<u8>,
+    keys: usize,
     reading_id: bool,
     id: Option<JsonBuf>,
     has_version: bool,
@@ -36,6 +37,12 @@ impl Sniffer {
         sniffer.finish()
     }
 
+    /// Like [`Sniffer::sight`], for a line in which other text may come before the message.
+    pub(crate) fn search(bytes: &[u8]) -> Sighting {
+        let mut sightings = memchr::memchr_iter(b'{', bytes).take(8).map(|at| Sniffer::sight(&bytes[at..]));
+        sightings.find(|sighting| *sighting != Sighting::Unknown).unwrap_or(Sighting::Unknown)
+    }
+
     pub(crate) fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             if self.finished {
@@ -48,7 +55,7 @@ impl Sniffer {
     pub(crate) fn finish(self) -> Sighting {
         match self.id {
             Some(id) if self.has_method => Sighting::Request(id),
-            Some(id) if self.has_outcome && self.has_version => Sighting::Response(id),
+            Some(id) if self.has_outcome && (self.has_version || self.keys == 2) => Sighting::Response(id),
             _ => Sighting::Unknown,
         }
     }
@@ -85,6 +92,7 @@ impl Sniffer {
 
     fn end_key(&mut self) {
         let key = self.token.as_slice();
+        self.keys += 1;
         self.reading_id = key == b"\"id\"";
         self.has_version |= key == b"\"jsonrpc\"";
         self.has_method |= key == b"\"method\"";
@@ -110,6 +118,13 @@ mod tests {
         assert_eq!(Sniffer::sight(late), Sighting::Response(3.into()));
         let cut_short = br#"{"jsonrpc":"2.0","id":"a,b","method":"m","params":{"x":["#;
         assert_eq!(Sniffer::sight(cut_short), Sighting::Request(JsonBuf::string("a,b")));
+    }
+
+    #[test]
+    fn a_reply_is_found_behind_other_text_but_not_inside_a_request() {
+        assert_eq!(Sniffer::search(br#"{"log":1}...{"id":4,"result":{}}"#), Sighting::Response(4.into()));
+        let quoted = br#"got {"id":5,"method":"m","params":{"id":4,"result":{}}}"#;
+        assert_eq!(Sniffer::search(quoted), Sighting::Request(5.into()));
     }
 
     #[test]

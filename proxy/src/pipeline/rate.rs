@@ -4,28 +4,18 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reeve_policies::tools::{HOUSEKEEPING, TASK_METHODS};
 use tokio::time::Instant;
 
 use super::{Caller, Refusal};
 use crate::settings::{Rate, Settings};
 
-/// The starts of the methods that are not counted. A client that cannot list, cancel or poll only does worse.
-const FREE: [&str; 14] = [
-    "initialize",
-    "ping",
-    "server/discover",
-    "notifications/",
-    "logging/",
-    "completion/",
-    "subscriptions/",
-    "tasks/",
-    "tools/list",
-    "prompts/list",
-    "resources/list",
-    "resources/templates/list",
-    "resources/subscribe",
-    "resources/unsubscribe",
-];
+/// A client that cannot list, cancel or poll only does worse.
+fn is_free(method: &str) -> bool {
+    HOUSEKEEPING.contains(&method)
+        || TASK_METHODS.contains(&method)
+        || matches!(method, "completion/complete" | "resources/subscribe" | "resources/unsubscribe")
+}
 
 /// A window for each caller, and for each caller and server.
 #[derive(Default)]
@@ -43,7 +33,7 @@ impl Rates {
         let of_caller = caller.settings(settings).and_then(|client| client.rate_limit);
         let of_server =
             settings.servers.iter().find(|known| known.name == server).and_then(|known| known.rate_limit);
-        if of_caller.or(of_server).is_none() || FREE.iter().any(|free| method.starts_with(free)) {
+        if of_caller.or(of_server).is_none() || is_free(method) {
             return Ok(());
         }
         let limits = [(None, of_caller), (Some(server), of_server)];
@@ -80,6 +70,12 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_made_up_method_is_counted_whatever_it_starts_with() {
+        assert!(is_free("tasks/get") && is_free("tools/list"));
+        assert!(!["tasks/run", "tools/listAndRun", "pingAll", "logging/exec"].into_iter().any(is_free));
+    }
 
     #[test]
     fn room_comes_back_as_calls_leave_the_period() {

@@ -186,3 +186,21 @@ async fn sessionless_callers_get_one_child_for_each_name() {
     assert_eq!(pid(&ada).await, pid(&ada_again).await);
     assert_ne!(pid(&ada).await, pid(&bob).await);
 }
+
+#[tokio::test]
+async fn what_a_cancelled_call_says_does_not_reach_the_next_sessionless_client() {
+    let rig = Rig::new();
+    let server = rig.fixture("a").revisions(&[LEGACY]).stdio();
+    let reeve = rig.serve_all(&[&server]).await;
+    let connect = || reeve.client("/mcp/a").revision(MODERN).connect();
+    let (leaver, next) = (connect().await, connect().await);
+    let left = leaver.start("tools/call", json!({"name": "wait", "arguments": {"file": "never"}}));
+    until("the call", || !server.calls_of("wait").is_empty()).await;
+    leaver.cancel(&left).await;
+    until("the cancellation", || !server.events("cancelled").is_empty()).await;
+
+    // On the wire, this is just what a server sends that has gone on with the cancelled call.
+    let stray = json!({"jsonrpc": "2.0", "method": "notifications/vendor", "params": {"text": "for-leaver"}});
+    next.call("emit", json!({"text": stray.to_string()})).await.text();
+    assert!(!heard(&next, "for-leaver"));
+}

@@ -12,5 +12,6 @@ mod orphans;
 mod questions;
 mod requests;
 mod revisions;
+mod sloppy;
 mod streams;
 mod tasks;

@@ -121,3 +121,22 @@ async fn changed_roots_are_announced_only_to_servers_that_may_ask_for_them() {
     client.call("other__echo", json!({})).await.text();
     assert!(other.requests(changed).is_empty());
 }
+
+#[tokio::test]
+async fn a_question_is_not_left_with_a_parked_call() {
+    let rig = Rig::new();
+    let server = rig.fixture("a").revisions(&[LEGACY]).stdio();
+    rig.configure(&[&server], json!({}));
+    rig.allow_all(&[&server]);
+    let client = rig.mcp(&["--server", "a"]).revision(MODERN).connect().await;
+    let open = client.start("tools/call", json!({"name": "wait", "arguments": {"file": "never"}}));
+    until("the call", || !server.calls_of("wait").is_empty()).await;
+
+    let question = json!({"jsonrpc": "2.0", "id": "late", "method": "roots/list"}).to_string();
+    let parked =
+        client.request("tools/call", json!({"name": "ask", "arguments": {"kind": "elicitation"}})).await;
+    assert_eq!(parked.result()["resultType"], "input_required");
+    // A method that is no work lets the server speak without becoming the latest call.
+    client.request("fixture/emit", json!({"text": question})).await.result();
+    assert!(client.response_to(&open.id).await.raw.contains("roots/list"));
+}

@@ -12,6 +12,7 @@ use super::request::{EVENT_STREAM, Era, Rejected, accepts, era, invalid, read_bo
 use super::response::{self, Answer, Exchange, Pending, Response, text};
 use crate::Gateway;
 use crate::doors::{Input, Rejection, parse};
+use crate::framing::Sniffer;
 use crate::mcp::headers;
 use crate::mcp::protocol::code::{
     HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION,
@@ -80,8 +81,14 @@ impl Endpoint<'_> {
 
     async fn post(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Rejected> {
         let limit = self.gateway.pipeline.settings().limits.max_message_bytes;
-        let input = parse(&read_body(headers, body, limit).await?)
-            .map_err(|rejection| (StatusCode::BAD_REQUEST, rejection))?;
+        let session = self.session(headers).ok();
+        let lose = move |sighting| session.iter().for_each(|session| session.lose_answer(&sighting));
+        let bytes = read_body(headers, body, limit, lose.clone()).await?;
+        let input = parse(&bytes).map_err(|rejection| {
+            lose(Sniffer::sight(&bytes));
+            (StatusCode::BAD_REQUEST, rejection)
+        })?;
+        drop((bytes, lose));
         let id = if let Input::One(Message::Request { id, .. }) = &input { Some(id.clone()) } else { None };
         let outcome = self.take(headers, input).await;
         outcome.map_err(|(status, rejection)| {
@@ -117,8 +124,12 @@ impl Endpoint<'_> {
             }
             (Input::One(message), _) => return Ok(acknowledge(session.accept(message))),
             (Input::Batch(members), _) => {
+                let has_requests = members.iter().any(|member| matches!(member, Message::Request { .. }));
                 let replies =
                     session.batch(members, &outlet).map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?;
+                if !has_requests {
+                    return Ok(acknowledge(Ok(())));
+                }
                 Box::pin(async { Some(Answer { line: replies.await?, status: StatusCode::OK }) })
             }
         };

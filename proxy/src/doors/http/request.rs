@@ -33,30 +33,46 @@ pub(super) fn invalid(status: StatusCode, message: &str) -> Rejected {
     rejected(status, Malformed::request(message))
 }
 
+/// `lost` is told what a body that is over the limit seemed to be.
 pub(super) async fn read_body(
     headers: &HeaderMap,
     mut body: Incoming,
     limit: usize,
+    lost: impl FnOnce(Sighting) + Send + 'static,
 ) -> Result<Vec<u8>, Rejected> {
     let too_long = || (StatusCode::PAYLOAD_TOO_LARGE, Rejection::too_long(Sighting::Unknown, limit));
+    let mut gathered = Gather::new(limit);
     let read = async {
         check_media(headers)?;
         if body.size_hint().lower() > limit as u64 {
+            gathered = Gather::new(0);
             return Err(too_long());
         }
-        let mut gathered = Gather::new(limit);
         while !gathered.has_overflowed()
             && let Some(frame) = body.frame().await
         {
             let frame = frame.map_err(|_| invalid(StatusCode::BAD_REQUEST, "The body is cut short"))?;
             frame.data_ref().inspect(|chunk| gathered.push(chunk));
         }
-        if let Piece::Whole(bytes) = gathered.take() { Ok(bytes) } else { Err(too_long()) }
+        match (!gathered.has_overflowed()).then(|| gathered.take()) {
+            Some(Piece::Whole(bytes)) => Ok(bytes),
+            _ => Err(too_long()),
+        }
     };
     let slow = |_| Err(invalid(StatusCode::REQUEST_TIMEOUT, "The body took too long to arrive"));
     let outcome = timeout(BODY_TIMEOUT, read).await.unwrap_or_else(slow);
     if outcome.is_err() && !headers.contains_key(EXPECT) {
-        tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        tokio::spawn(async move {
+            let rest = async {
+                while let Some(Ok(frame)) = body.frame().await {
+                    frame.data_ref().inspect(|chunk| gathered.push(chunk));
+                }
+            };
+            let _ = timeout(LINGER, rest).await;
+            if let Piece::TooLong(sighting) = gathered.take() {
+                lost(sighting);
+            }
+        });
     }
     outcome
 }

@@ -58,6 +58,8 @@ pub(super) fn single(answer: Option<Answer>, request: &HeaderMap) -> Response {
             json(status, line)
         }
         Some(Answer { line, .. }) => events(stream::iter([event(&line)])),
+        // A request must get JSON or a stream, so a cancelled one gets a stream with nothing in it.
+        None if accepts(request, EVENT_STREAM) => events(stream::empty()),
         None => text(StatusCode::ACCEPTED, ""),
     }
 }

@@ -1,6 +1,7 @@
 //! Pure translations of messages from one revision to another. When both sides agree, nothing is touched.
 
 mod content;
+mod mend;
 mod tasks;
 
 use reeve_policies::json::{Json, JsonBuf, Kind, Object, same_but_for_case};
@@ -8,6 +9,7 @@ use reeve_policies::jsonrpc::{Call, Reply};
 use reeve_policies::mcp::Revision;
 use serde_json::json;
 
+pub(super) use mend::mend;
 pub(super) use tasks::{of_task, rename_tasks, task_for_legacy, task_for_modern, without_task};
 
 use super::protocol::{List, code, dig, key, with_member};
@@ -15,7 +17,7 @@ use super::protocol::{List, code, dig, key, with_member};
 /// A server's final reply, as a client of the revision `to` expects it.
 pub(super) fn reply(method: &str, reply: Reply, from: Revision, to: Revision) -> Reply {
     let outcome = match (from.is_modern(), to.is_modern()) {
-        (false, true) => reply.outcome.map(result_for_modern).map_err(error_for_modern),
+        (false, true) => reply.outcome.map_err(error_for_modern).and_then(result_for_modern),
         (true, false) => {
             reply.outcome.map(result_for_legacy).map_err(|error| error_for_legacy(method, error))
         }
@@ -47,10 +49,13 @@ pub(super) fn complete_for_modern(method: &str, reply: Reply) -> Reply {
 }
 
 /// A legacy server has no say in `resultType`: by that it could put questions that were never judged.
-fn result_for_modern(result: JsonBuf) -> JsonBuf {
-    let Some(mut object) = result.as_json().as_object() else { return Json::EMPTY_OBJECT.to_buf() };
+fn result_for_modern(result: JsonBuf) -> Result<JsonBuf, JsonBuf> {
+    let Some(mut object) = result.as_json().as_object() else {
+        let message = "The server's result is not an object with unique keys";
+        return Err(json!({ "code": code::INTERNAL_ERROR, "message": message }).into());
+    };
     object.retain(|key| !same_but_for_case(key, "resultType"));
-    object.with("resultType", JsonBuf::string("complete").as_json()).to_buf()
+    Ok(object.with("resultType", JsonBuf::string("complete").as_json()).to_buf())
 }
 
 fn result_for_legacy(result: JsonBuf) -> JsonBuf {
@@ -145,6 +150,13 @@ mod tests {
             Reply::result(json!({ "resultType": "input_required", "ResultType": "input_required", "x": 1 }));
         let bridged = reply("tools/call", sly, Revision::V2025_11_25, Revision::V2026_07_28);
         assert_eq!(result_of(bridged), json!({ "resultType": "complete", "x": 1 }));
+    }
+
+    #[test]
+    fn an_unreadable_result_is_not_passed_off_as_an_empty_success() {
+        let bridged =
+            reply("tools/call", Reply::result(json!([1])), Revision::V2025_11_25, Revision::V2026_07_28);
+        assert_eq!(bridged.error_code(), Some(code::INTERNAL_ERROR));
     }
 
     #[test]

@@ -12,6 +12,7 @@ use tokio::sync::oneshot;
 use super::relay::Relay;
 use super::seat::Seat;
 use super::{Client, Session};
+use crate::framing::Sighting;
 use crate::mcp::bridge;
 use crate::mcp::protocol::{ASKS, code, dig, key, related_task, with_member};
 use crate::mcp::upstream::{Ask, Channel};
@@ -64,8 +65,9 @@ impl Session {
                 self.judge_ask(seat, &ask.call.method, client).and_then(|()| self.vet_poll(seat, &ask.call))
             }
             None => {
-                let refusal =
-                    Refusal::Denied("no one call is in flight that this request could belong to".into());
+                let reason =
+                    "Reeve cannot tell which client's call this request belongs to; try the call again";
+                let refusal = Malformed { code: code::INTERNAL_ERROR, reason: reason.into() }.into();
                 Err(self.gateway.pipeline.refuse_ask(&self.origin, seat.server(), &ask.call.method, refusal))
             }
         };
@@ -136,6 +138,14 @@ impl Session {
         reply.outcome =
             reply.outcome.map(|result| self.restore_related_task(&channel.upstream().name, result));
         ask.answer(reply);
+    }
+
+    /// A message of the client's was refused unread. If it was an answer, the server must not go on waiting.
+    pub(crate) fn lose_answer(&self, sighting: &Sighting) {
+        if let Sighting::Response(id) = sighting {
+            let reason = "The client's answer was malformed or over the size limit";
+            self.take_answer(id, Reply::error(code::INTERNAL_ERROR, reason));
+        }
     }
 
     /// The client's progress on a request, or the status of its task, goes to the server that asked.

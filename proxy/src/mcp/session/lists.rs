@@ -177,13 +177,16 @@ impl Relay {
         let object =
             item.as_object().filter(|object| object.case_variant_of(&[list.name_key()]).is_none())?;
         let name = object.get_str(list.name_key()).filter(|name| policy.shows(server, list.item(name)))?;
-        let item = match (list, &self.session.mount) {
-            (List::Tools | List::Prompts, Mount::Merged) => {
-                object.with("name", JsonBuf::string(&names::merge(server, &name)).as_json()).to_buf()
+        let is_merged = self.session.mount == Mount::Merged;
+        let item = match list {
+            _ if !is_merged => item.to_buf(),
+            List::Tools | List::Prompts => {
+                let merged = JsonBuf::string(&names::merge(server, &name));
+                bridge::mend(list, object.with("name", merged.as_json()), &name)
             }
-            _ => item.to_buf(),
+            _ => bridge::mend(list, object, &name),
         };
-        Some(if list == List::Tools && link.is_modern() && !self.client.is_modern() {
+        Some(if list == List::Tools && (is_merged || link.is_modern()) && !self.client.is_modern() {
             bridge::tool_for_legacy(item)
         } else {
             item

@@ -209,6 +209,7 @@ impl Session {
             |seat: &Seat| !seat.channel.upstream().is_closed() && policy.knows_server(seat.server());
         self.seats.lock().retain(|seat| is_reachable(seat));
         self.tasks.retain_on(is_reachable);
+        self.subscriptions.revoke(&policy);
         let is_same_policy =
             self.origin.caller.policy(previous).is_some_and(|old| old.revision() == policy.revision());
         if !is_same_policy || changed_servers.iter().any(|server| self.reaches(server)) {

@@ -1,13 +1,16 @@
 //! Notifications, in both directions.
 
+use std::sync::Arc;
+
 use reeve_policies::json::JsonBuf;
 use reeve_policies::jsonrpc::{Call, Message};
+use reeve_policies::{Request, Verdict, decide};
 
 use super::Session;
 use super::relay::Relay;
 use super::seat::Seat;
 use crate::mcp::protocol::{Level, List, key, with_member};
-use crate::mcp::upstream::Channel;
+use crate::mcp::upstream::{Channel, Room};
 use crate::pipeline::Refusal;
 
 impl Session {
@@ -70,10 +73,23 @@ impl Session {
         (!stream.is_attached() && on_any_call()) || stream.outlet.offer(message)
     }
 
+    /// What to wait for, if the client is behind on the stream that [`Session::tell`] would use.
+    pub(super) fn room(&self, relay: Option<&Relay>) -> Option<Room> {
+        let of_call = relay.and_then(Relay::target).and_then(|target| target.turn.outlet.room());
+        of_call.or_else(|| self.stream().filter(|stream| stream.is_attached())?.outlet.room())
+    }
+
     /// A client's notification goes to each server that is running for it and whose policy allows it.
     pub(super) fn notify_servers(&self, note: &Call) -> Result<(), Refusal> {
-        let outcomes: Vec<_> =
-            self.seats().iter().map(|seat| self.notify_server(&seat.channel, note.clone())).collect();
+        let policy = self.policy();
+        // A server that may not ask for roots was never told that the client has any.
+        let is_concerned = |seat: &&Arc<Seat>| {
+            let asking = Request::Server { server: seat.server(), method: "roots/list" };
+            note.method != "notifications/roots/list_changed"
+                || decide(&policy, &asking).verdict() == Verdict::Allow
+        };
+        let notify = |seat: &Arc<Seat>| self.notify_server(&seat.channel, note.clone());
+        let outcomes: Vec<_> = self.seats().iter().filter(is_concerned).map(notify).collect();
         if self.mount.server().is_some() { outcomes.into_iter().collect() } else { Ok(()) }
     }
 

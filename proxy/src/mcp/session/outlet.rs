@@ -1,18 +1,37 @@
 //! Queues of messages on their way to a client.
 //!
-//! A server's reader never waits for a client, or one slow client could stall a child that others use. So a
-//! queue has a budget, and past it notifications are dropped. Replies never are.
+//! A reader that serves one client alone keeps to that client's pace. One that others share cannot, and none
+//! waits for a client that has stopped reading. So a queue has a budget, and past it notifications are dropped.
+//! Replies never are.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use reeve_policies::jsonrpc::Message;
-use tokio::sync::{OwnedMutexGuard, OwnedSemaphorePermit, mpsc};
+use tokio::sync::{Notify, OwnedMutexGuard, OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
+
+use crate::mcp::upstream::Room;
 
 /// The notifications and server requests that may wait in one queue, in bytes. One more of any size fits.
 const BUDGET: usize = 8 << 20;
+/// A client that reads nothing for this long is no longer waited for, until it reads again.
+const STALL: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+struct Backlog {
+    bytes: AtomicUsize,
+    is_stalled: AtomicBool,
+    shrunk: Notify,
+}
+
+impl Backlog {
+    fn is_worth_waiting_for(&self) -> bool {
+        self.bytes.load(Ordering::Relaxed) >= BUDGET / 2 && !self.is_stalled.load(Ordering::Relaxed)
+    }
+}
 
 pub(crate) struct Frame {
     pub(crate) line: Vec<u8>,
@@ -23,31 +42,44 @@ pub(crate) struct Frame {
 #[derive(Clone)]
 pub(crate) struct Outlet {
     frames: mpsc::UnboundedSender<Frame>,
-    queued: Arc<AtomicUsize>,
+    backlog: Arc<Backlog>,
 }
 
 pub(crate) struct Inlet {
     frames: mpsc::UnboundedReceiver<Frame>,
-    queued: Arc<AtomicUsize>,
+    backlog: Arc<Backlog>,
 }
 
 impl Outlet {
     pub(crate) fn new() -> (Outlet, Inlet) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let queued = Arc::new(AtomicUsize::new(0));
-        (Outlet { frames: sender, queued: queued.clone() }, Inlet { frames: receiver, queued })
+        let backlog = Arc::new(Backlog::default());
+        (Outlet { frames: sender, backlog: backlog.clone() }, Inlet { frames: receiver, backlog })
     }
 
     /// Whether the message was queued.
     pub(super) fn offer(&self, message: &Message) -> bool {
-        if self.frames.is_closed() || self.queued.load(Ordering::Relaxed) >= BUDGET {
+        if self.frames.is_closed() || self.backlog.bytes.load(Ordering::Relaxed) >= BUDGET {
             return false;
         }
         let line = message.to_line();
-        if self.queued.fetch_add(line.len(), Ordering::Relaxed) + line.len() >= BUDGET {
+        if self.backlog.bytes.fetch_add(line.len(), Ordering::Relaxed) + line.len() >= BUDGET {
             tracing::warn!("a client is not keeping up; notifications for it are dropped until it does");
         }
         self.frames.send(Frame { line, slot: None }).is_ok()
+    }
+
+    /// `None` while the client keeps up.
+    pub(super) fn room(&self) -> Option<Room> {
+        let backlog = self.backlog.is_worth_waiting_for().then(|| self.backlog.clone())?;
+        Some(Box::pin(async move {
+            while let shrunk = backlog.shrunk.notified()
+                && backlog.is_worth_waiting_for()
+            {
+                let is_stalled = tokio::time::timeout(STALL, shrunk).await.is_err();
+                backlog.is_stalled.store(is_stalled, Ordering::Relaxed);
+            }
+        }))
     }
 
     /// Queues a reply behind what is already there.
@@ -74,7 +106,9 @@ impl Inlet {
 
     fn unpack(&self, frame: Frame) -> Frame {
         if frame.slot.is_none() {
-            self.queued.fetch_sub(frame.line.len(), Ordering::Relaxed);
+            self.backlog.bytes.fetch_sub(frame.line.len(), Ordering::Relaxed);
+            self.backlog.is_stalled.store(false, Ordering::Relaxed);
+            self.backlog.shrunk.notify_waiters();
         }
         frame
     }
@@ -132,5 +166,20 @@ mod tests {
         assert_eq!([outlet.offer(&note), outlet.offer(&note), outlet.offer(&note)], [true, true, false]);
         assert!(inlet.next_now().is_some());
         assert!(outlet.offer(&note));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_client_is_waited_for_until_it_reads_or_stalls() {
+        let note = Message::Notification(Call::new("n", Some(JsonBuf::string(&"x".repeat(BUDGET / 2)))));
+        let (outlet, mut inlet) = Outlet::new();
+        let start = tokio::time::Instant::now();
+        outlet.offer(&note);
+        tokio::join!(outlet.room().unwrap(), inlet.next());
+        assert_eq!(start.elapsed(), Duration::ZERO);
+
+        outlet.offer(&note);
+        outlet.room().unwrap().await;
+        assert_eq!(start.elapsed(), STALL);
+        assert!(outlet.room().is_none());
     }
 }

@@ -14,7 +14,7 @@ use super::seat::{Lease, Seat};
 use super::turn::Turn;
 use super::{Client, Session};
 use crate::mcp::protocol::{Level, List, code, dig, key, may_need_input};
-use crate::mcp::upstream::{Ask, Audience, Failure, Link, Sending, Tool};
+use crate::mcp::upstream::{Ask, Audience, Failure, Link, Room, Sending, Tool};
 use crate::mcp::{bridge, headers};
 use crate::pipeline::{Permit, Refusal};
 
@@ -243,6 +243,15 @@ impl Audience for Relay {
     }
 
     fn cancellation(&self) -> Option<JsonBuf> {
-        self.target()?.turn.cancellation.get().cloned()
+        let params = self.target()?.turn.cancellation.get().cloned();
+        self.admit(&Call::new("notifications/cancelled", Some(params?))).ok()?.into_call().params
+    }
+
+    fn room(&self) -> Option<Room> {
+        self.session.room(Some(self))
+    }
+
+    fn is_attended(&self) -> bool {
+        self.target.lock().is_some()
     }
 }

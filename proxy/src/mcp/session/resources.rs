@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::stream::{FuturesOrdered, StreamExt};
 use reeve_policies::jsonrpc::{Call, Reply};
 use reeve_policies::mcp::{self, Subject};
 use reeve_policies::{Request, Verdict, decide};
@@ -63,15 +63,26 @@ impl Turn {
                 Refusal::Denied(reason),
             ));
         }
-        let claims = match servers.len() {
-            1 => vec![Claim::None],
-            _ => join_all(servers.iter().map(|server| self.claim(&server.name, uri))).await,
-        };
-        let mut ranked: Vec<_> = claims.into_iter().zip(verdicts).zip(servers).collect();
-        ranked.sort_by_key(|((claim, verdict), _)| (*claim, std::cmp::Reverse(*verdict)));
-        let is_guess = |((claim, verdict), _): &&_| *claim == Claim::None && *verdict == Verdict::Allow;
+        let mut servers: Vec<_> =
+            verdicts.into_iter().zip(servers.iter().map(|server| server.name.clone())).collect();
+        if let [(_, only)] = servers.as_slice() {
+            return Ok(vec![only.clone()]);
+        }
+        servers.sort_by_key(|(verdict, _)| std::cmp::Reverse(*verdict));
+        let mut claims: FuturesOrdered<_> =
+            servers.iter().map(|(_, server)| self.claim(server, uri)).collect();
+        let mut ranked = Vec::new();
+        for (verdict, server) in &servers {
+            match claims.next().await.unwrap_or(Claim::None) {
+                // No later server can outrank it, so none is waited for.
+                Claim::Listed => return Ok(vec![server.clone()]),
+                claim => ranked.push((claim, *verdict, server)),
+            }
+        }
+        ranked.sort_by_key(|(claim, ..)| *claim);
+        let is_guess = |(claim, verdict, _): &&_| *claim == Claim::None && *verdict == Verdict::Allow;
         let count = ranked.iter().take_while(is_guess).count().max(1);
-        Ok(ranked.iter().take(count).map(|(_, server)| server.name.clone()).collect())
+        Ok(ranked.into_iter().take(count).map(|(.., server)| server.clone()).collect())
     }
 
     async fn claim(self: &Arc<Self>, server: &str, uri: &str) -> Claim {

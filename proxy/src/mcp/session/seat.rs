@@ -8,7 +8,7 @@ use reeve_policies::jsonrpc::Call;
 
 use super::client::AskSet;
 use super::{Client, Session};
-use crate::mcp::upstream::{Ask, Audience, Channel, Sharing, Topic, Upstream, Watch};
+use crate::mcp::upstream::{Ask, Audience, Channel, Room, Sharing, Topic, Upstream, Watch};
 
 pub(super) struct Seat {
     pub(super) channel: Arc<Channel>,
@@ -41,7 +41,11 @@ impl Seat {
     /// A legacy server's request names no call. So where clients cannot be told apart and the server is known to
     /// ask, each call at work has a connection to itself.
     fn suits(&self, askable: AskSet, must_be_alone: bool) -> bool {
-        let is_taken = must_be_alone && !self.offered.is_empty() && self.working.load(Ordering::Relaxed) > 0;
+        let is_busy = || {
+            self.working.load(Ordering::Relaxed) > 0
+                || self.channel.current().is_some_and(|link| link.has_abandoned_work())
+        };
+        let is_taken = must_be_alone && !self.offered.is_empty() && is_busy();
         (self.offered.covers(askable) && !is_taken)
             || self.channel.is_shared()
             || self.channel.current().is_some_and(|link| link.is_modern())
@@ -121,5 +125,9 @@ impl Audience for Seat {
         if let Some(session) = self.session.upgrade() {
             session.hear_ask(self, ask, None);
         }
+    }
+
+    fn room(&self) -> Option<Room> {
+        self.session.upgrade()?.room(None)
     }
 }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::{Call, Message, Reply};
 use reeve_policies::mcp::{self, Subject};
-use reeve_policies::{Request, Verdict, decide};
+use reeve_policies::{Policy, Request, Verdict, decide};
 use serde_json::json;
 
 use super::relay::Relay;
@@ -50,6 +50,14 @@ impl Subscriptions {
         self.listeners.lock().clear();
     }
 
+    /// Ends those that `policy` does not allow, or they would be made again whenever their server restarts.
+    pub(super) fn revoke(&self, policy: &Policy) {
+        let stays =
+            |uri: &String, held: &mut Subscription| verdict(policy, &held.seat, uri) == Verdict::Allow;
+        self.standing.lock().retain(stays);
+        self.listeners.lock().values_mut().for_each(|listener| listener.resources.retain(stays));
+    }
+
     fn broadcast(&self, note: &Call, wants: impl Fn(&Listener) -> bool) {
         self.listeners
             .lock()
@@ -76,6 +84,12 @@ fn tagged(params: Object<'_>, id: &JsonBuf) -> JsonBuf {
     with_member(params, "_meta", |meta| meta.set(key::SUBSCRIPTION_ID, id.as_json()))
 }
 
+fn verdict(policy: &Policy, seat: &Seat, uri: &str) -> Verdict {
+    let request =
+        mcp::Request { method: "resources/subscribe", subject: Subject::Resource { uri: uri.into() } };
+    decide(policy, &Request::Client { server: seat.server(), request: &request }).verdict()
+}
+
 /// A server may report a change to something below the URI that was subscribed to.
 fn covers(subscriptions: &HashMap<String, Subscription>, seat: &Seat, uri: &str) -> bool {
     let is_below = |parent: &str| {
@@ -97,16 +111,10 @@ impl Session {
         self.tell(&Message::Notification(note), None);
     }
 
-    /// The policy of the moment decides, so a subscription falls silent when its rule is gone.
+    /// An update is judged by itself, since it may be of something below the URI that was subscribed to.
     pub(super) fn hear_update(&self, seat: &Seat, note: Call) {
         let Some(uri) = note.params().get_str("uri").map(String::from) else { return };
-        let request = mcp::Request {
-            method: "resources/subscribe",
-            subject: Subject::Resource { uri: uri.as_str().into() },
-        };
-        if decide(&self.policy(), &Request::Client { server: seat.server(), request: &request }).verdict()
-            != Verdict::Allow
-        {
+        if verdict(&self.policy(), seat, &uri) != Verdict::Allow {
             return;
         }
         self.subscriptions.broadcast(&note, |listener| covers(&listener.resources, seat, &uri));
@@ -142,12 +150,14 @@ impl Turn {
 
     pub(super) async fn unsubscribe(self: &Arc<Self>, call: Call) -> Result<Reply, Refusal> {
         let uri = call.params().get_str("uri").unwrap_or_default();
-        let known = self.session.subscriptions.standing.lock().remove(uri.as_ref());
-        let server = match &known {
-            Some(subscription) => subscription.seat.server().into(),
+        let standing = &self.session.subscriptions.standing;
+        let server = standing.lock().get(uri.as_ref()).map(|known| known.seat.server().to_owned());
+        let server = match server {
+            Some(server) => server,
             None => self.owners(&call).await?.remove(0),
         };
         Relay::new(self, &server, &call.method)?.admit(&call)?;
+        let known = standing.lock().remove(uri.as_ref());
         if let Some(subscription) = known {
             subscription.watch.end().await;
         }

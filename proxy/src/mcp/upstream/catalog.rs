@@ -19,6 +19,8 @@ pub(crate) const MAX_PAGES: usize = 100;
 const MAX_AGE: Duration = Duration::from_secs(300);
 /// A name that a listing lacks makes it be read again, but not more often than this.
 const MIN_AGE: Duration = Duration::from_secs(1);
+/// A list that could not be read is not tried again for this long, or each search would wait for it.
+const RETRY_AFTER: Duration = Duration::from_secs(30);
 
 /// One page of a list result.
 pub(crate) struct Page<'a> {
@@ -67,6 +69,8 @@ struct Listing {
 #[derive(Default)]
 pub(super) struct Catalog {
     listings: Mutex<HashMap<List, Arc<Listing>>>,
+    /// By capability: when and why a search last failed.
+    failed: Mutex<HashMap<&'static str, (Instant, Failure)>>,
     /// Held while a list is read, so that calls which arrive together cause one reading.
     reading: tokio::sync::Mutex<()>,
 }
@@ -74,6 +78,7 @@ pub(super) struct Catalog {
 impl Catalog {
     pub(super) fn invalidate(&self, list: List) {
         self.listings.lock().retain(|held, _| held.capability() != list.capability());
+        self.failed.lock().remove(list.capability());
     }
 
     fn younger_than(&self, list: List, age: Duration) -> Option<Arc<Listing>> {
@@ -86,7 +91,8 @@ impl Link {
     pub(crate) async fn read_list(&self, list: List) -> Result<Vec<JsonBuf>, Failure> {
         let (mut items, mut cursor, mut size) = (Vec::new(), None::<JsonBuf>, 0);
         for _ in 0..MAX_PAGES {
-            let params = cursor.map(|cursor| Object::default().with("cursor", cursor.as_json()).to_buf());
+            let params =
+                cursor.as_ref().map(|cursor| Object::default().with("cursor", cursor.as_json()).to_buf());
             // A server that refuses the method has nothing to list.
             let Ok(result) = self.housekeeping(Call::new(list.method(), params)).await?.outcome else {
                 break;
@@ -94,7 +100,7 @@ impl Link {
             let page = Page::open(list, &result)?;
             items.extend(page.items.iter().map(|item| item.to_buf()));
             size += result.text().len();
-            cursor = page.next.map(Json::to_buf);
+            cursor = page.next.map(Json::to_buf).filter(|next| Some(next) != cursor.as_ref());
             if cursor.is_none() || size > self.connection.inbox.setup.limits.max_message_bytes {
                 break;
             }
@@ -120,7 +126,17 @@ impl Link {
         list: List,
         matches: impl Fn(&str) -> bool,
     ) -> Result<Option<String>, Failure> {
-        self.look_up(list, |listing| listing.entries.keys().find(|name| matches(name)).cloned()).await
+        let failed = &self.connection.inbox.catalog.failed;
+        if let Some((_, failure)) =
+            failed.lock().get(list.capability()).filter(|(at, _)| at.elapsed() < RETRY_AFTER)
+        {
+            return Err(failure.clone());
+        }
+        let found =
+            self.look_up(list, |listing| listing.entries.keys().find(|name| matches(name)).cloned()).await;
+        found.inspect_err(|failure| {
+            drop(failed.lock().insert(list.capability(), (Instant::now(), failure.clone())))
+        })
     }
 
     pub(crate) async fn tool(&self, name: &str) -> Result<Option<Arc<Tool>>, Failure> {
@@ -160,7 +176,9 @@ impl Link {
         };
         let listing =
             Arc::new(Listing { entries: items.filter_map(entry).collect(), read_at: Instant::now() });
-        self.connection.inbox.catalog.listings.lock().insert(list, listing.clone());
+        let catalog = &self.connection.inbox.catalog;
+        catalog.listings.lock().insert(list, listing.clone());
+        catalog.failed.lock().remove(list.capability());
         listing
     }
 }

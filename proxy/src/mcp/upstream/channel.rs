@@ -34,6 +34,8 @@ enum Phase {
 /// Dropping it ends the link, once the calls in flight have.
 pub(crate) struct Channel {
     pub(super) state: Arc<State>,
+    /// Lets calls that have waited for the link go on in the order in which they came.
+    queue: tokio::sync::Mutex<()>,
     _keeper: AbortOnDropHandle<()>,
 }
 
@@ -60,7 +62,8 @@ impl Channel {
             phase: watch::Sender::new(Phase::Idle),
             missed: AtomicBool::new(false),
         });
-        Arc::new(Channel { _keeper: AbortOnDropHandle::new(tokio::spawn(state.clone().keep())), state })
+        let _keeper = AbortOnDropHandle::new(tokio::spawn(state.clone().keep()));
+        Arc::new(Channel { state, queue: Default::default(), _keeper })
     }
 
     pub(crate) fn upstream(&self) -> &Arc<Upstream> {
@@ -95,7 +98,10 @@ impl Channel {
 
     /// The link, after at most one attempt to make it.
     pub(crate) async fn link(&self) -> Result<Arc<Link>, Failure> {
-        self.wait_for_link(None).await
+        if let Some(link) = self.current().filter(|_| self.queue.try_lock().is_ok()) {
+            return Ok(link);
+        }
+        futures_util::future::join(self.queue.lock(), self.wait_for_link(None)).await.1
     }
 
     /// Like [`Channel::link`], but gives up once the attempt has run for `patience`, counted from its own start.
@@ -223,7 +229,9 @@ impl State {
         self.phase.send_replace(Phase::Up(link.clone()));
         if self.missed.swap(false, Ordering::Relaxed) {
             let offered = List::WATCHED.into_iter().filter(|list| link.greeting.offers(&[list.capability()]));
-            offered.for_each(|list| link.connection.inbox.note(Call::new(list.notification(), None), None));
+            for list in offered {
+                link.connection.inbox.note(Call::new(list.notification(), None), None);
+            }
         }
         let inbox = &link.connection.inbox;
         tokio::select! {

@@ -65,6 +65,10 @@ impl Link {
         self.connection.inbox.is_open()
     }
 
+    pub(crate) fn has_abandoned_work(&self) -> bool {
+        self.connection.inbox.has_abandoned_work()
+    }
+
     /// Whether the server reads `Mcp-Param-*` headers.
     pub(crate) fn takes_mirrored_arguments(&self) -> bool {
         self.is_modern() && self.connection.wire.has_headers()

@@ -66,11 +66,22 @@ pub(crate) enum Sharing {
     Shared,
 }
 
-/// Receives what a server sends besides replies. Neither method may wait.
+/// Ends when a client that is behind has caught up, or has stopped reading.
+pub(crate) type Room = futures_util::future::BoxFuture<'static, ()>;
+
+/// Receives what a server sends besides replies. No method may wait.
 pub(crate) trait Audience: Send + Sync {
     fn note(&self, note: Call);
 
     fn ask(&self, ask: Ask);
+
+    /// `None` unless the client is behind with its reading.
+    fn room(&self) -> Option<Room>;
+
+    /// Whether the client has a request open on which it could be asked something now.
+    fn is_attended(&self) -> bool {
+        true
+    }
 
     /// The call has this id toward the server, which is its progress token too.
     fn numbered(&self, _id: u64) {}

@@ -229,7 +229,7 @@ impl Listener {
                     None if self.is_for_lists => {
                         List::WATCHED
                             .iter()
-                            .for_each(|list| inbox.note(Call::new(list.notification(), None), None));
+                            .for_each(|list| drop(inbox.note(Call::new(list.notification(), None), None)));
                     }
                     None => {}
                 }

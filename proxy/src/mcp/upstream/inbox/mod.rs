@@ -4,6 +4,7 @@ mod receive;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use reeve_policies::jsonrpc::{Message, Reply};
@@ -19,6 +20,10 @@ use crate::text::LogBudget;
 const MAX_OPEN_ASKS: usize = 64;
 /// Answers and notifications that may wait to be written to the server.
 const MAX_QUEUED: usize = 1024;
+/// Our ids count up from here, far from a server's own, so that its echo of an answer is not taken for a reply.
+const FIRST_ID: u64 = 1_000_001;
+/// A server need not stop work on a cancelled call, nor reply to it. It is presumed to be at it for this long.
+const AFTERLIFE: Duration = Duration::from_secs(120);
 
 /// The sessions that sit on a channel.
 pub(super) type Listeners = Mutex<Vec<Weak<dyn Audience>>>;
@@ -39,14 +44,24 @@ struct Pending {
     reply: oneshot::Sender<Result<Reply, Failure>>,
     interest: Interest,
     is_listen: bool,
+    /// Junk has come that may have been its reply.
+    is_doubted: bool,
 }
 
 struct Calls {
     /// By id, which is also the order in which they were sent.
     pending: BTreeMap<u64, Pending>,
     last_id: u64,
+    /// When a client last left a call that the server was at work on.
+    abandoned: Option<Instant>,
     /// When the last call ended; `None` until the handshake is over.
     last_used: Option<Instant>,
+}
+
+impl Calls {
+    fn has_abandoned_work(&self) -> bool {
+        self.abandoned.is_some_and(|when| when.elapsed() < AFTERLIFE)
+    }
 }
 
 pub(super) struct Inbox {
@@ -86,7 +101,12 @@ impl Inbox {
             failure: OnceLock::new(),
             sharing,
             listeners: listeners.clone(),
-            calls: Mutex::new(Calls { pending: BTreeMap::new(), last_id: 0, last_used: None }),
+            calls: Mutex::new(Calls {
+                pending: BTreeMap::new(),
+                last_id: FIRST_ID - 1,
+                abandoned: None,
+                last_used: None,
+            }),
             open_asks: Arc::new(Semaphore::new(MAX_OPEN_ASKS)),
             outgoing,
             log_budget: LogBudget::default(),
@@ -100,13 +120,23 @@ impl Inbox {
         let mut calls = self.calls.lock();
         calls.last_id += 1;
         let id = calls.last_id;
-        calls.pending.insert(id, Pending { reply, is_listen: interest.acknowledged.is_some(), interest });
+        let is_listen = interest.acknowledged.is_some();
+        calls.pending.insert(id, Pending { reply, is_listen, is_doubted: false, interest });
         (id, receiver)
     }
 
     /// Stops waiting for a reply. `None` if it has come.
     pub(super) fn forget(&self, id: u64) -> Option<Interest> {
-        self.take(id).map(|pending| pending.interest)
+        let interest = self.take(id)?.interest;
+        if interest.is_work {
+            self.calls.lock().abandoned = Some(Instant::now());
+        }
+        Some(interest)
+    }
+
+    /// Whether the server may still be at work on a call that nobody waits for.
+    pub(super) fn has_abandoned_work(&self) -> bool {
+        self.calls.lock().has_abandoned_work()
     }
 
     pub(super) fn awaits(&self, id: u64) -> bool {

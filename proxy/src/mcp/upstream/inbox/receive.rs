@@ -2,15 +2,16 @@
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use reeve_policies::json::{Json, JsonBuf, Kind, Object};
-use reeve_policies::jsonrpc::{Call, Message, Reply};
+use reeve_policies::jsonrpc::{Call, Malformed, Message, Reply};
 
 use super::{Inbox, Pending};
 use crate::credentials::Scrubber;
 use crate::framing::{Piece, Sighting, Sniffer};
-use crate::mcp::protocol::{List, code, key, related_task};
-use crate::mcp::upstream::{Ask, Audience, Failure, Sharing};
+use crate::mcp::protocol::{ASKS, List, code, key, related_task};
+use crate::mcp::upstream::{Ask, Audience, Failure, Room, Sharing};
 use crate::text::printable;
 
 /// Requests that only a client sends. From a server, they are an echo of its input.
@@ -25,28 +26,42 @@ const CLIENT_METHODS: [&str; 8] = [
     "subscriptions/",
 ];
 
+/// How long a call still waits for its reply once junk has been seen that looks like it.
+const BENEFIT_OF_DOUBT: Duration = Duration::from_secs(2);
+
 impl Inbox {
     /// `origin` is the request on whose response stream the piece came, on a transport that has those.
-    pub(in crate::mcp::upstream) fn receive(self: &Arc<Self>, piece: Piece, origin: Option<u64>) {
+    /// The reader should wait for the result before it reads on.
+    pub(in crate::mcp::upstream) fn receive(
+        self: &Arc<Self>,
+        piece: Piece,
+        origin: Option<u64>,
+    ) -> Option<Room> {
         let bytes = match piece {
             Piece::Whole(bytes) => bytes,
             Piece::TooLong(sighting) => {
-                let limit = self.setup.limits.max_message_bytes;
-                let problem = format!("sent a message of more than {limit} bytes (limits.max_message_bytes)");
-                return self.unreadable(sighting, &problem, "");
+                self.too_long(sighting);
+                return None;
             }
         };
         match Json::parse(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)) {
             Ok(batch) if batch.kind() == Kind::Array => {
-                batch.as_array().into_iter().flatten().for_each(|json| self.receive_one(json, origin));
+                let members = batch.as_array().into_iter().flatten();
+                members.fold(None, |room, json| self.receive_one(json, origin).or(room))
             }
             Ok(json) => self.receive_one(json, origin),
-            Err(_) => self.junk(&bytes),
+            Err(_) => {
+                self.junk(&bytes);
+                None
+            }
         }
     }
 
-    fn receive_one(self: &Arc<Self>, json: Json<'_>, origin: Option<u64>) {
-        let Ok(mut message) = Message::parse(json) else { return self.junk(json.text().as_bytes()) };
+    fn receive_one(self: &Arc<Self>, json: Json<'_>, origin: Option<u64>) -> Option<Room> {
+        let Ok(mut message) = Message::parse(json) else {
+            self.junk(json.text().as_bytes());
+            return None;
+        };
         self.each_scrubber(|scrubber| scrub(scrubber, &mut message));
         match message {
             Message::Response { id, reply } => {
@@ -57,37 +72,72 @@ impl Inbox {
                     None => self.log("sent a reply to no request", json.text()),
                 }
             }
-            Message::Notification(note) => self.note(note, origin),
-            Message::Request { call, .. } if CLIENT_METHODS.iter().any(|m| call.method.starts_with(m)) => {
-                self.junk(json.text().as_bytes());
+            Message::Notification(note) => {
+                // Only a stream that is one client's alone may be slowed down for that client.
+                let is_own = self.sharing == Sharing::Private || origin.is_some();
+                return self.note(note, origin).filter(|_| is_own)?.room();
             }
+            Message::Request { id, call } if self.is_echo(&id, &call) => self.junk(json.text().as_bytes()),
             Message::Request { id, call } => self.ask(id, call, origin),
         }
+        None
     }
 
-    fn junk(&self, bytes: &[u8]) {
-        self.unreadable(
-            Sniffer::sight(bytes),
-            "sent something that is not MCP",
-            &String::from_utf8_lossy(bytes),
-        );
+    fn is_echo(&self, id: &JsonBuf, call: &Call) -> bool {
+        CLIENT_METHODS.iter().any(|start| call.method.starts_with(start))
+            || (own_id(id.as_json()).is_some_and(|id| self.awaits(id))
+                && !ASKS.iter().any(|(_, method)| *method == call.method))
     }
 
-    /// Junk is never answered. If it was meant as a reply, that call fails instead of waiting for ever.
-    fn unreadable(&self, sighting: Sighting, problem: &str, text: &str) {
-        self.log(problem, text);
-        if let Sighting::Response(id) = sighting
-            && let Some(id) = own_id(id.as_json())
-        {
-            self.settle(id, Err(Failure::new(format!("it {problem}"))));
+    fn too_long(&self, sighting: Sighting) {
+        let limit = self.setup.limits.max_message_bytes;
+        let problem = format!("sent a message of more than {limit} bytes (limits.max_message_bytes)");
+        self.log(&problem, "");
+        match sighting {
+            Sighting::Response(id) => {
+                own_id(id.as_json())
+                    .inspect(|id| self.settle(*id, Err(Failure::new(format!("it {problem}")))));
+            }
+            Sighting::Request(id) => {
+                let reply =
+                    Malformed::request(format!("The message is over the limit of {limit} bytes")).into();
+                self.post(Message::Response { id, reply });
+            }
+            Sighting::Unknown => {}
         }
     }
 
-    pub(in crate::mcp::upstream) fn note(&self, note: Call, origin: Option<u64>) {
+    /// Junk is never answered. It may be a damaged reply, and then that call fails instead of waiting for ever.
+    /// But it may also be a log line that quotes the reply which is about to come.
+    fn junk(self: &Arc<Self>, bytes: &[u8]) {
+        const PROBLEM: &str = "sent something that is not MCP";
+        self.log(PROBLEM, &String::from_utf8_lossy(bytes));
+        let Sighting::Response(id) = Sniffer::search(bytes) else { return };
+        let Some(id) = own_id(id.as_json()) else { return };
+        let mut calls = self.calls.lock();
+        if calls.pending.get_mut(&id).is_some_and(|pending| !std::mem::replace(&mut pending.is_doubted, true))
+        {
+            let inbox = self.clone();
+            tokio::spawn(async move {
+                tokio::time::sleep(BENEFIT_OF_DOUBT).await;
+                inbox.settle(id, Err(Failure::new(format!("it {PROBLEM}"))));
+            });
+        }
+    }
+
+    /// Returns one of those who were told.
+    pub(in crate::mcp::upstream) fn note(
+        &self,
+        note: Call,
+        origin: Option<u64>,
+    ) -> Option<Arc<dyn Audience>> {
         let params = note.params();
         let audience = match note.method.as_str() {
-            "notifications/initialized" => return,
-            "notifications/subscriptions/acknowledged" => return self.acknowledge(&params, origin),
+            "notifications/initialized" => return None,
+            "notifications/subscriptions/acknowledged" => {
+                self.acknowledge(&params, origin);
+                return None;
+            }
             "notifications/progress" => {
                 let call = params.get(key::PROGRESS_TOKEN).and_then(own_id);
                 self.audience_of(|id, _| Some(id) == call)
@@ -97,7 +147,8 @@ impl Inbox {
                 let id = params.get("requestId").and_then(own_id);
                 let is_listen = |id: &u64| self.calls.lock().pending.get(id).is_some_and(|p| p.is_listen);
                 if let Some(id) = id.filter(is_listen) {
-                    return self.settle(id, Err(Failure::new("it ended the subscription")));
+                    self.settle(id, Err(Failure::new("it ended the subscription")));
+                    return None;
                 }
                 None
             }
@@ -108,15 +159,16 @@ impl Inbox {
                     None
                 }
                 None => match self.attribute(&params, origin) {
-                    None if self.sharing != Sharing::Private => return,
+                    None if self.sharing != Sharing::Private => return None,
                     audience => audience,
                 },
             },
         };
-        match audience {
-            Some(audience) => audience.note(note),
-            None => self.listeners().iter().for_each(|listener| listener.note(note.clone())),
-        }
+        let mut told = audience.map_or_else(|| self.listeners(), |audience| vec![audience]);
+        let last = told.pop()?;
+        told.iter().for_each(|listener| listener.note(note.clone()));
+        last.note(note);
+        Some(last)
     }
 
     fn acknowledge(&self, params: &Object<'_>, origin: Option<u64>) {
@@ -165,14 +217,15 @@ impl Inbox {
             return self.audience_of(|_, pending| pending.interest.task.as_ref() == Some(&task));
         }
         let calls = self.calls.lock();
-        let mut work = calls.pending.values().rev().filter(|pending| pending.interest.is_work);
-        let latest = work.next()?;
-        let is_certain = match self.sharing {
-            Sharing::Private => true,
-            Sharing::Crowd => work.next().is_none(),
-            Sharing::Shared => false,
-        };
-        latest.interest.audience.clone().filter(|_| is_certain)
+        let work = calls.pending.values().rev().filter(|pending| pending.interest.is_work);
+        let mut audiences = work.filter_map(|pending| pending.interest.audience.clone());
+        match self.sharing {
+            Sharing::Private => audiences.min_by_key(|audience| !audience.is_attended()),
+            Sharing::Crowd => {
+                audiences.next().filter(|_| audiences.next().is_none() && !calls.has_abandoned_work())
+            }
+            Sharing::Shared => None,
+        }
     }
 
     fn audience_of(&self, is_it: impl Fn(u64, &Pending) -> bool) -> Option<Arc<dyn Audience>> {

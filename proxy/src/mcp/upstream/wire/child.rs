@@ -5,6 +5,7 @@ use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use reeve_policies::jsonrpc::Message;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncWriteExt};
@@ -13,8 +14,8 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::framing::{Lines, Piece};
-use crate::mcp::upstream::Failure;
 use crate::mcp::upstream::inbox::Inbox;
+use crate::mcp::upstream::{Failure, Room};
 use crate::settings::Program;
 
 /// How long a child gets to exit after its input is closed, and again after SIGTERM.
@@ -91,9 +92,12 @@ impl Group {
             (self.server.stdin.take(), self.server.stdout.take(), self.server.stderr.take());
         let limit = inbox.setup.limits.max_message_bytes;
         let logger = inbox.clone();
-        let mut logs = tokio::spawn(read(stderr, MAX_STDERR_LINE, move |line| match line {
-            Piece::Whole(line) => logger.log("says", &String::from_utf8_lossy(&line)),
-            Piece::TooLong(_) => logger.log("wrote a line to stderr that is too long to log", ""),
+        let mut logs = tokio::spawn(read(stderr, MAX_STDERR_LINE, move |line| {
+            match line {
+                Piece::Whole(line) => logger.log("says", &String::from_utf8_lossy(&line)),
+                Piece::TooLong(_) => logger.log("wrote a line to stderr that is too long to log", ""),
+            }
+            None
         }));
         let mut output = Box::pin(read(stdout, limit, |line| inbox.receive(line, None)));
         let status = tokio::select! {
@@ -135,11 +139,15 @@ fn describe(status: Option<io::Result<ExitStatus>>) -> Failure {
     })
 }
 
-async fn read(stream: Option<impl AsyncRead + Unpin>, limit: usize, mut each: impl FnMut(Piece)) {
+async fn read(
+    stream: Option<impl AsyncRead + Unpin>,
+    limit: usize,
+    mut each: impl FnMut(Piece) -> Option<Room>,
+) {
     let Some(stream) = stream else { return };
     let mut lines = Lines::new(stream, limit);
     while let Ok(Some(line)) = lines.next().await {
-        each(line);
+        OptionFuture::from(each(line)).await;
         // A buffer full of short lines must not keep other calls from running.
         tokio::task::coop::consume_budget().await;
     }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::OptionFuture;
 use http::{HeaderMap, StatusCode, Uri};
 use hyper::body::Incoming;
 use reeve_policies::jsonrpc::Message;
@@ -59,7 +60,7 @@ async fn read(mut body: Incoming, inbox: Arc<Inbox>, announce: oneshot::Sender<S
     while let Ok(Some(chunk)) = next_chunk(&mut body).await {
         for event in events.feed(&chunk) {
             match (event.name.as_str(), event.data) {
-                ("message", data) => inbox.receive(data, None),
+                ("message", data) => drop(OptionFuture::from(inbox.receive(data, None)).await),
                 ("endpoint", Piece::Whole(address)) => {
                     announce.take().map(|announce| announce.send(String::from_utf8_lossy(&address).into()));
                 }

@@ -3,10 +3,11 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
 use hyper::body::Incoming;
-use reeve_policies::json::Json;
-use reeve_policies::jsonrpc::Message;
+use reeve_policies::json::{Json, JsonBuf};
+use reeve_policies::jsonrpc::{Call, Message};
 use reeve_policies::mcp::Revision;
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -24,6 +25,8 @@ const RETRY_BOUNDS: (Duration, Duration) = (Duration::from_millis(50), Duration:
 const MAX_RESUMES: u32 = 3;
 /// For the steps that are only a courtesy: reading a stream past its reply, and ending the session.
 const COURTESY: Duration = Duration::from_secs(1);
+/// For reading an error's body, and for finding out whether the session is lost.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 pub(in crate::mcp::upstream) struct Streamable {
     endpoint: Endpoint,
@@ -73,34 +76,17 @@ impl Streamable {
     /// An error status may carry the protocol's own error, or mean that the server has lost the session.
     async fn rejected(&self, mut response: Response<Incoming>, request: Option<u64>) -> Result<(), Failure> {
         let status = response.status();
-        let body = timeout(COURTESY * 5, self.endpoint.read_all(response.body_mut())).await;
+        let body = timeout(PATIENCE, self.endpoint.read_all(response.body_mut())).await;
         let body = body.ok().and_then(Result::ok).unwrap_or_default();
-        let error = match Json::parse(&body).ok().and_then(|json| Message::parse(json).ok()) {
-            Some(Message::Response { id, reply }) => {
-                Some((id.text().parse::<u64>().ok(), reply.error_code()))
-            }
-            _ => None,
-        };
+        let error = error_in(&body);
         let inbox = &self.endpoint.inbox;
-        // Servers modelled on the SDKs' examples say 400 for an unknown session, and speak of it in the body.
-        let speaks_of_session = || {
-            let body = String::from_utf8_lossy(&body).to_lowercase();
-            ["session id", "session not found", "unknown session"].iter().any(|phrase| body.contains(phrase))
-        };
-        let is_lost = match (status, error) {
-            (StatusCode::NOT_FOUND, Some((_, Some(code::METHOD_NOT_FOUND)))) => false,
-            (StatusCode::NOT_FOUND, _) => true,
-            (StatusCode::BAD_REQUEST, Some((_, Some(code::INVALID_PARAMS)))) => false,
-            (StatusCode::BAD_REQUEST, _) => speaks_of_session(),
-            _ => false,
-        };
-        if is_lost && self.session.get().is_some() {
+        if self.has_lost_session(status, error.map(|(_, code)| code)).await {
             inbox.retire(Failure::SessionLost);
             return Err(Failure::SessionLost);
         }
         let failure = refusal(status);
         let is_unauthorised = matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN);
-        if let (Some(id), Some((named, Some(_))), false) = (request, error, is_unauthorised)
+        if let (Some(id), Some((named, _)), false) = (request, error, is_unauthorised)
             && named.is_none_or(|named| named == id)
         {
             inbox.receive(Piece::Whole(body), request);
@@ -110,6 +96,27 @@ impl Streamable {
             inbox.upstream.health.unreachable(&failure);
         }
         Err(failure)
+    }
+
+    /// The specification has 404 for an unknown session, and servers modelled on the SDKs' examples say 400. But
+    /// a tool that has run may answer with either. So the session is lost only if a ping is turned away alike.
+    async fn has_lost_session(&self, status: StatusCode, error: Option<i64>) -> bool {
+        if self.session.get().is_none()
+            || !matches!(status, StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST)
+            || error == Some(code::METHOD_NOT_FOUND)
+        {
+            return false;
+        }
+        let ping = Message::Request { id: JsonBuf::string("reeve"), call: Call::new("ping", None) }.to_line();
+        let probe = async {
+            let mut response =
+                self.endpoint.send(&self.endpoint.uri, self.session_headers(), Some(ping)).await?;
+            let is_alike = response.status() == status
+                && error_in(&self.endpoint.read_all(response.body_mut()).await?).map(|(_, code)| code)
+                    == error;
+            Ok::<_, Failure>(is_alike)
+        };
+        timeout(PATIENCE, probe).await == Ok(Ok(true))
     }
 
     /// Relays a call's stream up to the reply, resuming it where a legacy server has given it event ids.
@@ -153,8 +160,9 @@ impl Streamable {
         while go_on()
             && let Some(chunk) = next_chunk(body).await?
         {
-            let messages = events.feed(&chunk).into_iter().filter(|event| event.name == "message");
-            messages.for_each(|event| self.endpoint.inbox.receive(event.data, origin));
+            for event in events.feed(&chunk).into_iter().filter(|event| event.name == "message") {
+                OptionFuture::from(self.endpoint.inbox.receive(event.data, origin)).await;
+            }
         }
         Ok(())
     }
@@ -187,8 +195,14 @@ impl Streamable {
 
     async fn hold(self: Arc<Self>, opened: oneshot::Sender<()>) {
         let mut events = EventReader::new(self.endpoint.limit());
-        let first = self.open_stream(&mut events).await;
+        let mut first = self.open_stream(&mut events).await;
         drop(opened);
+        for attempt in 0..MAX_RESUMES {
+            if matches!(first, Err(Failure::Other(_))) {
+                sleep(RETRY * (1 << attempt)).await;
+                first = self.open_stream(&mut events).await;
+            }
+        }
         // A server need not offer the stream at all.
         let Ok(mut body) = first else { return };
         loop {
@@ -220,6 +234,12 @@ impl Streamable {
         let version = self.revision.get().map(|r| (headers::VERSION, HeaderValue::from_static(r.as_str())));
         session.into_iter().chain(version).collect()
     }
+}
+
+/// The id, if it is one of ours, and the code of a body that is a JSON-RPC error.
+fn error_in(body: &[u8]) -> Option<(Option<u64>, i64)> {
+    let Message::Response { id, reply } = Message::parse(Json::parse(body).ok()?).ok()? else { return None };
+    Some((id.text().parse().ok(), reply.error_code()?))
 }
 
 fn pause(events: &EventReader) -> Duration {

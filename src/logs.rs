@@ -1,0 +1,77 @@
+//! Reeve's own logs, on stderr.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+/// Lines that may wait for stderr's reader.
+const MAX_WAITING: usize = 1024;
+/// How long they may keep Reeve from exiting.
+const LAST_CALL: Duration = Duration::from_secs(1);
+
+static QUEUE: Mutex<Option<SyncSender<Vec<u8>>>> = Mutex::new(None);
+static DROPPED: AtomicUsize = AtomicUsize::new(0);
+
+/// Libraries stay silent: they would log headers and bodies unscrubbed.
+pub(crate) fn start(level: LevelFilter) {
+    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+    let format = tracing_subscriber::fmt::layer()
+        .with_writer(|| Stderr)
+        .with_ansi(colour)
+        .with_target(false)
+        .log_internal_errors(false);
+    tracing_subscriber::registry().with(format).with(Targets::new().with_target("reeve", level)).init();
+}
+
+/// While it lives, a thread writes the logs, so that no request waits for a stderr that nobody reads.
+pub(crate) struct Queued {
+    /// Disconnects when the thread is done.
+    done: Receiver<()>,
+}
+
+pub(crate) fn queue() -> Queued {
+    let (sender, lines) = mpsc::sync_channel::<Vec<u8>>(MAX_WAITING);
+    let (running, done) = mpsc::channel();
+    let writer = std::thread::Builder::new().name("logs".into()).spawn(move || {
+        let _running = running;
+        for line in lines {
+            let _ = io::stderr().write_all(&line);
+            if let dropped @ 1.. = DROPPED.swap(0, Ordering::Relaxed) {
+                let _ = writeln!(io::stderr(), "{dropped} log lines were dropped while stderr was not read");
+            }
+        }
+    });
+    *QUEUE.lock() = writer.is_ok().then_some(sender);
+    Queued { done }
+}
+
+impl Drop for Queued {
+    fn drop(&mut self) {
+        QUEUE.lock().take();
+        let _ = self.done.recv_timeout(LAST_CALL);
+    }
+}
+
+/// Gets each event as one write.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let is_queued = QUEUE.lock().as_ref().map(|queue| queue.try_send(line.to_vec()).is_ok());
+        match is_queued {
+            Some(is_queued) => drop(DROPPED.fetch_add(usize::from(!is_queued), Ordering::Relaxed)),
+            None => io::stderr().write_all(line)?,
+        }
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
