@@ -12,7 +12,7 @@ pub struct Event {
     pub caller: String,
     #[serde(serialize_with = "clipped_if_any")]
     pub session: Option<String>,
-    /// `http` or `stdio`.
+    /// `http` or `stdio` for the MCP gateway; `proxy`, `route` or `sandbox` for network traffic.
     pub door: String,
     #[serde(serialize_with = "clipped_if_any")]
     pub server: Option<String>,
@@ -26,7 +26,7 @@ pub struct Event {
     pub from: Side,
     #[serde(serialize_with = "clipped")]
     pub method: String,
-    /// The tool, prompt or URI.
+    /// The tool, prompt or URI, or an HTTP request's path.
     #[serde(serialize_with = "clipped_if_any")]
     pub target: Option<String>,
     pub verdict: Verdict,
@@ -37,6 +37,15 @@ pub struct Event {
     #[serde(serialize_with = "clipped")]
     pub reason: String,
     pub policy_revision: String,
+    /// The `protocol` of the endpoint that spoke for network traffic.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub protocol: Option<String>,
+    /// The `error` of a network refusal, such as `policy_denied`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// Each credential that the request was given, as `PROVIDER/KEY`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub credentials: Vec<String>,
 }
 
 /// A decision as `subscribeEvents` sends it. A record of another kind does not parse as this.

@@ -23,6 +23,11 @@ impl StateDir {
         self.0.join("run")
     }
 
+    /// The certificate authority of the egress proxy.
+    pub fn ca(&self) -> PathBuf {
+        self.0.join("ca")
+    }
+
     /// The configs that the user has trusted.
     pub fn trust(&self) -> PathBuf {
         self.0.join("trust")

@@ -1,14 +1,15 @@
 //! One running data path: the settings in force, the servers and the sessions.
 
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use reeve_control::{AuditLog, ServerStatus};
+use reeve_control::{AuditLog, ServerStatus, StateDir};
 use tokio_util::task::TaskTracker;
 
-use crate::dial::Dialler;
+use crate::dial::{Dialler, System};
+use crate::http::Authority;
 use crate::mcp::session::{Lint, Sessions};
 use crate::mcp::upstream::{Setup, Upstream};
 use crate::pipeline::Pipeline;
@@ -23,21 +24,37 @@ pub struct Gateway {
     pub(crate) sessions: Sessions,
     pub(crate) lint: Lint,
     upstreams: ArcSwap<Vec<Arc<Upstream>>>,
+    pub(crate) authority: Authority,
+    dialler: ArcSwap<Dialler>,
     /// Held for the whole of a reload.
-    dialler: Mutex<Arc<Dialler>>,
+    reloading: Mutex<()>,
+    credential_rejected: Mutex<Option<Instant>>,
     cleanup: TaskTracker,
 }
 
 impl Gateway {
     /// Call it inside a runtime. No server is started until a client needs it.
-    pub fn new(settings: Settings, audit: Arc<AuditLog>) -> Arc<Gateway> {
+    pub fn new(settings: Settings, audit: Arc<AuditLog>, state: &StateDir) -> Arc<Gateway> {
+        let dialler = Dialler::new(settings.dial.clone(), Arc::new(System), Arc::default());
+        Gateway::with_dialler(settings, audit, state, dialler)
+    }
+
+    pub(crate) fn with_dialler(
+        settings: Settings,
+        audit: Arc<AuditLog>,
+        state: &StateDir,
+        dialler: Dialler,
+    ) -> Arc<Gateway> {
         let settings = Arc::new(settings);
         let gateway = Arc::new(Gateway {
             pipeline: Pipeline::new(settings.clone(), audit),
             sessions: Sessions::default(),
             lint: Lint::default(),
             upstreams: ArcSwap::default(),
-            dialler: Mutex::new(Arc::new(Dialler::new(settings.dial.clone()))),
+            authority: Authority::new(state),
+            dialler: ArcSwap::from_pointee(dialler),
+            reloading: Mutex::default(),
+            credential_rejected: Mutex::default(),
             cleanup: TaskTracker::new(),
         });
         gateway.apply(settings);
@@ -67,6 +84,19 @@ impl Gateway {
         let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, self.cleanup.wait()).await;
     }
 
+    /// When an upstream last answered 401 to a request that had been given a secret.
+    pub fn credential_rejected(&self) -> Option<Instant> {
+        *self.credential_rejected.lock()
+    }
+
+    pub(crate) fn note_rejected_credential(&self) {
+        *self.credential_rejected.lock() = Some(Instant::now());
+    }
+
+    pub(crate) fn dialler(&self) -> Arc<Dialler> {
+        self.dialler.load_full()
+    }
+
     /// In the order of the config.
     pub(crate) fn upstreams(&self) -> Arc<Vec<Arc<Upstream>>> {
         self.upstreams.load_full()
@@ -77,9 +107,11 @@ impl Gateway {
     }
 
     fn apply(&self, settings: Arc<Settings>) {
-        let mut dialler = self.dialler.lock();
+        let _reloading = self.reloading.lock();
+        let mut dialler = self.dialler();
         if dialler.settings != settings.dial {
-            *dialler = Arc::new(Dialler::new(settings.dial.clone()));
+            dialler = Arc::new(dialler.with(settings.dial.clone()));
+            self.dialler.store(dialler.clone());
         }
         // The policy goes first, so that a new server is never reachable under the old one.
         let previous = self.pipeline.replace(settings.clone());
@@ -119,6 +151,7 @@ async fn sweep(gateway: Weak<Gateway>) {
             .close_where(|session| session.idle_since().is_some_and(|since| since.elapsed() >= timeout));
         gateway.sessions.all().iter().for_each(|session| session.sweep(timeout));
         gateway.upstreams().iter().for_each(|upstream| upstream.sweep());
+        gateway.dialler().sweep();
         drop(gateway);
         tokio::time::sleep((timeout / 4).clamp(SWEEP_BOUNDS.0, SWEEP_BOUNDS.1)).await;
     }

@@ -1,17 +1,21 @@
-//! The data path: doors, the request pipeline, the MCP gateway and credentials.
+//! The data path: doors, the request pipeline, the MCP gateway, the egress proxy and credentials.
 //!
 //! A request enters at one of the [`doors`] and is routed by its session in `mcp::session`. `pipeline` judges it
-//! and writes the audit record. Only then does `mcp::upstream` send it, and scrub what comes back.
+//! and writes the audit record. Only then does `mcp::upstream` send it, and scrub what comes back. Network
+//! traffic goes the same way through `http`, `pipeline::egress` and `dial`.
 
 pub mod credentials;
 mod dial;
 pub mod doors;
 mod framing;
 mod gateway;
+mod http;
 mod mcp;
 mod pipeline;
+mod route;
 pub mod settings;
 mod text;
 
 pub use dial::crypto;
 pub use gateway::Gateway;
+pub use http::{Authority, AuthorityError};

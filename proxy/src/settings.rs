@@ -7,10 +7,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reeve_policies::Policy;
+use ipnet::IpNet;
+use reeve_policies::{Host, Policy};
 use rustls::pki_types::CertificateDer;
 
-use crate::credentials::{Filled, Scrubber};
+use crate::credentials::{Filled, Provider, Scrubber};
+pub use crate::route::Route;
 
 pub struct Settings {
     /// In the order of the config, which is the order of merged lists.
@@ -19,6 +21,10 @@ pub struct Settings {
     pub policy: Arc<Policy>,
     /// When there are any, every caller over HTTP must be one of them.
     pub clients: Vec<ClientSettings>,
+    /// The sandboxes whose connections come in by [`Egress`](crate::doors::sandbox::Egress).
+    pub workloads: Vec<Workload>,
+    pub providers: Vec<Arc<Provider>>,
+    pub routes: HashMap<String, Arc<Route>>,
     pub scrubber: Arc<Scrubber>,
     pub dial: DialSettings,
     /// Lower-case names, without a port, that the `Host` header may hold besides loopback's own.
@@ -78,8 +84,19 @@ pub struct ClientSettings {
     /// SHA-256 of the bearer token.
     pub token_hash: [u8; 32],
     pub policy: Arc<Policy>,
-    /// Counted over all servers.
+    /// The providers whose placeholders resolve in its network traffic.
+    pub providers: Vec<String>,
+    /// Counted over all servers and network requests.
     pub rate_limit: Option<Rate>,
+}
+
+#[derive(Clone)]
+pub struct Workload {
+    /// The audit log's `caller`.
+    pub name: String,
+    pub policy: Arc<Policy>,
+    /// The providers whose placeholders it is given.
+    pub providers: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -88,6 +105,27 @@ pub struct DialSettings {
     pub extra_roots: Vec<CertificateDer<'static>>,
     /// Where a lower-case name lives: a host, and a port if that differs too.
     pub hosts: HashMap<String, (String, Option<u16>)>,
+    pub parent: Option<Parent>,
+}
+
+/// `upstream_proxy`
+#[derive(Debug, Clone, PartialEq)]
+pub struct Parent {
+    pub host: Host,
+    pub port: u16,
+    pub is_secure: bool,
+    /// `user:password`
+    pub login: Option<Filled>,
+    pub bypass: Vec<Bypass>,
+}
+
+/// Hosts that are dialled directly.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Bypass {
+    /// With all its subdomains.
+    Domain(String),
+    /// For hosts that are written as addresses.
+    Range(IpNet),
 }
 
 /// At most `calls` in any `period`.

@@ -80,7 +80,8 @@ fn describe(event: &Event) -> String {
     };
     let Event { caller, method, reason, .. } = event;
     let arrow = if event.from == Side::Client { "->" } else { "<-" };
-    let server = event.server.as_deref().unwrap_or("reeve");
+    let place = event.host.as_ref().zip(event.port).map(|(host, port)| format!("{host}:{port}"));
+    let server = event.server.as_deref().or(place.as_deref()).unwrap_or("reeve");
     let target = event.target.as_ref().map(|target| format!(" {target}")).unwrap_or_default();
     let rule = event.rule.as_ref().map(|rule| format!("  [{rule}]")).unwrap_or_default();
     let reason = if verdict == "allow" { String::new() } else { format!("  {reason}") };

@@ -1,6 +1,7 @@
 //! The command line: one module a command.
 
 mod audit;
+mod ca;
 mod demo;
 mod events;
 mod explain;
@@ -47,6 +48,7 @@ enum Command {
     #[command(subcommand)]
     Audit(audit::Command),
     Trust(trust::Args),
+    Ca(ca::Args),
     Demo(demo::Args),
     #[command(hide = true)]
     DemoServer(demo::server::Args),
@@ -66,6 +68,7 @@ impl Cli {
             Command::Events(args) => args.run(&state()?),
             Command::Audit(command) => command.run(&state()?),
             Command::Trust(args) => args.run(&state()?),
+            Command::Ca(args) => args.run(&state()?),
             Command::Demo(args) => args.run(),
             Command::DemoServer(args) => args.run(),
         }

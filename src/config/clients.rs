@@ -19,6 +19,7 @@ pub(super) struct Client {
     /// `None` over stdio, where no token is asked for.
     token_hash: Option<[u8; 32]>,
     policy: Arc<Timeline>,
+    providers: Vec<String>,
     rate_limit: Option<Rate>,
 }
 
@@ -29,17 +30,14 @@ impl Client {
             // No text hashes to all zeros.
             token_hash: self.token_hash.unwrap_or_default(),
             policy: self.policy.at(now),
+            providers: self.providers.clone(),
             rate_limit: self.rate_limit,
         }
     }
 }
 
 impl Loader<'_> {
-    pub(super) fn clients(
-        &mut self,
-        file: &File,
-        main_policy: &Arc<Timeline>,
-    ) -> Result<Vec<Client>, Errors> {
+    pub(super) fn clients(&mut self, file: &File) -> Result<Vec<Client>, Errors> {
         let Some(written) = &file.clients else { return Ok(Vec::new()) };
         if written.is_empty() {
             let error = Diagnostic::error("`clients` is empty, which could mean nobody or everybody");
@@ -52,15 +50,8 @@ impl Loader<'_> {
         for (name, client) in written.iter() {
             check_name(name)?;
             client.providers.iter().try_for_each(|name| check_known("provider", name, &file.providers))?;
-            if let Some(provider) = client.providers.first() {
-                let warning =
-                    Diagnostic::warning("a client's `providers` do not limit the servers that it may call");
-                self.warnings.push(
-                    warning.at(provider).help("its `policy` does; a server has the providers that name it"),
-                );
-            }
-            let policy =
-                client.policy.as_ref().map_or_else(|| Ok(main_policy.clone()), |path| self.policy(path))?;
+            let providers: Vec<String> = client.providers.iter().map(|name| name.value.clone()).collect();
+            let policy = self.policy(client.policy.as_ref().or(file.policy.as_ref()), Some(&providers))?;
             let token = self.token(name, client)?;
             let token_hash =
                 token.and_then(|token| digest(&SHA256, token.expose().as_bytes()).as_ref().try_into().ok());
@@ -72,7 +63,7 @@ impl Loader<'_> {
                 return Err(error.at(&client.token).help("a token is all that tells clients apart").into());
             }
             let rate_limit = client.rate_limit.map(|rate| rate.0);
-            clients.push(Client { name: name.value.clone(), token_hash, policy, rate_limit });
+            clients.push(Client { name: name.value.clone(), token_hash, policy, providers, rate_limit });
         }
         Ok(clients)
     }

@@ -7,12 +7,15 @@ mod inputs;
 pub(crate) mod location;
 mod network;
 mod policies;
+mod providers;
+mod routes;
 mod schema;
 mod secrets;
 mod servers;
 mod tls;
 mod units;
 
+use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,9 +24,10 @@ use std::{env, fmt};
 use jiff::Timestamp;
 use reeve_control::audit::DEFAULT_MAX_FILE_BYTES;
 use reeve_policies::Diagnostic;
+use reeve_policies::schema::Profile;
 use reeve_policies::yaml::Spanned;
-use reeve_proxy::credentials::{Scrubber, mentions_placeholder};
-use reeve_proxy::settings::{DialSettings, Limits, ServerSettings, Settings, Transport};
+use reeve_proxy::credentials::{Provider, Scrubber, mentions_placeholder};
+use reeve_proxy::settings::{DialSettings, Limits, Route, ServerSettings, Settings, Transport};
 use rustls::sign::CertifiedKey;
 
 use clients::Client;
@@ -59,6 +63,8 @@ pub(crate) struct Config {
     servers: Vec<ServerSettings>,
     policy: Arc<Timeline>,
     clients: Vec<Client>,
+    providers: Vec<Arc<Provider>>,
+    routes: HashMap<String, Arc<Route>>,
     scrubber: Arc<Scrubber>,
     dial: DialSettings,
     allowed_hosts: Vec<String>,
@@ -78,7 +84,10 @@ struct Loader<'a> {
     inputs: &'a mut Inputs,
     earlier: &'a Secrets,
     secrets: Secrets,
-    policies: Vec<(PathBuf, Arc<Timeline>)>,
+    /// By provider.
+    profiles: Vec<(String, Arc<Profile>)>,
+    /// Each file, the providers whose profiles were composed with it, and the result.
+    policies: Vec<(PathBuf, Vec<String>, Arc<Timeline>)>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -92,8 +101,9 @@ impl Config {
     ) -> Result<Self, Errors> {
         refuse_boundary(Path::new(SYSTEM_BOUNDARY), inputs)?;
         let file = location.read(inputs)?;
-        let (secrets, policies, warnings) = Default::default();
-        Loader { folder: location.folder(), role, inputs, earlier, secrets, policies, warnings }.config(&file)
+        let (secrets, profiles, policies, warnings) = Default::default();
+        Loader { folder: location.folder(), role, inputs, earlier, secrets, profiles, policies, warnings }
+            .config(&file)
     }
 
     /// What the gateway runs on, without the rules that have expired by `now`.
@@ -102,6 +112,9 @@ impl Config {
             servers: self.servers.clone(),
             policy: self.policy.at(now),
             clients: self.clients.iter().map(|client| client.settings(now)).collect(),
+            workloads: Vec::new(),
+            providers: self.providers.clone(),
+            routes: self.routes.clone(),
             scrubber: self.scrubber.clone(),
             dial: self.dial.clone(),
             allowed_hosts: self.allowed_hosts.clone(),
@@ -119,13 +132,16 @@ impl Loader<'_> {
             file.tls.as_ref().filter(|_| listen.is_some()).map(|tls| self.identity(tls)).transpose()?;
         let extra_roots =
             file.upstream_ca.as_ref().map(|file| self.roots(file)).transpose()?.unwrap_or_default();
-        let dial = DialSettings { extra_roots, hosts: network::hosts(&file.hosts)? };
+        let mut dial = DialSettings { extra_roots, hosts: network::hosts(&file.hosts)?, parent: None };
         let allowed_hosts =
             file.allowed_hosts.iter().map(network::host_name).collect::<Result<Vec<_>, _>>()?;
         let allowed_origins = file.allowed_origins.iter().map(network::origin).collect::<Result<_, _>>()?;
+        self.read_profiles(file)?;
         let policy = self.main_policy(file)?;
-        let clients = self.clients(file, &policy)?;
-        let credentials = self.credentials(file)?;
+        let clients = self.clients(file)?;
+        let (credentials, providers) = self.providers(file)?;
+        let routes = routes::routes(&file.routes, &credentials)?;
+        dial.parent = file.upstream_proxy.as_ref().map(|it| self.parent(it, &credentials)).transpose()?;
         let mut servers = Vec::new();
         for (name, written) in file.servers.iter() {
             let server = self.server(name, written, &credentials)?;
@@ -154,6 +170,8 @@ impl Loader<'_> {
             servers,
             policy,
             clients,
+            providers,
+            routes,
             dial,
             allowed_hosts,
             allowed_origins,

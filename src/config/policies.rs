@@ -6,11 +6,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use reeve_policies::files::Files;
 use reeve_policies::text::{Quoted, closest};
-use reeve_policies::{Diagnostic, Loaded, Policy, ServerIdentity, Severity};
+use reeve_policies::{Composer, Diagnostic, Loaded, Policy, ServerIdentity, Severity};
 use reeve_proxy::settings::{ServerSettings, Transport};
 
 use super::schema::{File, Text};
-use super::{Errors, Loader};
+use super::{Errors, Loader, Role};
 
 /// How many expiries a load prepares for. Each expiry asks for a reload, which prepares for as many again.
 const EXPIRIES_AHEAD: usize = 8;
@@ -31,51 +31,69 @@ impl Timeline {
 
 impl Loader<'_> {
     pub(super) fn main_policy(&mut self, file: &File) -> Result<Arc<Timeline>, Errors> {
-        let Some(path) = &file.policy else {
-            if file
-                .clients
-                .as_ref()
-                .is_none_or(|clients| clients.iter().any(|(_, client)| client.policy.is_none()))
-            {
-                let warning = Diagnostic::warning("the config names no `policy`, so every call is denied");
-                self.warnings.push(warning.help("add `policy: policy.yaml`"));
-            }
-            return Ok(Arc::new(Timeline(vec![Arc::new(Policy::empty())])));
-        };
-        self.policy(path)
+        let is_needed = file
+            .clients
+            .as_ref()
+            .is_none_or(|clients| clients.iter().any(|(_, client)| client.policy.is_none()));
+        if file.policy.is_none() && is_needed && self.profiles.is_empty() {
+            let warning = Diagnostic::warning("the config names no `policy`, so every call is denied");
+            self.warnings.push(warning.help("add `policy: policy.yaml`"));
+        }
+        self.policy(file.policy.as_ref(), None)
     }
 
-    pub(super) fn policy(&mut self, written: &Text) -> Result<Arc<Timeline>, Errors> {
+    /// A file composed with the profiles of `providers`, or of all providers.
+    pub(super) fn policy(
+        &mut self,
+        written: Option<&Text>,
+        providers: Option<&[String]>,
+    ) -> Result<Arc<Timeline>, Errors> {
+        let with_profiles = self.profiles.iter().map(|(name, _)| name.clone());
+        let profiled: Vec<String> =
+            with_profiles.filter(|it| providers.is_none_or(|all| all.contains(it))).collect();
+        let Some(written) = written else {
+            let Loaded { policy, .. } = self.load_watched(None, &profiled, Timestamp::now())?;
+            return Ok(Arc::new(Timeline(vec![Arc::new(policy)])));
+        };
         let path = self.path(written)?;
-        if let Some((_, timeline)) = self.policies.iter().find(|(known, _)| *known == path) {
+        if let Some((.., timeline)) =
+            self.policies.iter().find(|(known, with, _)| (known, with) == (&path, &profiled))
+        {
             return Ok(timeline.clone());
         }
         self.inputs.read(&path).map_err(|error| {
             Diagnostic::error(format!("cannot read the policy {}: {error}", path.display())).at(written)
         })?;
-        let Loaded { policy, warnings, .. } = self.load_watched(&path, Timestamp::now())?;
+        let Loaded { policy, warnings, .. } = self.load_watched(Some(&path), &profiled, Timestamp::now())?;
         if !policy.unenforceable().is_empty() {
             return Err(Errors(
                 policy.unenforceable().iter().map(|why| why.clone().with_severity(Severity::Error)).collect(),
             ));
         }
-        self.warnings.extend(warnings.into_iter().chain(out_of_reach(&policy)));
+        self.warnings.extend(warnings.into_iter().chain(out_of_reach(&policy, self.role)));
         let mut stages = vec![Arc::new(policy)];
         while let Some(expiry) =
             stages.last().and_then(|last| last.next_expiry()).filter(|_| stages.len() <= EXPIRIES_AHEAD)
         {
-            stages.push(Arc::new(self.load_watched(&path, expiry)?.policy));
+            stages.push(Arc::new(self.load_watched(Some(&path), &profiled, expiry)?.policy));
         }
         let timeline = Arc::new(Timeline(stages));
-        self.policies.push((path, timeline.clone()));
+        self.policies.push((path, profiled, timeline.clone()));
         Ok(timeline)
     }
 
     /// Only loading tells which files a policy includes, and a file must be watched before it is read, or a
     /// change in between would be missed. So a policy that includes others is loaded twice.
-    fn load_watched(&mut self, path: &Path, now: Timestamp) -> Result<Loaded, Errors> {
+    fn load_watched(
+        &mut self,
+        path: Option<&Path>,
+        profiled: &[String],
+        now: Timestamp,
+    ) -> Result<Loaded, Errors> {
         loop {
-            let loaded = Policy::load(path, now);
+            let composer = path.into_iter().fold(Composer::new(Some(now)), Composer::file);
+            let profiles = self.profiles.iter().filter(|(name, _)| profiled.contains(name));
+            let loaded = profiles.fold(composer, |all, (name, profile)| all.profile(name, profile)).finish();
             let files = loaded.as_ref().map_or_else(|error| &error.files, |loaded| &loaded.files);
             if files.iter().filter(|file| self.inputs.watch(file)).count() == 0 {
                 return loaded.map_err(|error| Errors(error.errors));
@@ -85,7 +103,8 @@ impl Loader<'_> {
 
     /// Refuses a server that is not the one a policy pins, and warns of names that are on one side only.
     pub(super) fn check_fit(&mut self, file: &File, servers: &[ServerSettings]) -> Result<(), Diagnostic> {
-        let policies: Vec<_> = self.policies.iter().map(|(path, timeline)| (path, &timeline.0[0])).collect();
+        let policies: Vec<_> =
+            self.policies.iter().map(|(path, _, timeline)| (path, &timeline.0[0])).collect();
         for ((name, written), server) in file.servers.iter().zip(servers) {
             // As written: a pin is the same on every machine, wherever the config's folder is.
             let command: Vec<String> = written
@@ -130,18 +149,20 @@ impl Loader<'_> {
 }
 
 /// Warnings for the sections that govern what never passes through the gateway.
-fn out_of_reach(policy: &Policy) -> impl Iterator<Item = Diagnostic> {
+fn out_of_reach(policy: &Policy, role: Role) -> impl Iterator<Item = Diagnostic> {
     let Files { read_only, read_write, deny, protect, unix_sockets, .. } = policy.files();
     let mut paths =
         [read_only, read_write, deny, protect, unix_sockets].into_iter().flat_map(|paths| paths.0.values());
+    let network = match role {
+        Role::Http { .. } => ("`binaries`", "outside a sandbox, the calling program cannot be verified"),
+        Role::Stdio => ("`network_policies`", "it judges MCP messages alone; `reeve serve` is also a proxy"),
+    };
+    let files = ("`filesystem_policy`", "it confines neither the agent nor the servers");
     let sections = [
-        ("network_policies", policy.network().endpoints.first().map(|endpoint| &endpoint.origin)),
-        ("filesystem_policy", paths.find(|origin| !origin.span.is_nowhere())),
+        (network, policy.network().endpoints.first().map(|endpoint| &endpoint.origin)),
+        (files, paths.find(|origin| !origin.span.is_nowhere())),
     ];
-    sections.into_iter().filter_map(|(section, first)| {
-        let warning = Diagnostic::warning(format!("this command does not enforce `{section}`")).at(first?);
-        Some(warning.help(
-            "it judges MCP messages by `tool_policies`, and confines neither the agent nor the servers",
-        ))
+    sections.into_iter().filter_map(|((what, why), first)| {
+        Some(Diagnostic::warning(format!("this command does not enforce {what}")).at(first?).help(why))
     })
 }

@@ -1,6 +1,6 @@
 //! `reeve.yaml` as it is written.
 
-use reeve_policies::yaml::{self, Map, Spanned};
+use reeve_policies::yaml::{self, Map, ScalarOr, Spanned};
 use reeve_policies::{Diagnostic, Source};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -28,6 +28,9 @@ pub(super) struct File {
     #[serde(default)]
     pub hosts: Map<Text>,
     pub upstream_ca: Option<Text>,
+    pub upstream_proxy: Option<ScalarOr<Text, UpstreamProxy>>,
+    #[serde(default)]
+    pub routes: Map<Text>,
     #[serde(default)]
     pub allowed_hosts: Vec<Text>,
     #[serde(default)]
@@ -37,8 +40,6 @@ pub(super) struct File {
     #[serde(default)]
     pub audit: Audit,
     boundary: Unenforced,
-    routes: Unenforced,
-    upstream_proxy: Unenforced,
     advisor: Unenforced,
     approvals: Unenforced,
 }
@@ -73,9 +74,43 @@ pub(super) struct Provider {
     pub credentials: Map<Spanned<Origin>>,
     #[serde(default)]
     pub servers: Vec<Text>,
-    endpoints: Unenforced,
-    profile: Unenforced,
-    foreign_credentials: Unenforced,
+    pub endpoints: Option<Spanned<Vec<Spanned<Endpoint>>>>,
+    pub profile: Option<Text>,
+    pub foreign_credentials: Option<Foreign>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Endpoint {
+    pub host: Text,
+    pub port: Option<Spanned<u16>>,
+    #[serde(default)]
+    pub ports: Vec<Spanned<u16>>,
+    pub path: Option<Text>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Foreign {
+    Allow,
+    Deny,
+}
+
+/// Where in an agent's request a secret may go.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Places {
+    pub headers: Vec<Text>,
+    pub query: Vec<Text>,
+    pub path: Option<ScalarOr<Text, Vec<Text>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct UpstreamProxy {
+    pub url: Text,
+    #[serde(default)]
+    pub bypass: Vec<Text>,
 }
 
 /// Where a secret comes from.
@@ -85,14 +120,16 @@ pub(super) struct Origin {
     pub env: Option<Text>,
     pub file: Option<Text>,
     pub command: Option<Spanned<Vec<Text>>>,
-    r#in: Unenforced,
+    pub refresh: Option<Spanned<Interval>>,
+    pub r#in: Option<Spanned<Places>>,
+    pub prefix: Option<Text>,
     reveal: Unenforced,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Client {
-    pub token: Spanned<yaml::ScalarOr<IgnoredAny, Origin>>,
+    pub token: Spanned<ScalarOr<IgnoredAny, Origin>>,
     pub policy: Option<Text>,
     #[serde(default)]
     pub providers: Vec<Text>,
@@ -137,22 +174,9 @@ impl File {
             return Err(Diagnostic::error(message).at(&version).help("write `version: 1`, or upgrade Reeve"));
         }
         let file: File = yaml::parse(source)?;
-        refuse([
-            ("boundary", &file.boundary),
-            ("routes", &file.routes),
-            ("upstream_proxy", &file.upstream_proxy),
-            ("advisor", &file.advisor),
-            ("approvals", &file.approvals),
-        ])?;
+        refuse([("boundary", &file.boundary), ("advisor", &file.advisor), ("approvals", &file.approvals)])?;
         for (_, server) in file.servers.iter() {
             refuse([("sandbox", &server.sandbox), ("image", &server.image), ("oauth", &server.oauth)])?;
-        }
-        for (_, Provider { endpoints, profile, foreign_credentials, .. }) in file.providers.iter() {
-            refuse([
-                ("endpoints", endpoints),
-                ("profile", profile),
-                ("foreign_credentials", foreign_credentials),
-            ])?;
         }
         Ok(file)
     }
@@ -160,7 +184,7 @@ impl File {
 
 impl Origin {
     pub(super) fn check_enforceable(&self) -> Result<(), Diagnostic> {
-        refuse([("in", &self.r#in), ("reveal", &self.reveal)])
+        refuse([("reveal", &self.reveal)])
     }
 }
 

@@ -1,16 +1,20 @@
 //! Providers' credentials and clients' tokens, fetched.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use reeve_policies::Diagnostic;
 use reeve_policies::text::suggest;
 use reeve_policies::yaml::{Map, ScalarOr, Spanned};
-use reeve_proxy::credentials::{
-    Credential, Credentials, MIN_SECRET_BYTES, Scrubber, Secret, Source, is_key, placeholder_for,
-};
+use reeve_proxy::credentials::{MIN_SECRET_BYTES, Scrubber, Secret, Source};
 
-use super::schema::{Client, File, Origin, Text};
+use super::schema::{Client, Origin, Text};
 use super::{Loader, Role};
+
+/// How often a credential's command is run again, where it has no `refresh`.
+pub(super) const DEFAULT_REFRESH: Duration = Duration::from_mins(5);
+/// The least time between two runs that an upstream's 401 causes.
+const REJECTED_REFRESH: Duration = Duration::from_secs(5);
 
 /// How many secrets that are no longer in the config are still scrubbed.
 const MAX_RETIRED: usize = 64;
@@ -24,13 +28,41 @@ pub(crate) struct Secrets {
     /// With the label that replaces each.
     labelled: Vec<(String, Secret)>,
     /// What each command printed, so that editing a policy does not ask a password manager again.
-    printed: HashMap<Source, Secret>,
+    printed: HashMap<Source, (Secret, Instant)>,
+    /// The commands that are run again unasked, and how often.
+    refreshed: HashMap<Source, Duration>,
 }
 
 impl Secrets {
     /// Makes the next load run every command again.
     pub(crate) fn forget_commands(&mut self) {
         self.printed.clear();
+    }
+
+    pub(super) fn refresh(&mut self, source: &Source, every: Option<Duration>) {
+        if let (Source::Command { .. }, Some(every)) = (source, every) {
+            self.refreshed
+                .entry(source.clone())
+                .and_modify(|known| *known = every.min(*known))
+                .or_insert(every);
+        }
+    }
+
+    /// The commands that are due to be run again. `rejected` is when an upstream last turned a secret down.
+    pub(crate) fn due(&self, rejected: Option<Instant>) -> Vec<Source> {
+        let is_due = |(source, every): &(&Source, &Duration)| {
+            self.printed.get(source).is_some_and(|&(_, at)| {
+                at.elapsed() >= **every || rejected > Some(at) && at.elapsed() >= REJECTED_REFRESH
+            })
+        };
+        self.refreshed.iter().filter(is_due).map(|(source, _)| source.clone()).collect()
+    }
+
+    /// Notes a run of a command, and what it printed if it did not fail. True if that is a new secret.
+    pub(crate) fn renew(&mut self, source: &Source, fresh: Option<Secret>) -> bool {
+        let Some((secret, at)) = self.printed.get_mut(source) else { return false };
+        *at = Instant::now();
+        fresh.filter(|fresh| fresh != secret).map(|fresh| *secret = fresh).is_some()
     }
 
     /// A replaced secret may still be valid, and a call in flight may still echo it.
@@ -46,33 +78,16 @@ impl Secrets {
 }
 
 impl Loader<'_> {
-    pub(super) fn credentials(&mut self, file: &File) -> Result<Credentials, Diagnostic> {
-        let mut credentials = Vec::new();
-        for (name, provider) in file.providers.iter() {
-            provider.servers.iter().try_for_each(|server| check_known("server", server, &file.servers))?;
-            let servers: Vec<String> = provider.servers.iter().map(|server| server.value.clone()).collect();
-            for (key, origin) in provider.credentials.iter() {
-                if !is_key(key) {
-                    return Err(Diagnostic::error(
-                        "a credential's name may hold only letters, digits and `_`",
-                    )
-                    .at(key));
-                }
-                let source = self.source(origin, origin)?;
-                let secret = self.fetch(source, &format!("`{}`", key.value), placeholder_for(key), origin)?;
-                let (provider, key) = (name.value.clone(), key.value.clone());
-                credentials.push(Credential { provider, key, secret, servers: servers.clone() });
-            }
-        }
-        Ok(Credentials(credentials))
-    }
-
     /// Over stdio no token is asked for, so one is only fetched to be scrubbed, and only if it is at hand.
     pub(super) fn token(&mut self, name: &Text, client: &Client) -> Result<Option<Secret>, Diagnostic> {
         let place = &client.token;
         let ScalarOr::Other(origin) = &place.value else {
             return Err(Diagnostic::error("a token is not written in the config").at(place).help(ORIGINS));
         };
+        if origin.r#in.is_some() || origin.prefix.is_some() || origin.refresh.is_some() {
+            let error = Diagnostic::error("`in`, `prefix` and `refresh` are for a provider's credentials");
+            return Err(error.at(place).help(ORIGINS));
+        }
         let source = self.source(origin, place)?;
         let (what, label) = (format!("the token of `{}`", name.value), format!("reeve:token:{}", name.value));
         if let Role::Stdio = self.role {
@@ -95,8 +110,12 @@ impl Loader<'_> {
         Ok(Some(token))
     }
 
-    fn source<T>(&self, origin: &Origin, place: &Spanned<T>) -> Result<Source, Diagnostic> {
+    pub(super) fn source<T>(&self, origin: &Origin, place: &Spanned<T>) -> Result<Source, Diagnostic> {
         origin.check_enforceable()?;
+        if let (Some(refresh), None) = (&origin.refresh, &origin.command) {
+            let error = Diagnostic::error("`refresh` is only for a secret with a `command`");
+            return Err(error.at(refresh).help("a file is read again whenever it changes"));
+        }
         match (&origin.env, &origin.file, &origin.command) {
             (Some(name), None, None) => Ok(Source::Env(name.value.clone())),
             (None, Some(file), None) => Ok(Source::File(self.path(file)?)),
@@ -111,7 +130,7 @@ impl Loader<'_> {
         }
     }
 
-    fn fetch<T>(
+    pub(super) fn fetch<T>(
         &mut self,
         source: Source,
         what: &str,
@@ -128,8 +147,8 @@ impl Loader<'_> {
             }
         };
         let printed = self.secrets.printed.get(&source).or(self.earlier.printed.get(&source)).cloned();
-        let secret = printed
-            .map_or_else(|| source.fetch(), Ok)
+        let (secret, at) = printed
+            .map_or_else(|| source.fetch().map(|secret| (secret, Instant::now())), Ok)
             .map_err(|error| Diagnostic::error(format!("the {kind} for {what} {error}")).at(place))?;
         if secret.expose().len() < MIN_SECRET_BYTES {
             let message = format!(
@@ -138,7 +157,7 @@ impl Loader<'_> {
             self.warnings.push(Diagnostic::warning(message).at(place));
         }
         if let Source::Command { .. } = source {
-            self.secrets.printed.insert(source, secret.clone());
+            self.secrets.printed.insert(source, (secret.clone(), at));
         }
         self.secrets.labelled.push((label, secret.clone()));
         Ok(secret)

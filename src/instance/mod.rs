@@ -96,7 +96,7 @@ impl Start {
         audit.set_max_file_bytes(config.max_audit_file_bytes);
         let socket = ControlSocket::bind(state, audit.instance())
             .with_context(|| format!("cannot open a control socket in {}", state.run().display()))?;
-        let instance = Arc::new(Instance::new(config, location, role, audit));
+        let instance = Arc::new(Instance::new(config, location, role, audit, state));
         let reloader = Reloader::spawn(instance.clone(), inputs).context("cannot watch the config")?;
         let outcome = tokio::select! {
             outcome = door(&instance) => outcome,
@@ -116,14 +116,14 @@ impl Start {
 }
 
 impl Instance {
-    fn new(config: Config, location: Location, role: Role, audit: Arc<AuditLog>) -> Self {
+    fn new(config: Config, location: Location, role: Role, audit: Arc<AuditLog>, state: &StateDir) -> Self {
         let started = Timestamp::now();
         let settings = config.settings(started);
         let identity = config.identity.clone().map(Identity::new);
         let (policy_revision, next_expiry) = summary(&settings);
         let in_force =
             Mutex::new(InForce { config, policy_revision, next_expiry, reloads: 0, reload_error: None });
-        let gateway = Gateway::new(settings, audit.clone());
+        let gateway = Gateway::new(settings, audit.clone(), state);
         Instance { gateway, audit, identity, location, role, started, in_force, applied: Notify::new() }
     }
 

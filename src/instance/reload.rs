@@ -81,13 +81,25 @@ impl Watcher {
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) if self.inputs.changed() => self.unsettled = true,
                 Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
-                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Timeout) => self.refresh_commands(),
             }
             if checkpointed.elapsed() >= CHECKPOINT_EVERY {
                 checkpointed = Instant::now();
                 // It is tried again in a second, and a disk that fails is reported by the next append.
                 self.instance.audit.checkpoint().unwrap_or_else(|error| tracing::debug!("{error}"));
             }
+        }
+    }
+
+    /// Runs the credentials' commands that are due. Only a new secret is worth a reload.
+    fn refresh_commands(&mut self) {
+        let Instance { gateway, in_force, .. } = &*self.instance;
+        let due = in_force.lock().config.secrets.due(gateway.credential_rejected());
+        for source in due {
+            let fresh = source.fetch().inspect_err(|error| {
+                tracing::warn!("a credential's command {error}; its last secret stays in use");
+            });
+            self.unsettled |= in_force.lock().config.secrets.renew(&source, fresh.ok());
         }
     }
 

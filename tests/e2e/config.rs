@@ -35,14 +35,10 @@ async fn a_key_that_cannot_be_enforced_is_never_ignored() {
     assert_refused(&[
         ("boundary: boundary.yaml", "cannot enforce `boundary`"),
         ("boundary:", "cannot enforce `boundary`"),
-        ("routes: { chain: 'https://a.test/$' }", "cannot enforce `routes`"),
-        ("upstream_proxy: http://user:$@proxy.test", "cannot enforce `upstream_proxy`"),
         ("advisor: { enabled: true }", "cannot enforce `advisor`"),
         ("approvals: { timeout: 50s }", "cannot enforce `approvals`"),
         ("servers: { a: { command: [cat], sandbox: a.yaml } }", "cannot enforce `sandbox`"),
         ("servers: { a: { image: cat } }", "cannot enforce `image`"),
-        ("providers: { p: { endpoints: [] } }", "cannot enforce `endpoints`"),
-        ("providers: { p: { profile: p.yaml } }", "cannot enforce `profile`"),
         (
             "providers: { p: { credentials: { KEY: { file: token, reveal: true } } } }",
             "cannot enforce `reveal`",
@@ -141,7 +137,7 @@ async fn what_is_probably_a_mistake_is_warned_of() {
         "no policy has an entry for the server `files`",
         "an entry for `file`, and the config has no such server",
         "is not expanded",
-        "does not enforce `network_policies`",
+        "does not enforce `binaries`",
         "does not enforce `filesystem_policy`",
     ] {
         reeve.logged(warning).await;

@@ -15,6 +15,7 @@ mod matcher;
 mod middleware;
 mod route;
 mod rpc;
+mod scope;
 mod target;
 
 use std::collections::BTreeMap;
@@ -31,6 +32,8 @@ pub use graphql::{Operation, OperationType};
 pub use matcher::{CallMatcher, GraphqlMatcher, RequestMatcher, RestMatcher};
 pub use middleware::Middleware;
 pub use route::{Head, Route};
+pub use scope::Scope;
+pub use target::canonical_path;
 
 use crate::pattern::{Pattern, PatternSet};
 use crate::rules::RuleSet;

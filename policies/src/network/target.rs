@@ -19,7 +19,7 @@ fn is_plain(byte: u8) -> bool {
 }
 
 /// An encoded slash stays `%2F`, for the caller to accept or refuse. The error completes "the path …".
-pub(super) fn canonical_path(path: &str) -> Result<Cow<'_, str>, &'static str> {
+pub fn canonical_path(path: &str) -> Result<Cow<'_, str>, &'static str> {
     if !path.starts_with('/') || path.len() > MAX_PATH_BYTES {
         return Err("must start with `/` and be at most 4096 bytes long");
     }

@@ -7,8 +7,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use super::Secret;
 use super::placeholder::{self, Placeholder};
 
-const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
-const IN_PATH: &AsciiSet = &IN_QUERY.remove(b':').remove(b'@');
+pub(super) const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(super) const IN_PATH: &AsciiSet = &IN_QUERY.remove(b':').remove(b'@');
 
 /// Operator-written text with its placeholders resolved. `Debug` and `Display` show what was written.
 #[derive(Clone, PartialEq)]
@@ -22,6 +22,11 @@ impl Filled {
     pub fn plain(text: impl Into<String>) -> Self {
         let template = text.into();
         Filled { value: template.as_str().into(), template }
+    }
+
+    /// With its placeholders.
+    pub fn written(&self) -> &str {
+        &self.template
     }
 
     pub fn expose(&self) -> &str {
@@ -58,6 +63,10 @@ pub struct Credentials(pub Vec<Credential>);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Place {
     Url,
+    /// The path of a URL, by itself.
+    Path,
+    /// The query of a URL, by itself.
+    Query,
     Header,
     Env,
 }
@@ -70,7 +79,7 @@ pub enum FillError {
     Unknown { key: String },
     #[error("`{key}` belongs to the provider `{provider}`, which does not name this server")]
     NotGranted { key: String, provider: String },
-    #[error("the providers `{first}` and `{second}` both give `{key}` to this server")]
+    #[error("the providers `{first}` and `{second}` both give `{key}` here")]
     Ambiguous { key: String, first: String, second: String },
     #[error("`{key}` holds a line break or another control character, which cannot be sent here")]
     Control { key: String },
@@ -80,30 +89,57 @@ pub enum FillError {
 
 impl Credentials {
     pub fn fill(&self, template: &str, server: &str, place: Place) -> Result<Filled, FillError> {
-        let mut value = String::new();
-        let mut rest = template;
-        while let Some(found) = placeholder::first(rest) {
-            let Credential { key, secret, .. } = self.granted(&found, server)?;
+        self.fill_for(template, Some(server), place, &mut Vec::new())
+    }
+
+    /// For text that is no server's, and may use any credential. `used` gains the provider and key of each.
+    pub fn fill_unbound(
+        &self,
+        template: &str,
+        place: Place,
+        used: &mut Vec<(String, String)>,
+    ) -> Result<Filled, FillError> {
+        self.fill_for(template, None, place, used)
+    }
+
+    fn fill_for(
+        &self,
+        template: &str,
+        server: Option<&str>,
+        place: Place,
+        used: &mut Vec<(String, String)>,
+    ) -> Result<Filled, FillError> {
+        let (mut value, mut copied) = (String::new(), 0);
+        for found in placeholder::all(template) {
+            let Credential { provider, key, secret, .. } = self.granted(&found, server)?;
             let secret = secret.expose();
             // A variable may hold a key of several lines.
             if place != Place::Env && secret.contains(char::is_control) {
                 return Err(FillError::Control { key: key.clone() });
             }
-            value.push_str(&rest[..found.range.start]);
-            if place == Place::Url && found.range.len() < template.len() {
-                let reserved = reserved_after(&value, secret)
-                    .ok_or_else(|| FillError::Misplaced { key: key.clone() })?;
-                value.extend(utf8_percent_encode(secret, reserved));
-            } else {
-                value.push_str(secret);
+            value.push_str(&template[copied..found.range.start]);
+            let misplaced = || FillError::Misplaced { key: key.clone() };
+            let reserved = match place {
+                Place::Url if found.range.len() < template.len() => {
+                    Some(reserved_after(&value, secret).ok_or_else(misplaced)?)
+                }
+                Place::Path if matches!(secret, "." | "..") => return Err(misplaced()),
+                Place::Path => Some(IN_PATH),
+                Place::Query => Some(IN_QUERY),
+                Place::Url | Place::Header | Place::Env => None,
+            };
+            match reserved {
+                Some(reserved) => value.extend(utf8_percent_encode(secret, reserved)),
+                None => value.push_str(secret),
             }
-            rest = &rest[found.range.end..];
+            used.push((provider.clone(), key.clone()));
+            copied = found.range.end;
         }
-        value.push_str(rest);
+        value.push_str(&template[copied..]);
         Ok(Filled { template: template.into(), value: value.as_str().into() })
     }
 
-    fn granted(&self, found: &Placeholder<'_>, server: &str) -> Result<&Credential, FillError> {
+    fn granted(&self, found: &Placeholder<'_>, server: Option<&str>) -> Result<&Credential, FillError> {
         if found.key.is_empty() {
             return Err(FillError::Malformed);
         }
@@ -112,7 +148,8 @@ impl Credentials {
         let Credential { key, provider, .. } =
             known.ok_or_else(|| FillError::Unknown { key: found.key.into() })?;
         let mut granted = self.0.iter().filter(|credential| {
-            credential.key == *key && credential.servers.iter().any(|name| name == server)
+            credential.key == *key
+                && server.is_none_or(|server| credential.servers.iter().any(|name| name == server))
         });
         match (granted.next(), granted.next()) {
             (Some(credential), None) => Ok(credential),

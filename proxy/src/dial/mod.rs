@@ -1,90 +1,131 @@
-//! Connections to the addresses that the operator wrote. Certificates are always verified.
+//! Every connection that Reeve opens. Dialling takes a [`Vetted`] address, and certificates are always verified.
 
-use std::collections::HashMap;
+mod address;
+mod net;
+mod parent;
+mod pool;
+
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{Request, Response, Uri};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use http::{Request, Response};
 use http_body_util::Full;
 use hyper::body::Incoming;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
-use tower_service::Service;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsConnector;
 
+use self::address::{Hop, Names};
+pub(crate) use self::address::{Listeners, Naming, Place, Unresolved, Vetted};
+pub(crate) use self::net::{Io, Net, Stream, System};
+use self::pool::Pool;
+pub(crate) use self::pool::Wire;
+use crate::http::body;
 use crate::settings::DialSettings;
 
+/// For each of a lookup, a connection and a TLS handshake.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// Below the 5 s after which Node and uvicorn close an idle connection: a request that meets a closing
-/// connection fails, and a call is never sent twice.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-/// Streams have no time limit, so the kernel is what notices a peer that has vanished.
-const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
+/// How long one address is waited for before the next is tried beside it.
+const STAGGER: Duration = Duration::from_millis(250);
 
-type Pool = Client<HttpsConnector<Redirected>, Full<Bytes>>;
-
-/// The algorithms of every TLS connection, in either direction.
+/// The algorithms of every TLS connection, upstream and on the listener.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider built in")]
 pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
-/// Sends HTTP requests over pooled connections. It follows no redirect.
+/// Its errors name the cause and never a URL, which may hold a secret. It follows no redirect.
 pub(crate) struct Dialler {
     pub(crate) settings: DialSettings,
-    plain: OnceLock<Result<Pool, String>>,
-    /// Apart from `plain`, since reading the system's roots takes time and memory.
-    secure: OnceLock<Result<Pool, String>>,
+    net: Arc<dyn Net>,
+    pub(crate) listeners: Arc<Listeners>,
+    names: Names,
+    pool: Pool,
+    /// Made at first need, since reading the system's roots takes time and memory.
+    tls: OnceLock<Result<TlsConnector, String>>,
 }
 
 impl Dialler {
-    pub(crate) fn new(settings: DialSettings) -> Self {
-        Dialler { settings, plain: OnceLock::new(), secure: OnceLock::new() }
+    pub(crate) fn new(settings: DialSettings, net: Arc<dyn Net>, listeners: Arc<Listeners>) -> Self {
+        let (names, pool, tls) = Default::default();
+        Dialler { settings, net, listeners, names, pool, tls }
     }
 
-    /// The error names the cause and never the URL, which may hold a secret.
+    pub(crate) fn with(&self, settings: DialSettings) -> Self {
+        Dialler::new(settings, self.net.clone(), self.listeners.clone())
+    }
+
+    /// Sends a request to a URL that the operator wrote.
     pub(crate) async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, String> {
-        let pool = match request.uri().scheme_str() {
-            Some("http") => self.plain.get_or_init(|| self.pool(rustls::RootCertStore::empty())),
-            _ => self.secure.get_or_init(|| self.pool(self.roots())),
-        };
-        pool.as_ref()?.request(request).await.map_err(|error| {
-            let stage = if error.is_connect() { "cannot connect" } else { "the connection broke" };
-            format!("{stage}: {}", root_cause(&error))
-        })
+        let (place, is_secure) = Place::of_url(request.uri()).map_err(|why| format!("the URL {why}"))?;
+        let to = self.operators(&place).await.map_err(|cause| format!("cannot connect: {cause}"))?;
+        self.request(&to, if is_secure { Wire::Tls } else { Wire::Plain }, request.map(body::boxed)).await
     }
 
-    fn roots(&self) -> rustls::RootCertStore {
-        let mut roots = rustls::RootCertStore::empty();
+    /// A byte stream to the place, inside TLS if `is_secure`.
+    pub(crate) async fn stream(&self, to: &Vetted, is_secure: bool) -> Result<Stream, String> {
+        let (stream, _) = self.connect(to, true).await?;
+        if is_secure { Ok(self.secure(stream, to.place(), &[]).await?.0) } else { Ok(stream) }
+    }
+
+    /// The first of the addresses to answer. Without `tunnels`, a parent proxy is not asked to CONNECT.
+    async fn connect(&self, to: &Vetted, tunnels: bool) -> Result<(Stream, Hop), String> {
+        let attempt = |hop: Hop| async move {
+            let stream = match &hop {
+                Hop::Direct(address) => self.net.connect(*address).await.map_err(|error| error.to_string()),
+                Hop::Parent(authority) => self.parent(tunnels.then_some(authority)).await,
+            };
+            stream.map(|stream| (stream, hop))
+        };
+        let racing = async {
+            let (mut waiting, mut running) = (to.hops().iter().cloned(), FuturesUnordered::new());
+            let mut failure = "it has no address".to_owned();
+            loop {
+                running.extend(waiting.next().map(attempt));
+                tokio::select! {
+                    outcome = running.next() => match outcome {
+                        Some(Ok(connected)) => return Ok(connected),
+                        Some(Err(cause)) => failure = cause,
+                        None => return Err(failure),
+                    },
+                    () = sleep(STAGGER), if waiting.len() > 0 => {}
+                }
+            }
+        };
+        in_time(racing).await.map_err(|cause| format!("cannot connect: {cause}"))
+    }
+
+    /// The certificate must be the name's own, wherever `hosts` says it lives. Also says whether `h2` was agreed.
+    async fn secure(&self, stream: Stream, place: &Place, offer: &[&str]) -> Result<(Stream, bool), String> {
+        let handshake = async {
+            let connector = self.tls.get_or_init(|| self.connector()).as_ref()?;
+            let name =
+                ServerName::try_from(place.host.as_str().to_owned()).map_err(|error| error.to_string())?;
+            let offer = offer.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
+            connector.with_alpn(offer).connect(name, stream).await.map_err(|error| root_cause(&error))
+        };
+        let stream = in_time(handshake).await.map_err(|cause| format!("cannot connect: {cause}"))?;
+        let is_h2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        Ok((Box::new(stream), is_h2))
+    }
+
+    fn connector(&self) -> Result<TlsConnector, String> {
+        let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         roots.add_parsable_certificates(self.settings.extra_roots.iter().cloned());
-        roots
-    }
-
-    fn pool(&self, roots: rustls::RootCertStore) -> Result<Pool, String> {
-        let tls = rustls::ClientConfig::builder_with_provider(crypto().into())
+        let config = ClientConfig::builder_with_provider(crypto().into())
             .with_safe_default_protocol_versions()
-            .map_err(|error| format!("cannot set up TLS: {error}"))?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        tcp.set_keepalive(Some(TCP_KEEPALIVE));
-        let connector = HttpsConnectorBuilder::new()
-            .with_tls_config(tls)
-            .https_or_http()
-            .enable_all_versions()
-            .wrap_connector(Redirected { tcp, hosts: Arc::new(self.settings.hosts.clone()) });
-        Ok(Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(POOL_IDLE_TIMEOUT)
-            .build(connector))
+            .map_err(|error| format!("cannot set up TLS: {error}"))?;
+        Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
     }
+}
+
+async fn in_time<T>(step: impl Future<Output = Result<T, String>>) -> Result<T, String> {
+    let late = |_| Err(format!("no answer within {} s", CONNECT_TIMEOUT.as_secs()));
+    timeout(CONNECT_TIMEOUT, step).await.unwrap_or_else(late)
 }
 
 pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
@@ -92,35 +133,4 @@ pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
         error = source;
     }
     error.to_string()
-}
-
-/// Applies the config's `hosts` below TLS, so the certificate must still be the name's own.
-#[derive(Clone)]
-struct Redirected {
-    tcp: HttpConnector,
-    hosts: Arc<HashMap<String, (String, Option<u16>)>>,
-}
-
-impl Redirected {
-    fn redirect(&self, uri: &Uri) -> Option<Uri> {
-        let (host, port) = self.hosts.get(&uri.host()?.to_ascii_lowercase())?;
-        let host = if host.parse::<std::net::Ipv6Addr>().is_ok() { &format!("[{host}]") } else { host };
-        let port = port.or(uri.port_u16()).map(|port| format!(":{port}")).unwrap_or_default();
-        // A bare `/` has no host, so a bad entry fails to connect instead of being passed over.
-        Some(format!("{}://{host}{port}", uri.scheme_str()?).parse().unwrap_or_default())
-    }
-}
-
-impl Service<Uri> for Redirected {
-    type Response = <HttpConnector as Service<Uri>>::Response;
-    type Error = <HttpConnector as Service<Uri>>::Error;
-    type Future = <HttpConnector as Service<Uri>>::Future;
-
-    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
-        self.tcp.poll_ready(context)
-    }
-
-    fn call(&mut self, uri: Uri) -> Self::Future {
-        self.tcp.call(self.redirect(&uri).unwrap_or(uri))
-    }
 }

@@ -1,6 +1,7 @@
-//! The ways in. A door frames messages, says who is calling, and hands each one to a session.
+//! The ways in. A door frames messages, says who is calling, and hands each one on.
 
 pub mod http;
+pub mod sandbox;
 pub mod stdio;
 
 use reeve_policies::json::{Json, JsonBuf, Kind};

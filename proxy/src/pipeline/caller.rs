@@ -6,12 +6,15 @@ use reeve_policies::Policy;
 use ring::digest::{SHA256, digest};
 use subtle::ConstantTimeEq;
 
-use crate::settings::{ClientSettings, Settings};
+use crate::settings::{ClientSettings, Settings, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Door {
     Http,
     Stdio,
+    Proxy,
+    Route,
+    Sandbox,
 }
 
 impl Door {
@@ -19,6 +22,9 @@ impl Door {
         match self {
             Door::Http => "http",
             Door::Stdio => "stdio",
+            Door::Proxy => "proxy",
+            Door::Route => "route",
+            Door::Sandbox => "sandbox",
         }
     }
 }
@@ -26,6 +32,7 @@ impl Door {
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Caller {
     pub(crate) door: Door,
+    /// Behind [`Door::Sandbox`], a workload.
     client: Option<Arc<str>>,
     /// The token that it showed. When the config's token changes, this is no longer that client.
     token_hash: Option<[u8; 32]>,
@@ -58,6 +65,16 @@ impl Caller {
         })
     }
 
+    /// The supervisor vouches for it.
+    pub(crate) fn in_sandbox(workload: &str) -> Self {
+        Caller { door: Door::Sandbox, client: Some(workload.into()), token_hash: None }
+    }
+
+    /// The same caller, at another of the port's doors.
+    pub(crate) fn through(self, door: Door) -> Self {
+        Caller { door, ..self }
+    }
+
     pub(crate) fn name(&self) -> &str {
         self.client.as_deref().unwrap_or("local")
     }
@@ -65,13 +82,30 @@ impl Caller {
     /// `None` if these settings would not let this caller in.
     pub(crate) fn policy<'s>(&self, settings: &'s Settings) -> Option<&'s Arc<Policy>> {
         match self.client {
+            Some(_) if self.door == Door::Sandbox => self.workload(settings).map(|workload| &workload.policy),
             Some(_) => self.settings(settings).map(|client| &client.policy),
             None => (self.door == Door::Stdio || settings.clients.is_empty()).then_some(&settings.policy),
         }
     }
 
+    /// The providers whose placeholders it may use. `None` for a caller with no name, which has all.
+    pub(crate) fn providers<'s>(&self, settings: &'s Settings) -> Option<&'s [String]> {
+        self.client.as_ref()?;
+        let of_workload = self.workload(settings).map(|workload| &workload.providers);
+        Some(
+            of_workload
+                .or(self.settings(settings).map(|client| &client.providers))
+                .map_or(&[], Vec::as_slice),
+        )
+    }
+
+    fn workload<'s>(&self, settings: &'s Settings) -> Option<&'s Workload> {
+        let name = self.client.as_deref().filter(|_| self.door == Door::Sandbox)?;
+        settings.workloads.iter().find(|workload| workload.name == name)
+    }
+
     pub(super) fn settings<'s>(&self, settings: &'s Settings) -> Option<&'s ClientSettings> {
-        let name = self.client.as_deref()?;
+        let name = self.client.as_deref().filter(|_| self.door != Door::Sandbox)?;
         let is_it = |client: &&ClientSettings| self.token_hash.is_none_or(|hash| hash == client.token_hash);
         settings.clients.iter().find(|client| client.name == name).filter(is_it)
     }

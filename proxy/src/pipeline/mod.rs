@@ -4,9 +4,11 @@
 //! identify (a door) → normalise → decide → rate limit → audit → Permit
 //! ```
 //!
-//! Only this module can make a [`Permit`], and nothing forwards a client's call without one.
+//! Only this module can make a [`Permit`], and nothing forwards a client's call without one. Network traffic
+//! takes the same path in `egress`.
 
 mod caller;
+mod egress;
 mod rate;
 mod refusal;
 
@@ -17,8 +19,11 @@ use reeve_control::{AuditLog, Event, Side};
 use reeve_policies::jsonrpc::Call;
 use reeve_policies::mcp::{self, Subject};
 use reeve_policies::{Decision, Policy, Request, Verdict, decide};
+use tokio::sync::watch;
 
 pub(crate) use caller::{Caller, Door, Origin};
+pub(crate) use egress::{Asked, Carriage, ConnectionPermit, Grant, Passage, Recorded, RequestPermit};
+pub use egress::{Denial, Program};
 pub(crate) use refusal::{Refusal, code};
 
 use self::rate::Rates;
@@ -39,6 +44,8 @@ impl Permit {
 
 pub(crate) struct Pipeline {
     settings: ArcSwap<Settings>,
+    /// Wakes the streams that must be judged again.
+    reloads: watch::Sender<()>,
     audit: Arc<AuditLog>,
     rates: Rates,
     log_budget: LogBudget,
@@ -48,6 +55,7 @@ impl Pipeline {
     pub(crate) fn new(settings: Arc<Settings>, audit: Arc<AuditLog>) -> Self {
         Pipeline {
             settings: ArcSwap::new(settings),
+            reloads: watch::Sender::default(),
             audit,
             rates: Rates::default(),
             log_budget: LogBudget::default(),
@@ -60,7 +68,9 @@ impl Pipeline {
 
     /// Returns the settings that were in force.
     pub(crate) fn replace(&self, settings: Arc<Settings>) -> Arc<Settings> {
-        self.settings.swap(settings)
+        let previous = self.settings.swap(settings);
+        self.reloads.send_replace(());
+        previous
     }
 
     /// A caller that the config no longer has is denied everything.

@@ -39,6 +39,18 @@ pub(super) fn opens_escape(byte: u8) -> bool {
     matches!(byte, b'\\' | b'%')
 }
 
+/// Whether an escape starts at `at` and the text may end before it does.
+pub(super) fn is_cut_short(text: &[u8], at: usize) -> bool {
+    /// A surrogate pair, percent-encoded twice.
+    const LONGEST: usize = 32;
+    let fits = |&byte: &u8| opens_escape(byte) || byte == b'u' || byte.is_ascii_hexdigit();
+    let rest = &text[at..];
+    // Whatever has been decoded to another byte is whole.
+    rest.len() < LONGEST
+        && read(text, at, MAX_LAYERS).is_some_and(|unit| opens_escape(unit.first()))
+        && rest.iter().all(fits)
+}
+
 /// What is at `at` once up to `layers` encodings are undone.
 #[inline]
 pub(super) fn read(text: &[u8], at: usize, layers: u8) -> Option<Unit> {

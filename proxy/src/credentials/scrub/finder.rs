@@ -8,13 +8,18 @@ use std::collections::BTreeSet;
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
 use super::Hit;
-use super::escape::{MAX_LAYERS, opens_escape, read};
-use super::needle::Needle;
+use super::escape::{MAX_LAYERS, is_cut_short, opens_escape, read};
+use super::needle::{Needle, is_base64};
 
 /// No more than the shortest needle.
 const OPENING_BYTES: usize = 4;
 
+/// Room for every byte of a secret to be escaped, as `\u0061` is, and wrapped.
+const BYTES_PER_BYTE: usize = 8;
+
 pub(super) struct Finder {
+    /// How far back from the end of a piece a secret that is still incomplete is looked for.
+    pub(super) span: usize,
     needles: Vec<Needle>,
     openings: AhoCorasick,
     /// For each byte, the needles that can begin with it.
@@ -45,6 +50,7 @@ impl Finder {
         (!needles.is_empty()).then(|| {
             let openings = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(openings);
             Finder {
+                span: BYTES_PER_BYTE * needles.iter().map(|needle| needle.bytes.len()).max().unwrap_or(0),
                 needles,
                 by_first_byte,
                 breaks_opening,
@@ -73,6 +79,24 @@ impl Finder {
             from = at + 1;
         }
         hits
+    }
+
+    /// The first place at which more bytes could complete a secret, or else the end.
+    pub(super) fn undecided_from(&self, text: &[u8]) -> usize {
+        let is_undecided = |&start: &usize| {
+            let begins = |first: u8| {
+                let mut needles = self.by_first_byte[usize::from(first)].iter().map(|&at| &self.needles[at]);
+                needles.any(|needle| needle.may_go_on(text, start))
+            };
+            if !opens_escape(text[start]) {
+                return begins(text[start]);
+            }
+            let decoded = read(text, start, MAX_LAYERS).map(|unit| unit.first());
+            is_cut_short(text, start) || decoded.into_iter().chain(*b"\\%").any(begins)
+        };
+        // One more, since the character before base64 may hold a secret's first bits.
+        let first = (text.len().saturating_sub(self.span)..text.len()).find(is_undecided);
+        first.map_or(text.len(), |start| start - usize::from(start > 0 && is_base64(text[start - 1])))
     }
 
     #[inline]

@@ -7,6 +7,7 @@ mod escape;
 mod finder;
 mod json;
 mod needle;
+mod stream;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -15,6 +16,7 @@ use reeve_policies::json::{Json, JsonBuf};
 
 use super::Secret;
 use finder::Finder;
+pub(crate) use stream::{Cover, StreamScrubber};
 
 /// A shorter secret is not looked for: it would be found in hashes, ids and ordinary words.
 pub const MIN_SECRET_BYTES: usize = 6;
@@ -41,8 +43,13 @@ impl Scrubber {
         json::scrub(self.0.as_ref()?, json)
     }
 
+    /// `None` when there is no secret in them.
+    pub(crate) fn scrub_bytes(&self, bytes: &[u8]) -> Option<Vec<u8>> {
+        scrub_bytes(self.0.as_ref()?, bytes)
+    }
+
     pub fn scrub_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        match self.0.as_ref().and_then(|finder| scrub_bytes(finder, text.as_bytes())) {
+        match self.scrub_bytes(text.as_bytes()) {
             Some(scrubbed) => String::from_utf8_lossy(&scrubbed).into_owned().into(),
             None => text.into(),
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
 use super::MIN_SECRET_BYTES;
-use super::escape::{MAX_LAYERS, Unit, opens_escape, read};
+use super::escape::{MAX_LAYERS, Unit, is_cut_short, opens_escape, read};
 
 /// A line of a longer secret counts as a secret from this length. Shorter ones are braces and field names.
 const MIN_LINE_BYTES: usize = 16;
@@ -77,6 +77,29 @@ impl Needle {
         }
     }
 
+    /// Whether the text from `start` to its end could be the needle's beginning. In doubt, it could.
+    pub(super) fn may_go_on(&self, text: &[u8], start: usize) -> bool {
+        let (mut matched, mut at) = (0, start);
+        let is_base64 = matches!(self.form, Form::Base64 { .. });
+        while let Some(&wanted) = self.bytes.get(matched) {
+            // The secret's own `\` or `%` has several readings, and they are not followed here.
+            if at == text.len() || is_cut_short(text, at) || opens_escape(wanted) && opens_escape(text[at]) {
+                return true;
+            }
+            let unit = if is_base64 { next_unwrapped(text, at) } else { read(text, at, MAX_LAYERS) };
+            // Only line breaks are left. Wrapping makes one, and the end of an event two.
+            let Some(unit) = unit else { return !text.ends_with(b"\n\n") && !text.ends_with(b"\n\r\n") };
+            match unit.bytes() {
+                [byte] if self.spellings(wanted).contains(byte) => {}
+                several if several.len() > 1 && self.bytes[matched..].starts_with(several) => {}
+                _ => return is_cut_short(text, unit.end - 1),
+            }
+            (matched, at) = (matched + unit.bytes().len(), unit.end);
+        }
+        // Its last bits and its padding may be still to come.
+        matches!(self.form, Form::Base64 { shared_end: true, .. }) && past_last_group(text, at) == text.len()
+    }
+
     fn plain_end(&self, text: &[u8], start: usize) -> Option<usize> {
         // Only a `\` or `%` of the secret itself has several readings, and only then do these two allocate.
         let mut untried = Vec::new();
@@ -126,6 +149,6 @@ fn past_last_group(text: &[u8], at: usize) -> usize {
     skip(skip(skip(at, is_base64), is_padding), is_padding)
 }
 
-fn is_base64(byte: u8) -> bool {
+pub(super) fn is_base64(byte: u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/-_".contains(&byte)
 }

@@ -38,6 +38,15 @@ pub(super) fn identify<B>(
     request: &Request<B>,
     on_loopback: bool,
 ) -> Result<Caller, TurnedAway> {
+    check_names(settings, request, on_loopback)?;
+    Caller::on_http(settings, bearer(request.headers())).ok_or(TurnedAway::Token)
+}
+
+pub(super) fn check_names<B>(
+    settings: &Settings,
+    request: &Request<B>,
+    on_loopback: bool,
+) -> Result<(), TurnedAway> {
     // Off loopback there is TLS and a token, which a rebound name gets past neither of.
     let takes_any_host = !on_loopback && settings.allowed_hosts.is_empty() && !settings.clients.is_empty();
     if !takes_any_host && !has_allowed_host(request, &settings.allowed_hosts) {
@@ -51,7 +60,7 @@ pub(super) fn identify<B>(
     {
         return Err(TurnedAway::Origin);
     }
-    Caller::on_http(settings, bearer(headers)).ok_or(TurnedAway::Token)
+    Ok(())
 }
 
 /// Lets a page read the response, if the operator has listed its origin.
@@ -105,7 +114,7 @@ fn bare(host: &str) -> &str {
     host.trim_start_matches('[').trim_end_matches(']')
 }
 
-fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     let mut values = headers.get_all(AUTHORIZATION).iter();
     let (scheme, token) =
         values.next().filter(|_| values.next().is_none())?.as_bytes().split_at_checked(7)?;

@@ -1,0 +1,122 @@
+//! Scrubbing bytes that come in pieces. Only what could still begin a secret is held back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::{Hit, Scrubber, replace};
+
+/// What takes a secret's place.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cover {
+    Placeholder,
+    /// As many `*` as it had bytes, where lengths and offsets must hold.
+    Stars,
+}
+
+pub(crate) struct StreamScrubber {
+    scrubber: Arc<Scrubber>,
+    cover: Cover,
+    held: Vec<u8>,
+}
+
+impl Scrubber {
+    /// The same bytes, uncopied, if there is no secret in them.
+    pub(crate) fn scrub_whole(&self, bytes: Bytes, cover: Cover) -> Bytes {
+        let hits = self.0.as_ref().map(|finder| finder.find(&bytes)).unwrap_or_default();
+        cover.hide(bytes, hits)
+    }
+}
+
+impl Cover {
+    fn hide(self, bytes: Bytes, hits: Vec<Hit<'_>>) -> Bytes {
+        match self {
+            _ if hits.is_empty() => bytes,
+            Cover::Placeholder => replace(&bytes, hits).into(),
+            Cover::Stars => {
+                let mut covered = bytes.to_vec();
+                hits.into_iter().for_each(|hit| covered[hit.range].fill(b'*'));
+                covered.into()
+            }
+        }
+    }
+}
+
+impl StreamScrubber {
+    pub(crate) fn new(scrubber: Arc<Scrubber>, cover: Cover) -> Self {
+        StreamScrubber { scrubber, cover, held: Vec::new() }
+    }
+
+    /// What can be passed on now.
+    pub(crate) fn feed(&mut self, more: Bytes) -> Bytes {
+        let Some(finder) = &self.scrubber.0 else { return more };
+        let mut text = if self.held.is_empty() { more } else { [&self.held, &more[..]].concat().into() };
+        let mut hits = finder.find(&text);
+        let mut cut = finder.undecided_from(&text);
+        hits.sort_by_key(|hit| std::cmp::Reverse(hit.range.start));
+        for hit in hits.iter().filter(|hit| !hit.range.is_empty()) {
+            // Secrets that overlap without end must not be held without end.
+            if hit.range.contains(&cut) {
+                let is_near = text.len() - hit.range.start <= 2 * finder.span;
+                cut = if is_near { hit.range.start } else { hit.range.end };
+                if !is_near {
+                    break;
+                }
+            }
+        }
+        hits.retain_mut(|hit| {
+            hit.range.end = hit.range.end.min(cut);
+            hit.range.start < cut
+        });
+        self.held = text.split_off(cut).to_vec();
+        self.cover.hide(text, hits)
+    }
+
+    /// What was held back.
+    pub(crate) fn finish(&mut self) -> Bytes {
+        self.scrubber.scrub_whole(std::mem::take(&mut self.held).into(), self.cover)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_STANDARD, Engine};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const SECRET: &str = "ghp_s3/cret+value";
+
+    fn scrubber() -> Arc<Scrubber> {
+        Arc::new(Scrubber::new([("LABEL", &SECRET.into())]))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_split_hides_what_the_whole_hides(size in 1..40usize, first in 0..100usize, stars: bool) {
+            let encoded = BASE64_STANDARD.encode(SECRET);
+            let text = format!(r"a {SECRET}{SECRET} %67hp_s3%2Fcret%2Bvalue 100% \u0067hp_s3\/cret+value {encoded} ghp_s3");
+            let cover = if stars { Cover::Stars } else { Cover::Placeholder };
+            let mut stream = StreamScrubber::new(scrubber(), cover);
+            let (head, tail) = text.as_bytes().split_at(first);
+            let pieces = [head].into_iter().chain(tail.chunks(size));
+            let mut got: Vec<u8> = pieces.flat_map(|piece| stream.feed(piece.to_vec().into())).collect();
+            got.extend(stream.finish());
+            let whole = scrubber().scrub_whole(text.clone().into(), cover);
+            prop_assert!(!String::from_utf8_lossy(&whole).contains("value"));
+            prop_assert_eq!(Bytes::from(got), whole);
+        }
+    }
+
+    #[test]
+    fn a_whole_event_is_never_held_back() {
+        for last in ' '..='~' {
+            let event = format!("data: {last}\n\n");
+            assert_eq!(StreamScrubber::new(scrubber(), Cover::Placeholder).feed(event.clone().into()), event);
+        }
+        assert_eq!(StreamScrubber::new(scrubber(), Cover::Placeholder).feed("key: ghp_s3".into()), "key: ");
+    }
+}

@@ -1,0 +1,114 @@
+//! The forward proxy (CONNECT and absolute URLs) and `/routes/NAME`.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION};
+use http::{HeaderMap, HeaderValue, Method, Request, Version};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+
+use super::{Port, Slot, guard};
+use crate::dial::Place;
+use crate::http::{Response, Tunnel, Way, body, exchange, turn_away};
+use crate::pipeline::{Caller, Denial, Door, Passage};
+
+pub(super) const ROUTES: &str = "/routes/";
+
+/// In HTTP/2 every request has an authority, so there only CONNECT is for the proxy.
+pub(super) fn is_for_proxy<B>(request: &Request<B>) -> bool {
+    request.method() == Method::CONNECT
+        || request.version() < Version::HTTP_2 && request.uri().scheme().is_some()
+}
+
+/// `Proxy-Authorization`, as a bearer token or as the password in a proxy's URL. With no password, the user.
+pub(super) fn token(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let (scheme, value) = headers.get(PROXY_AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("basic") {
+        return scheme.eq_ignore_ascii_case("bearer").then(|| value.trim().into());
+    }
+    let login = String::from_utf8(BASE64_STANDARD.decode(value.trim()).ok()?).ok()?;
+    let (user, password) = login.split_once(':').unwrap_or((&login, ""));
+    Some(if password.is_empty() { user } else { password }.into())
+}
+
+impl Port {
+    /// A web page can send neither kind of request, so `Host` and `Origin` are the upstream's business here.
+    pub(super) async fn proxy(&self, request: Request<Incoming>, slot: Slot) -> Response {
+        let caller = Caller::on_http(&self.gateway.pipeline.settings(), token(request.headers()).as_deref());
+        let Some(caller) = caller.map(|caller| caller.through(Door::Proxy)) else {
+            // git, for one, asks without its token first.
+            if request.headers().contains_key(PROXY_AUTHORIZATION) {
+                self.warn("refused a request to the proxy: its token is not a client's");
+            }
+            let reason = "the proxy needs a client's token, as in http://NAME:TOKEN@HOST:PORT";
+            return turn_away(request, &Denial::new("proxy_authentication_required", reason));
+        };
+        let is_connect = request.method() == Method::CONNECT;
+        let target = match request.uri().authority().filter(|_| is_connect) {
+            Some(authority) => Place::parse(authority.as_str(), None).map(|place| (place, false)),
+            None => Place::of_url(request.uri()),
+        };
+        let (passage, is_secure) = match target {
+            Ok((place, is_secure)) => (Passage { caller, program: None, place }, is_secure),
+            Err(why) => {
+                let denial = Denial::by_policy(format!("the target {why}"));
+                self.gateway.pipeline.deny_unplaced(caller, request.method().as_str(), &denial);
+                return turn_away(request, &denial);
+            }
+        };
+        if !is_connect {
+            let way = Way { passage: Arc::new(passage), is_secure, route: None };
+            return exchange(self.gateway.clone(), way, request).await;
+        }
+        match Tunnel::open(&self.gateway, passage).await {
+            Ok(tunnel) => {
+                tokio::spawn(async move {
+                    if let Ok(stream) = hyper::upgrade::on(request).await {
+                        tunnel.carry(TokioIo::new(stream)).await;
+                    }
+                    drop(slot);
+                });
+                Response::new(body::empty())
+            }
+            Err(denial) => {
+                let mut response = denial.response(None).map(body::full);
+                if request.version() < Version::HTTP_2 {
+                    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+                }
+                response
+            }
+        }
+    }
+
+    /// A client's token is taken from `Proxy-Authorization`, or else from `Authorization`, and goes no further.
+    pub(super) async fn by_route(&self, mut request: Request<Incoming>) -> Response {
+        let settings = self.gateway.pipeline.settings().clone();
+        let token = token(request.headers());
+        let identified = guard::check_names(&settings, &request, self.is_loopback).and_then(|()| {
+            Caller::on_http(&settings, token.as_deref().or(guard::bearer(request.headers())))
+                .ok_or(guard::TurnedAway::Token)
+        });
+        let caller = match identified {
+            Ok(caller) => caller.through(Door::Route),
+            Err(turned_away) => return self.turn_away(&turned_away).map(body::boxed),
+        };
+        if token.is_none() && !settings.clients.is_empty() {
+            request.headers_mut().remove(AUTHORIZATION);
+        }
+        let path = request.uri().path().strip_prefix(ROUTES).unwrap_or_default();
+        let (name, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+        let Some(route) = settings.routes.get(name) else {
+            return turn_away(request, &Denial::new("not_found", "the config has no such route"));
+        };
+        match route.target(rest, request.uri().query()).parse() {
+            Ok(target) => *request.uri_mut() = target,
+            Err(_) => return turn_away(request, &Denial::malformed("the target is too long")),
+        }
+        request.headers_mut().remove(HOST);
+        let passage =
+            Passage { caller, program: None, place: Place { host: route.host.clone(), port: route.port } };
+        let way = Way { passage: Arc::new(passage), is_secure: route.is_secure, route: Some(route.clone()) };
+        exchange(self.gateway.clone(), way, request).await
+    }
+}

@@ -1,0 +1,50 @@
+//! The door for a sandbox, whose supervisor catches connections and knows which program made each.
+
+use std::sync::Arc;
+
+use reeve_policies::Host;
+
+use crate::Gateway;
+use crate::dial::Place;
+pub use crate::http::{AuthorityError, Tunnel};
+use crate::pipeline::{Caller, Passage};
+pub use crate::pipeline::{Denial, Program};
+
+/// The way out for one of the settings' [`workloads`](crate::settings::Settings::workloads). Everything is judged
+/// by that entry as it is at the time, and refused if it is gone.
+#[derive(Clone)]
+pub struct Egress {
+    gateway: Arc<Gateway>,
+    caller: Caller,
+}
+
+impl Egress {
+    pub fn new(gateway: Arc<Gateway>, workload: &str) -> Self {
+        Egress { gateway, caller: Caller::in_sandbox(workload) }
+    }
+
+    /// Decides a connection, and records that. Hand the workload's stream to [`Tunnel::carry`].
+    pub async fn connect(&self, program: Program, host: Host, port: u16) -> Result<Tunnel, Denial> {
+        let passage =
+            Passage { caller: self.caller.clone(), program: Some(program), place: Place { host, port } };
+        Tunnel::open(&self.gateway, passage).await
+    }
+
+    /// Whether any rule names this host. Nothing is looked up.
+    pub fn knows(&self, host: &Host) -> bool {
+        self.gateway.pipeline.knows_host(&self.caller, host)
+    }
+
+    /// The certificate that the workload must trust, as PEM.
+    pub fn ca_certificate(&self) -> Result<String, AuthorityError> {
+        self.gateway.authority.certificate()
+    }
+
+    /// The variables of the workload's providers, each with its placeholder.
+    pub fn placeholders(&self) -> Vec<(String, String)> {
+        let settings = self.gateway.pipeline.settings();
+        let held = self.caller.providers(&settings).unwrap_or_default();
+        let providers = settings.providers.iter().filter(|provider| held.contains(&provider.name));
+        providers.flat_map(|provider| provider.variables()).collect()
+    }
+}

@@ -1,0 +1,178 @@
+//! This installation's certificate authority. It is made, or read, at first need.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use jiff::tz::TimeZone;
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use rcgen::{
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer,
+    KeyPair, KeyUsagePurpose,
+};
+use reeve_control::StateDir;
+use reeve_policies::Host;
+use ring::digest::{SHA256, digest};
+use ring::rand::{SystemRandom, generate};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+use rustls::sign::{CertifiedKey, SingleCertAndKey};
+
+use crate::dial::crypto;
+
+/// The file's first line. The key follows, and then the certificate.
+const VERSION: &str = "# Reeve certificate authority, version 1\n";
+const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----";
+const AUTHORITY_DAYS: i64 = 20 * 365;
+const LEAF_DAYS: i64 = 30;
+const LEAF_KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
+const MAX_LEAVES: usize = 1024;
+/// The most that X.509 allows.
+const MAX_COMMON_NAME: usize = 64;
+
+pub struct Authority {
+    path: PathBuf,
+    signer: Mutex<Option<Signer>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot use the certificate authority in {}: {cause}", path.display())]
+pub struct AuthorityError {
+    path: PathBuf,
+    cause: String,
+}
+
+type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
+
+struct Signer {
+    issuer: Issuer<'static, KeyPair>,
+    certificate: String,
+    /// Of every leaf. It never leaves this process.
+    leaf_key: KeyPair,
+    leaves: HashMap<Host, (Timestamp, Arc<ServerConfig>)>,
+}
+
+impl Authority {
+    pub fn new(state: &StateDir) -> Self {
+        Authority { path: state.ca().join("authority.pem"), signer: Mutex::default() }
+    }
+
+    /// The public certificate, as PEM.
+    pub fn certificate(&self) -> Result<String, AuthorityError> {
+        self.with_signer(|signer| Ok(signer.certificate.clone()))
+    }
+
+    /// What ends TLS for `host`, offering HTTP/2 and HTTP/1.1.
+    pub(super) fn server_config(&self, host: &Host) -> Result<Arc<ServerConfig>, AuthorityError> {
+        self.with_signer(|signer| {
+            let now = Timestamp::now();
+            let is_fresh = |made: &Timestamp| now.duration_since(*made).abs() < LEAF_KEPT_FOR;
+            if let Some((_, config)) = signer.leaves.get(host).filter(|(made, _)| is_fresh(made)) {
+                return Ok(config.clone());
+            }
+            if signer.leaves.len() >= MAX_LEAVES {
+                signer.leaves.clear();
+            }
+            let config = Arc::new(signer.mint(host)?);
+            signer.leaves.insert(host.clone(), (now, config.clone()));
+            Ok(config)
+        })
+    }
+
+    fn with_signer<T>(&self, work: impl FnOnce(&mut Signer) -> Fallible<T>) -> Result<T, AuthorityError> {
+        let outcome = match &mut *self.signer.lock() {
+            Some(signer) => work(signer),
+            unread => Signer::open(&self.path).and_then(|signer| work(unread.insert(signer))),
+        };
+        outcome.map_err(|cause| AuthorityError { path: self.path.clone(), cause: cause.to_string() })
+    }
+}
+
+impl Signer {
+    fn open(path: &Path) -> Fallible<Self> {
+        const DAMAGED: &str = "it is damaged, or of a later version; remove it to have a new one made";
+        if !path.try_exists()? {
+            create(path)?;
+        }
+        let (mut file, mut text) = (File::open(path)?, String::new());
+        if file.metadata()?.mode() & 0o077 != 0 {
+            return Err("other users can read it; remove it to have a new one made".into());
+        }
+        file.read_to_string(&mut text)?;
+        let pems = text.strip_prefix(VERSION).ok_or(DAMAGED)?;
+        let (key, certificate) = pems.split_at(pems.find(CERTIFICATE).ok_or(DAMAGED)?);
+        let key = KeyPair::from_pem(key).map_err(|_| DAMAGED)?;
+        Ok(Signer {
+            issuer: Issuer::new(authority_params(&key)?, key),
+            certificate: certificate.into(),
+            leaf_key: KeyPair::generate()?,
+            leaves: HashMap::new(),
+        })
+    }
+
+    fn mint(&self, host: &Host) -> Fallible<ServerConfig> {
+        let name = host.as_str();
+        let mut params = params(&name[..name.len().min(MAX_COMMON_NAME)], LEAF_DAYS)?;
+        params.subject_alt_names = CertificateParams::new([name.to_owned()])?.subject_alt_names;
+        params.is_ca = IsCa::ExplicitNoCa;
+        params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+        params.use_authority_key_identifier_extension = true;
+        let chain = vec![params.signed_by(&self.leaf_key, &self.issuer)?.der().clone()];
+        let key = PrivateKeyDer::Pkcs8(self.leaf_key.serialize_der().into());
+        let identity = SingleCertAndKey::from(CertifiedKey::from_der(chain, key, &crypto())?);
+        let builder =
+            ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
+        let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::new(identity));
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+        // On loopback a full handshake is cheap, and a store of sessions for each host is not.
+        config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
+        config.send_tls13_tickets = 0;
+        Ok(config)
+    }
+}
+
+/// Of two processes that get here at once, the first to link its file wins, and both use that.
+fn create(path: &Path) -> Fallible<()> {
+    let key = KeyPair::generate()?;
+    let certificate = authority_params(&key)?.self_signed(&key)?;
+    let draft = path.with_added_extension(format!("{}.new", std::process::id()));
+    StateDir::replace_file(&draft, [VERSION, &key.serialize_pem(), &certificate.pem()].concat().as_bytes())?;
+    let linked =
+        File::open(&draft).and_then(|file| file.sync_all()).and_then(|()| fs::hard_link(&draft, path));
+    fs::remove_file(&draft)?;
+    match linked {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// The name follows from the key, so that two installations' authorities can share a trust store.
+fn authority_params(key: &KeyPair) -> Fallible<CertificateParams> {
+    let hash = digest(&SHA256, key.public_key_raw());
+    let id: String = hash.as_ref()[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let mut params = params(&format!("Reeve CA {id}"), AUTHORITY_DAYS)?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
+    Ok(params)
+}
+
+/// Valid from yesterday, for a clock that is behind.
+fn params(common_name: &str, days: i64) -> Fallible<CertificateParams> {
+    let day = |offset: i64| {
+        let date = TimeZone::UTC.to_datetime(Timestamp::now() + SignedDuration::from_hours(24 * offset));
+        rcgen::date_time_ymd(date.year().into(), date.month().unsigned_abs(), date.day().unsigned_abs())
+    };
+    let mut serial: [u8; 16] = generate(&SystemRandom::new()).map_err(|_| "there is no randomness")?.expose();
+    serial[0] = serial[0] & 0x7f | 0x40;
+    let mut params = CertificateParams::default();
+    (params.not_before, params.not_after) = (day(-1), day(days));
+    params.serial_number = Some(serial.to_vec().into());
+    params.distinguished_name = DistinguishedName::new();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    Ok(params)
+}

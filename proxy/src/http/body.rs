@@ -1,0 +1,186 @@
+//! Bodies, and the few things that are done to them on their way through.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder};
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, StreamExt, TryStreamExt};
+use http::HeaderMap;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use hyper::body::{Body as _, Frame, SizeHint};
+use parking_lot::Mutex;
+use tokio::io::AsyncRead;
+use tokio::time::timeout;
+use tokio_util::io::{ReaderStream, StreamReader};
+
+use crate::dial::root_cause;
+
+pub(crate) type Error = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type Body = UnsyncBoxBody<Bytes, Error>;
+
+/// The longest silence within a body that is being read whole.
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
+const DECODED_PIECE_BYTES: usize = 32 << 10;
+
+pub(crate) fn boxed(body: impl hyper::body::Body<Data = Bytes, Error: Into<Error>> + Send + 'static) -> Body {
+    body.map_err(Into::into).boxed_unsync()
+}
+
+pub(crate) fn full(bytes: impl Into<Bytes>) -> Body {
+    boxed(Full::new(bytes.into()))
+}
+
+pub(crate) fn empty() -> Body {
+    Body::default()
+}
+
+pub(super) enum Gathered {
+    Whole(Bytes, Option<HeaderMap>),
+    /// The same body, from its start.
+    TooLong(Body),
+}
+
+pub(super) async fn gather(mut body: Body, limit: usize) -> Result<Gathered, Error> {
+    if body.size_hint().lower() > limit as u64 {
+        return Ok(Gathered::TooLong(body));
+    }
+    let (mut whole, mut trailers) = (Bytes::new(), None);
+    let mut joined = Vec::new();
+    while !body.is_end_stream()
+        && let Some(frame) = timeout(STALL_TIMEOUT, body.frame()).await?
+    {
+        match frame?.into_data() {
+            // A body that comes in one piece is not copied.
+            Ok(data) if whole.is_empty() && joined.is_empty() => whole = data,
+            Ok(data) => [std::mem::take(&mut whole), data].iter().for_each(|it| joined.extend_from_slice(it)),
+            Err(frame) => trailers = frame.into_trailers().ok(),
+        }
+        if whole.len() + joined.len() > limit {
+            let read = [whole, joined.into()].map(|data| Ok(Frame::data(data)));
+            return Ok(Gathered::TooLong(boxed(StreamBody::new(
+                stream::iter(read).chain(BodyStream::new(body)),
+            ))));
+        }
+    }
+    Ok(Gathered::Whole(if joined.is_empty() { whole } else { joined.into() }, trailers))
+}
+
+/// Breaks off the body when `stop` returns.
+pub(super) fn until(body: Body, stop: BoxFuture<'static, Error>) -> Body {
+    Until { body, stop: Some(stop) }.boxed_unsync()
+}
+
+struct Until {
+    body: Body,
+    stop: Option<BoxFuture<'static, Error>>,
+}
+
+impl hyper::body::Body for Until {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let Some(stop) = &mut self.stop else {
+            return Poll::Ready(Some(Err("the body was broken off".into())));
+        };
+        if let Poll::Ready(error) = stop.as_mut().poll(cx) {
+            self.stop = None;
+            return Poll::Ready(Some(Err(error)));
+        }
+        // As text alone: hyper would pass an upstream's own HTTP/2 reset code on, and `NO_ERROR` reads as success.
+        Pin::new(&mut self.body).poll_frame(cx).map_err(|error| root_cause(&*error).into())
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+/// Changes a body piece by piece.
+pub(super) trait Filter: Send + Unpin + 'static {
+    fn feed(&mut self, data: Bytes) -> Result<Bytes, Error>;
+
+    /// What was held back. It is not asked for if the body broke.
+    fn finish(&mut self) -> Result<Bytes, Error> {
+        Ok(Bytes::new())
+    }
+
+    fn trailers(&mut self, _: &mut HeaderMap) {}
+}
+
+pub(super) fn filtered(body: Body, filter: impl Filter) -> Body {
+    Filtered { body: Some(body), filter, trailers: None }.boxed_unsync()
+}
+
+struct Filtered<F> {
+    /// None once it has ended.
+    body: Option<Body>,
+    filter: F,
+    trailers: Option<HeaderMap>,
+}
+
+impl<F: Filter> hyper::body::Body for Filtered<F> {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let this = self.get_mut();
+        while let Some(body) = &mut this.body {
+            let data = match ready!(Pin::new(body).poll_frame(cx)).transpose()?.map(Frame::into_data) {
+                Some(Ok(data)) => this.filter.feed(data)?,
+                last => {
+                    this.trailers = last.and_then(|frame| frame.err()?.into_trailers().ok());
+                    this.body = None;
+                    this.filter.finish()?
+                }
+            };
+            if !data.is_empty() {
+                return Poll::Ready(Some(Ok(Frame::data(data))));
+            }
+        }
+        Poll::Ready(this.trailers.take().map(|mut trailers| {
+            this.filter.trailers(&mut trailers);
+            Ok(Frame::trailers(trailers))
+        }))
+    }
+}
+
+/// Undoes one content coding, in constant memory. None if it is not known.
+pub(super) fn decoded(body: Body, coding: &str) -> Option<Body> {
+    let trailers = Arc::new(Mutex::new(None));
+    let seen = trailers.clone();
+    let data = BodyStream::new(body.map_err(io::Error::other)).map_ok(move |frame| {
+        frame.into_data().unwrap_or_else(|frame| {
+            *seen.lock() = frame.into_trailers().ok();
+            Bytes::new()
+        })
+    });
+    let reader = StreamReader::new(data);
+    let decoder: Pin<Box<dyn AsyncRead + Send>> = match coding {
+        "gzip" | "x-gzip" => {
+            let mut decoder = GzipDecoder::new(reader);
+            decoder.multiple_members(true);
+            Box::pin(decoder)
+        }
+        "deflate" => Box::pin(ZlibDecoder::new(reader)),
+        "br" => Box::pin(BrotliDecoder::new(reader)),
+        _ => return None,
+    };
+    let frames = ReaderStream::with_capacity(decoder, DECODED_PIECE_BYTES).map_ok(Frame::data);
+    let last =
+        stream::poll_fn(move |_| Poll::Ready(trailers.lock().take().map(|it| Ok(Frame::trailers(it)))));
+    Some(boxed(StreamBody::new(frames.chain(last))))
+}

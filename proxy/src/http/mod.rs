@@ -1,0 +1,31 @@
+//! The egress proxy: what happens to a connection or a request once a door has said who sent it and where to.
+//!
+//! A [`Tunnel`] finds out what a byte stream carries, and ends TLS with a leaf from the [`Authority`]. Each HTTP
+//! request, from a tunnel, an absolute URL or a route, is one `exchange`, which gets its permit from the pipeline.
+
+mod authority;
+pub(crate) mod body;
+mod exchange;
+pub(crate) mod headers;
+mod listing;
+mod range;
+mod relay;
+mod reply;
+mod serve;
+mod sniff;
+mod tap;
+mod tunnel;
+mod websocket;
+
+pub use authority::{Authority, AuthorityError};
+pub(crate) use exchange::{Way, exchange, turn_away};
+pub(crate) use serve::serve;
+pub use tunnel::Tunnel;
+
+pub(crate) const MAX_HEAD_BYTES: u32 = 256 << 10;
+/// How much of one HTTP/2 stream may wait in memory.
+pub(crate) const STREAM_WINDOW: u32 = 1 << 20;
+/// Far above a stream's, so that streams which nobody reads do not stall the rest.
+pub(crate) const CONNECTION_WINDOW: u32 = 256 << 20;
+
+pub(crate) type Response = http::Response<body::Body>;

@@ -1,0 +1,184 @@
+//! An upstream's response on its way back: decoded, filtered and scrubbed as far as its request needs.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, TRANSFER_ENCODING, UPGRADE};
+use http::response::Parts;
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use hyper::body::{Body as _, Incoming};
+
+use super::body::{self, Body, Error, Filter, Gathered};
+use super::exchange::while_permitted;
+use super::range::Wanted;
+use super::{Response, headers, listing};
+use crate::Gateway;
+use crate::credentials::{Cover, Scrubber, StreamScrubber};
+use crate::pipeline::{Denial, Grant};
+
+/// A body that declares no more than this is scrubbed whole, and keeps a `Content-Length`.
+const SMALL_BODY_BYTES: u64 = 64 << 10;
+const MAX_CODINGS: usize = 2;
+
+pub(super) struct Reply<'a> {
+    gateway: &'a Arc<Gateway>,
+    grant: &'a Arc<Grant>,
+    range: Option<Wanted>,
+}
+
+impl<'a> Reply<'a> {
+    pub(super) fn new(gateway: &'a Arc<Gateway>, grant: &'a Arc<Grant>) -> Self {
+        Reply { gateway, grant, range: None }
+    }
+
+    fn is_read(&self) -> bool {
+        self.grant.scrubber.is_some() || self.grant.lists_tools
+    }
+
+    /// Asks for a response that can be read.
+    pub(super) fn ask(&mut self, request: &mut HeaderMap) {
+        if !self.is_read() {
+            return;
+        }
+        match self.grant.asked.method {
+            Method::HEAD => {}
+            Method::GET if !self.grant.lists_tools => self.range = Wanted::widen(request),
+            _ => drop(request.remove(RANGE)),
+        }
+        let takes_gzip =
+            self.range.is_none() && headers::list(request, ACCEPT_ENCODING).iter().any(|it| it == "gzip");
+        request
+            .insert(ACCEPT_ENCODING, HeaderValue::from_static(if takes_gzip { "gzip" } else { "identity" }));
+        if let Some(codings) = request.get_mut("grpc-accept-encoding") {
+            *codings = HeaderValue::from_static("identity");
+        }
+    }
+
+    pub(super) async fn pass(self, response: http::Response<Incoming>) -> Result<Response, Denial> {
+        if !headers::is_plainly_framed(response.headers()) {
+            return Err(unreadable("has a transfer coding other than `chunked`"));
+        }
+        let (mut parts, incoming) = response.into_parts();
+        if parts.headers.contains_key(TRANSFER_ENCODING) {
+            parts.headers.remove(CONTENT_LENGTH);
+        }
+        headers::strip_hop(&mut parts.headers);
+        parts.headers.remove(UPGRADE);
+        // Another way to the same host would lead round the proxy.
+        parts.headers.remove("alt-svc");
+        clean_head(&mut parts, self.grant.scrubber.as_deref());
+        let mut body = body::boxed(incoming);
+        if body.is_end_stream() || self.grant.asked.method == Method::HEAD {
+            return Ok(Response::from_parts(parts, body));
+        }
+        if self.is_read() {
+            body = decode(&mut parts, body)?;
+        }
+        if self.grant.lists_tools {
+            parts.headers.remove(CONTENT_LENGTH);
+            body = listing::filter(self.gateway, self.grant, &parts.headers, body);
+        }
+        if let Some(scrubber) = &self.grant.scrubber {
+            let media_type = headers::media_type(&parts.headers);
+            let length = body.size_hint().exact();
+            let is_partial = parts.status == StatusCode::PARTIAL_CONTENT;
+            let is_framed = is_partial || media_type.starts_with("application/grpc");
+            let is_small = length.is_some_and(|length| length <= SMALL_BODY_BYTES);
+            if is_small
+                && !is_framed
+                && media_type != "text/event-stream"
+                && !parts.headers.contains_key("trailer")
+            {
+                let Ok(Gathered::Whole(whole, trailers)) = body::gather(body, usize::MAX).await else {
+                    return Err(unreadable("broke off"));
+                };
+                return Ok(small(parts, whole, trailers, scrubber));
+            }
+            let keeps_length = is_framed || length.is_some() && !is_small && !is_text(&media_type);
+            if !keeps_length {
+                parts.headers.remove(CONTENT_LENGTH);
+            }
+            let cover = if keeps_length { Cover::Stars } else { Cover::Placeholder };
+            body = body::filtered(
+                body,
+                Scrubbing(StreamScrubber::new(scrubber.clone(), cover), scrubber.clone()),
+            );
+            if is_partial {
+                let narrowed = self.range.and_then(|range| range.narrow(&mut parts, body));
+                body = narrowed.ok_or_else(|| unreadable("is a part other than the one asked for"))?;
+            }
+        }
+        Ok(Response::from_parts(parts, while_permitted(self.gateway, self.grant, body)))
+    }
+}
+
+fn unreadable(why: &str) -> Denial {
+    Denial::unreachable(format!("the upstream's response {why}"))
+}
+
+fn is_text(media_type: &str) -> bool {
+    media_type.is_empty()
+        || media_type.starts_with("text/")
+        || ["json", "xml", "urlencoded", "yaml", "javascript"].iter().any(|end| media_type.ends_with(end))
+}
+
+fn small(mut parts: Parts, whole: Bytes, trailers: Option<HeaderMap>, scrubber: &Scrubber) -> Response {
+    let whole = scrubber.scrub_whole(whole, Cover::Placeholder);
+    parts.headers.insert(CONTENT_LENGTH, whole.len().into());
+    let Some(mut trailers) = trailers else { return Response::from_parts(parts, body::full(whole)) };
+    scrub_headers(&mut trailers, scrubber);
+    let body = http_body_util::BodyExt::with_trailers(body::full(whole), async { Some(Ok(trailers)) });
+    Response::from_parts(parts, body::boxed(body))
+}
+
+fn decode(parts: &mut Parts, mut body: Body) -> Result<Body, Denial> {
+    let mut codings = headers::list(&parts.headers, CONTENT_ENCODING);
+    codings.retain(|coding| coding != "identity");
+    if codings.is_empty() {
+        return Ok(body);
+    }
+    let refusal = || unreadable("is compressed in a way that was not asked for, so it cannot be checked");
+    if codings.len() > MAX_CODINGS || parts.status == StatusCode::PARTIAL_CONTENT {
+        return Err(refusal());
+    }
+    for coding in codings.iter().rev() {
+        body = body::decoded(body, coding).ok_or_else(refusal)?;
+    }
+    parts.headers.remove(CONTENT_ENCODING);
+    parts.headers.remove(CONTENT_LENGTH);
+    Ok(body)
+}
+
+/// The upstream's own version and reason phrase are not passed on.
+pub(super) fn clean_head(parts: &mut Parts, scrubber: Option<&Scrubber>) {
+    parts.version = http::Version::default();
+    parts.extensions.clear();
+    scrubber.into_iter().for_each(|scrubber| scrub_headers(&mut parts.headers, scrubber));
+}
+
+fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
+    let telling: Vec<_> =
+        headers.keys().filter(|name| scrubber.scrub_bytes(name.as_ref()).is_some()).cloned().collect();
+    telling.iter().for_each(|name| drop(headers.remove(name)));
+    for value in headers.values_mut() {
+        if let Some(scrubbed) = scrubber.scrub_bytes(value.as_bytes()) {
+            *value = scrubbed.try_into().unwrap_or(HeaderValue::from_static(""));
+        }
+    }
+}
+
+struct Scrubbing(StreamScrubber, Arc<Scrubber>);
+
+impl Filter for Scrubbing {
+    fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
+        Ok(self.0.feed(data))
+    }
+
+    fn finish(&mut self) -> Result<Bytes, Error> {
+        Ok(self.0.finish())
+    }
+
+    fn trailers(&mut self, trailers: &mut HeaderMap) {
+        scrub_headers(trailers, &self.1);
+    }
+}

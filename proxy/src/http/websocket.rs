@@ -1,0 +1,152 @@
+//! A WebSocket between an agent and an upstream. Each side's frames are read into whole messages and framed anew.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{SinkExt, StreamExt};
+use http::HeaderValue;
+use http::header::{CONNECTION, SEC_WEBSOCKET_EXTENSIONS};
+use hyper::body::Incoming;
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+use super::reply::clean_head;
+use super::{Response, body, headers};
+use crate::Gateway;
+use crate::credentials::{Cover, Scrubber};
+use crate::pipeline::{Denial, Grant};
+
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
+const READ_BUFFER_BYTES: usize = 16 << 10;
+/// What is left of a control frame after the code.
+const MAX_REASON_BYTES: usize = 123;
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+type Socket = WebSocketStream<TokioIo<Upgraded>>;
+
+/// How a socket ends: with a frame for both sides, or, if one side broke, with none.
+type Ending = Option<Message>;
+
+/// Passes on the upstream's `101`, and relays from then on.
+pub(super) fn open(
+    gateway: &Arc<Gateway>,
+    grant: &Arc<Grant>,
+    client: OnUpgrade,
+    mut response: http::Response<Incoming>,
+) -> Result<Response, Denial> {
+    if !headers::asks_for_websocket(response.headers())
+        || response.headers().contains_key(SEC_WEBSOCKET_EXTENSIONS)
+    {
+        return Err(Denial::unreachable("the upstream switched to something other than a plain WebSocket"));
+    }
+    let (server, gateway, owned) = (hyper::upgrade::on(&mut response), gateway.clone(), grant.clone());
+    tokio::spawn(async move {
+        if let (Ok(client), Ok(server)) = tokio::join!(client, server) {
+            relay(&gateway, &owned, socket(client, Role::Server).await, socket(server, Role::Client).await)
+                .await;
+        }
+    });
+    let (mut parts, _) = response.into_parts();
+    headers::strip_hop(&mut parts.headers);
+    clean_head(&mut parts, grant.scrubber.as_deref());
+    parts.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
+    Ok(Response::from_parts(parts, body::empty()))
+}
+
+async fn socket(stream: Upgraded, role: Role) -> Socket {
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .max_message_size(Some(MAX_MESSAGE_BYTES))
+        .max_frame_size(Some(MAX_MESSAGE_BYTES));
+    WebSocketStream::from_raw_socket(TokioIo::new(stream), role, Some(config)).await
+}
+
+async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket) {
+    let ((mut to_client, mut from_client), (mut to_server, mut from_server)) =
+        (client.split(), server.split());
+    let outward = async {
+        loop {
+            let message = match from_client.next().await? {
+                Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
+                    match gateway.pipeline.admit_message(grant, message) {
+                        Ok(message) => message,
+                        Err(denial) => return closing(CloseCode::Policy, &denial.to_string()),
+                    }
+                }
+                // No rule reads a control frame, so its payload stays behind.
+                Ok(Message::Ping(_)) => Message::Ping(Default::default()),
+                Ok(Message::Close(frame)) => {
+                    return Some(Message::Close(frame.map(|it| CloseFrame { reason: "".into(), ..it })));
+                }
+                Ok(_) => continue,
+                Err(error) => return broken(&error),
+            };
+            to_server.send(message).await.ok()?;
+        }
+    };
+    let inward = async {
+        loop {
+            let message = match from_server.next().await? {
+                Ok(Message::Pong(_) | Message::Frame(_)) => continue,
+                // The newest scrubber, since a message may be given a secret that is newer than the socket.
+                Ok(message) if grant.scrubber.is_some() => {
+                    scrub(&gateway.pipeline.settings().scrubber, message)
+                }
+                Ok(message) => message,
+                Err(error) => return broken(&error),
+            };
+            if message.is_close() {
+                return Some(message);
+            }
+            to_client.send(message).await.ok()?;
+        }
+    };
+    let ending: Ending = tokio::select! {
+        biased;
+        denial = gateway.pipeline.request_revoked(grant) => closing(CloseCode::Policy, &denial.to_string()),
+        ending = outward => ending,
+        ending = inward => ending,
+    };
+    let Some(close) = ending else { return };
+    let goodbyes = [(to_client, from_client), (to_server, from_server)].map(|(mut sink, mut stream)| {
+        let close = close.clone();
+        async move {
+            // Sending fails on the side that closed first, and reading then sends its due reply.
+            let _ = sink.send(close).await;
+            while let Some(Ok(_)) = stream.next().await {}
+        }
+    });
+    let _ = tokio::time::timeout(CLOSE_TIMEOUT, futures_util::future::join_all(goodbyes)).await;
+}
+
+fn closing(code: CloseCode, reason: &str) -> Ending {
+    let reason = reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].into();
+    Some(Message::Close(Some(CloseFrame { code, reason })))
+}
+
+fn broken(error: &Error) -> Ending {
+    match error {
+        Error::Capacity(_) => closing(CloseCode::Size, "a message is over the limit of 64 MiB"),
+        Error::Utf8(_) => closing(CloseCode::Invalid, "a text message is not UTF-8"),
+        _ => None,
+    }
+}
+
+fn scrub(scrubber: &Scrubber, message: Message) -> Message {
+    match message {
+        Message::Text(text) => match scrubber.scrub_text(&text) {
+            std::borrow::Cow::Owned(scrubbed) => Message::text(scrubbed),
+            std::borrow::Cow::Borrowed(_) => Message::Text(text),
+        },
+        Message::Binary(data) => Message::Binary(scrubber.scrub_whole(data, Cover::Stars)),
+        Message::Ping(data) => Message::Ping(scrubber.scrub_whole(data, Cover::Stars)),
+        Message::Close(Some(frame)) => {
+            closing(frame.code, &scrubber.scrub_text(&frame.reason)).unwrap_or(Message::Close(None))
+        }
+        other => other,
+    }
+}

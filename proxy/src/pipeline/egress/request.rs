@@ -1,0 +1,270 @@
+//! Permits for HTTP requests.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST};
+use http::{HeaderMap, Method, Request};
+use reeve_control::Event;
+use reeve_policies::decide;
+use reeve_policies::json::{Json, JsonBuf};
+use reeve_policies::network::{self, DEFAULT_MAX_BODY_BYTES, Endpoint, Head, Transport};
+use reeve_policies::schema::Protocol;
+
+use super::{Denial, Lease, Passage, Recorded, heed, middleware, protocol};
+use crate::credentials::{Injection, MAX_REWRITTEN_BYTES, Scrubber, Site, is_rewritable, signs_body};
+use crate::dial::{Dialler, Naming, Vetted};
+use crate::http::body::{self, Body};
+use crate::pipeline::Pipeline;
+use crate::settings::{Route, Settings};
+
+/// A request as it is judged: with no hop-by-hop header, and with its placeholders.
+pub(crate) struct Asked {
+    pub(crate) passage: Arc<Passage>,
+    pub(crate) is_secure: bool,
+    /// The route that it came by. `target` then starts with the route's path.
+    pub(crate) route: Option<Arc<Route>>,
+    pub(crate) method: Method,
+    /// The path and query.
+    pub(crate) target: String,
+    pub(crate) headers: HeaderMap,
+    /// The body, if all of it has been read.
+    pub(crate) body: Option<Bytes>,
+}
+
+/// A request that was allowed and is in the audit log. It makes the request to send, so that is what was judged.
+pub(crate) struct RequestPermit {
+    pub(crate) grant: Arc<Grant>,
+    target: String,
+    injection: Injection,
+    /// The body, if a middleware has changed it.
+    redacted: Option<Bytes>,
+    recorded: Recorded,
+}
+
+/// What stays of a permit while its response, or its WebSocket, lasts.
+pub(crate) struct Grant {
+    pub(crate) asked: Asked,
+    pub(crate) vetted: Vetted,
+    /// Present if the upstream may know a secret.
+    pub(crate) scrubber: Option<Arc<Scrubber>>,
+    pub(crate) has_credentials: bool,
+    /// Whether the response may hold a list of MCP tools.
+    pub(crate) lists_tools: bool,
+    lease: Lease,
+}
+
+struct Examined<'s> {
+    endpoint: &'s Endpoint,
+    target: String,
+    injection: Injection,
+    redacted: Option<Bytes>,
+    may_know_secrets: bool,
+}
+
+impl Asked {
+    pub(crate) fn path(&self) -> &str {
+        self.target.split('?').next().unwrap_or_default()
+    }
+
+    pub(super) fn with_head<T>(&self, read: impl FnOnce(&Head<'_>) -> T) -> T {
+        let headers: Vec<_> =
+            self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+        read(&Head { method: self.method.as_str(), target: &self.target, headers: &headers })
+    }
+
+    pub(super) fn site<'a>(&'a self, settings: &'a Settings, route: &'a network::Route<'_, '_>) -> Site<'a> {
+        self.passage.site(
+            settings,
+            route.endpoint(),
+            Some(route.path()),
+            self.is_secure || self.route.is_some(),
+        )
+    }
+
+    fn event(&self, settings: &Settings) -> Event {
+        self.passage.event(settings, self.method.as_str(), Some(self.path()))
+    }
+
+    /// All that can be said without the network.
+    fn examine<'s>(&self, settings: &'s Settings, event: &mut Event) -> Result<Examined<'s>, Denial> {
+        let (policy, destination) = (self.passage.policy(settings)?, &self.passage.destination());
+        self.with_head(|head| {
+            let route =
+                policy.route(destination, head).map_err(|refusal| match policy.connection(destination) {
+                    Ok(connection) => Denial::from(refusal).under(&connection.endpoint().policy),
+                    Err(_) => refusal.into(),
+                })?;
+            let (endpoint, host) = (route.endpoint(), destination.host);
+            (event.target, event.protocol) = (Some(route.path().into()), protocol(endpoint));
+            let mut judge = |body: Option<&[u8]>| {
+                let decision = decide(policy, &reeve_policies::Request::Http { destination, head, body });
+                heed(event, decision).map_err(|denial| denial.under(&endpoint.policy))
+            };
+            judge(self.body.as_deref())?;
+            let mut redacted = None;
+            if middleware::selects(policy, host) {
+                match self.body.as_ref().filter(|_| !self.headers.contains_key(CONTENT_ENCODING)) {
+                    Some(body) => redacted = middleware::redact(body),
+                    None => {
+                        middleware::check_unread(policy, host, "a body that is compressed or over 16 MiB")?
+                    }
+                }
+                redacted.as_deref().map_or(Ok(()), |body| judge(Some(body)))?;
+            }
+            let site = self.site(settings, &route);
+            let injection =
+                self.place_credentials(settings, &site, redacted.as_ref().or(self.body.as_ref()))?;
+            let may_know_secrets = !injection.used.is_empty() || site.may_know_secrets();
+            Ok(Examined { endpoint, target: route.target().into(), injection, redacted, may_know_secrets })
+        })
+    }
+
+    fn place_credentials(
+        &self,
+        settings: &Settings,
+        site: &Site<'_>,
+        body: Option<&Bytes>,
+    ) -> Result<Injection, Denial> {
+        let mut query = self.target.split_once('?').map(|(_, query)| query);
+        let is_opaque = site.endpoint.transport != Transport::Terminated;
+        if let Some(route) = &self.route {
+            if is_opaque {
+                return Err(Denial::by_policy(
+                    "a route cannot lead to an endpoint with `tls: skip` or `protocol: tcp`",
+                ));
+            }
+            if settings.routes.get(&route.name).is_none_or(|current| !current.is_same_target(route)) {
+                return Err(Denial::by_policy("the config no longer has this route"));
+            }
+            query = route.agents_part(site.path.unwrap_or_default(), query).map_err(Denial::by_policy)?;
+        }
+        if is_opaque {
+            return site.check_unread().map(|()| Injection::default());
+        }
+        let signature = site.endpoint.settings.signing.as_ref();
+        if body.is_none() && signature.is_some_and(|signature| signs_body(signature, &self.headers)) {
+            return Err(Denial::by_policy(
+                "a body over 16 MiB is signed only if `x-amz-content-sha256` is given",
+            ));
+        }
+        let mut injection = site.plan_head(&self.headers, query, self.route.as_deref())?;
+        body.map_or(Ok(()), |body| site.plan_body(&self.headers, body, &mut injection))?;
+        Ok(injection)
+    }
+
+    /// A stream may replay any earlier reply.
+    fn may_list_tools(&self) -> bool {
+        let Some(json) = self.body.as_ref().and_then(|body| Json::parse(body).ok()) else { return true };
+        let is_list =
+            |call: &Json<'_>| call.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/list");
+        json.as_array().unwrap_or_else(|| vec![json]).iter().any(is_list)
+    }
+}
+
+impl Pipeline {
+    /// How much of the body to read before asking for a permit. None if it can be streamed.
+    pub(crate) fn body_limit(&self, asked: &Asked) -> Option<usize> {
+        let settings = self.settings();
+        let policy = asked.passage.policy(&settings).ok()?;
+        asked.with_head(|head| {
+            let route = policy.route(&asked.passage.destination(), head).ok()?;
+            let options = &route.endpoint().settings;
+            let is_signed = options.signing.as_ref().is_some_and(|it| signs_body(it, &asked.headers));
+            let is_read = is_signed || middleware::selects(policy, &asked.passage.place.host);
+            let is_rewritten = options.request_body_credential_rewrite && is_rewritable(&asked.headers);
+            let others =
+                is_read.then_some(DEFAULT_MAX_BODY_BYTES).max(is_rewritten.then_some(MAX_REWRITTEN_BYTES));
+            route.body_limit().max(others)
+        })
+    }
+
+    /// A refusal is ready to be sent.
+    pub(crate) async fn admit_request(
+        &self,
+        dialler: &Dialler,
+        asked: Asked,
+    ) -> Result<RequestPermit, http::Response<String>> {
+        let (lease, settings) = self.lease();
+        let (mut event, passage) = (asked.event(&settings), &asked.passage);
+        let outcome = async {
+            // Examining changes nothing but `event`. So a request whose verdict is `Ask` can be held here, with
+            // its body still unread or in `asked`, and then be examined again under a new lease.
+            let examined = asked.examine(&settings, &mut event)?;
+            let reach = &examined.endpoint.reach;
+            let naming = if asked.route.is_some() { Naming::Operator } else { Naming::Agent(reach) };
+            let vetted = passage.vet(dialler, passage.policy(&settings)?, naming).await?;
+            self.rates.spend(&settings, &passage.caller, "", "").map_err(Denial::over_rate)?;
+            event.credentials.clone_from(&examined.injection.used);
+            Ok((examined, vetted))
+        };
+        let outcome = outcome.await;
+        let path = if outcome.is_err() { event.target.clone() } else { None };
+        let ((examined, vetted), recorded) = self.conclude(event, outcome).map_err(|denial| {
+            denial.response(Some((passage, asked.method.as_str(), path.as_deref().unwrap_or_default())))
+        })?;
+        let Examined { endpoint, target, injection, redacted, may_know_secrets } = examined;
+        let is_mcp = endpoint.inspection.as_ref().is_some_and(|it| it.protocol == Protocol::Mcp);
+        let grant = Grant {
+            scrubber: may_know_secrets.then(|| settings.scrubber.clone()),
+            has_credentials: !injection.used.is_empty(),
+            lists_tools: is_mcp && asked.may_list_tools(),
+            asked,
+            vetted,
+            lease,
+        };
+        Ok(RequestPermit { grant: Arc::new(grant), target, injection, redacted, recorded })
+    }
+
+    /// Returns when a reload has brought settings that would refuse the request.
+    pub(crate) async fn request_revoked(&self, grant: &Grant) -> Denial {
+        let Grant { asked, vetted, lease, .. } = grant;
+        self.until_refused(lease, |settings| {
+            let mut event = asked.event(settings);
+            let outcome = asked.examine(settings, &mut event).and_then(|examined| {
+                if grant.has_credentials && examined.injection.used.is_empty() {
+                    return Err(Denial::by_policy("the request no longer gets its credential"));
+                }
+                Ok(vetted.check(asked.passage.policy(settings)?, asked.passage.destination())?)
+            });
+            (event, outcome)
+        })
+        .await
+    }
+
+    /// The result of a `tools/list`, without the tools that could never be called. None if it cannot be passed on.
+    pub(crate) fn filter_tools(&self, grant: &Grant, result: Json<'_>) -> Option<JsonBuf> {
+        let (policy, passage) = (self.policy(&grant.asked.passage.caller), &grant.asked.passage);
+        grant.asked.with_head(|head| policy.route(&passage.destination(), head).ok()?.filter_tools(result))
+    }
+}
+
+impl RequestPermit {
+    /// The request to send, with its secrets. `streamed` is the body, unless all of it was read. `adapt` may
+    /// change how the response is asked for.
+    pub(crate) fn into_request(
+        self,
+        streamed: Option<Body>,
+        adapt: impl FnOnce(&mut HeaderMap),
+    ) -> Result<Request<Body>, Denial> {
+        let asked = &self.grant.asked;
+        let whole = self.redacted.as_ref().or(asked.body.as_ref());
+        let mut request =
+            Request::new(whole.cloned().map(body::full).or(streamed).unwrap_or_else(body::empty));
+        let malformed = || Denial::malformed("the target is not a valid URL");
+        *request.uri_mut() = self.target.try_into().map_err(|_| malformed())?;
+        *request.method_mut() = asked.method.clone();
+        let headers = request.headers_mut();
+        headers.clone_from(&asked.headers);
+        headers.insert(
+            HOST,
+            asked.passage.place.authority(asked.is_secure).try_into().map_err(|_| malformed())?,
+        );
+        if let Some(body) = whole.filter(|body| !body.is_empty()) {
+            headers.insert(CONTENT_LENGTH, body.len().into());
+        }
+        adapt(headers);
+        self.injection.apply(&self.recorded, &mut request, whole)?;
+        Ok(request)
+    }
+}
