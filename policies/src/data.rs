@@ -13,7 +13,7 @@ use crate::yaml::{Map, RawJson};
 use crate::{Decision, Host, Policy, Request, decide, mcp};
 
 /// The method that stands for a client's binary WebSocket message.
-const WEBSOCKET_BINARY: &str = "WEBSOCKET_BINARY";
+pub const WEBSOCKET_BINARY: &str = "WEBSOCKET_BINARY";
 
 /// Exactly one of `server`, `url`, `connect` and `file` says which kind of request this is.
 #[derive(Debug, Default, Deserialize)]

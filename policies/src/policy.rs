@@ -8,22 +8,32 @@ use serde::Serialize;
 
 use crate::files::{FileAccess, Files, Folders};
 use crate::load::{Context, Part};
-use crate::network::{self, Destination, Frame, Head, Network};
+use crate::network::{self, Destination, Endpoint, Frame, Head, Middleware, Network};
 use crate::tools::{self, Server};
-use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Source, mcp};
+use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Recipe, Source, mcp};
 
 /// Everything that the files said, composed, checked and indexed. It serializes as its meaning, without places.
 #[derive(Debug, Serialize)]
 pub struct Policy {
     servers: BTreeMap<String, Server>,
-    network: Network,
-    files: Files,
+    pub(crate) network: Network,
+    pub(crate) files: Files,
+    #[serde(skip)]
+    pub(crate) recipe: Recipe,
     #[serde(skip)]
     revision: String,
     #[serde(skip)]
     pub(crate) next_expiry: Option<Timestamp>,
     #[serde(skip)]
     pub(crate) unenforceable: Vec<Diagnostic>,
+}
+
+/// All that a policy means. The prover takes this apart field by field, so it cannot miss a new one.
+pub struct Sections<'p> {
+    pub servers: &'p BTreeMap<String, Server>,
+    pub endpoints: &'p [Endpoint],
+    pub middlewares: &'p [Middleware],
+    pub files: &'p Files,
 }
 
 /// Something that an agent, or a server, wants to do.
@@ -80,6 +90,7 @@ impl Policy {
             files: Files::compile(parts, !network.endpoints.is_empty(), cx),
             network,
             servers: tools::compile(parts, cx),
+            recipe: Recipe::default(),
             revision: String::new(),
             next_expiry: None,
             unenforceable: Vec::new(),
@@ -93,6 +104,18 @@ impl Policy {
     /// Sixteen hex digits that change with the rules in force, and not with how the files were saved or laid out.
     pub fn revision(&self) -> &str {
         &self.revision
+    }
+
+    pub fn sections(&self) -> Sections<'_> {
+        let Policy { servers, network, files, recipe: _, revision: _, next_expiry: _, unenforceable: _ } =
+            self;
+        let Network { endpoints, middlewares, hosts: _ } = network;
+        Sections { servers, endpoints, middlewares, files }
+    }
+
+    /// The texts that it was composed from.
+    pub fn recipe(&self) -> &Recipe {
+        &self.recipe
     }
 
     /// When the next rule expires. Load the policy again then.

@@ -92,7 +92,7 @@ impl<M> RuleSet<M> {
 
 /// How a rule is read. Over several values an allow needs all to match, and a deny one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Side {
+pub enum Side {
     Allow,
     Deny,
 }

@@ -142,6 +142,10 @@ impl Span {
         self.file().is_empty()
     }
 
+    pub(crate) fn source(&self) -> &Source {
+        &self.source
+    }
+
     pub fn file(&self) -> &str {
         self.source.name()
     }

@@ -15,7 +15,7 @@ pub struct Decimal {
 
 impl Decimal {
     /// From a valid JSON number. None if its exponent does not fit 32 bits.
-    pub(crate) fn parse(number: &str) -> Option<Self> {
+    pub fn parse(number: &str) -> Option<Self> {
         let unsigned = number.trim_start_matches('-');
         let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -30,6 +30,32 @@ impl Decimal {
             negative: number.starts_with('-'),
             digits: significant.trim_end_matches('0').into(),
             exponent,
+        })
+    }
+
+    /// A number that is strictly between two others: a whole one if that is at hand. `None` is no bound.
+    pub fn between(low: Option<&Self>, high: Option<&Self>) -> Self {
+        let whole = |bound: Option<&Self>, step: i128| {
+            let near = bound?.to_string().split('.').next()?.parse::<i128>().ok()?;
+            Some([near, near.checked_add(step)?].map(|number| Self::parse(&number.to_string())))
+        };
+        let wholes = [Self::parse("0")]
+            .into_iter()
+            .chain([whole(low, 1), whole(high, -1)].into_iter().flatten().flatten());
+        let fits =
+            |number: &Self| low.is_none_or(|low| low < number) && high.is_none_or(|high| number < high);
+        wholes.flatten().find(fits).unwrap_or_else(|| {
+            // Zero does not fit, so the gap is on one side of it. Go a little beyond the bound that is nearer zero.
+            let negative = high.is_some_and(|high| high.sign() <= 0);
+            let (near, far) = if negative { (high, low) } else { (low, high) };
+            let (digits, exponent) = match near.filter(|near| near.sign() != 0) {
+                Some(Decimal { digits, exponent, .. }) => {
+                    let places = far.map_or(0, |far| far.digits.len()).max(digits.len());
+                    (format!("{digits:0<places$}1"), *exponent)
+                }
+                None => ("1".into(), far.map_or(1, |far| far.exponent - 1)),
+            };
+            Decimal { negative, digits, exponent }
         })
     }
 

@@ -65,7 +65,7 @@ impl Key {
         steps.collect::<Result<_, _>>().map(Key::Path)
     }
 
-    pub(crate) fn steps(&self) -> &[Step] {
+    pub fn steps(&self) -> &[Step] {
         match self {
             Key::Path(steps) => steps,
             Key::EveryString => &[],

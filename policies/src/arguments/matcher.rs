@@ -128,7 +128,7 @@ impl Matcher {
     }
 
     /// Whether it asks only if the key is there, so that an array is one value to it.
-    pub(super) fn is_about_presence(&self) -> bool {
+    pub fn is_about_presence(&self) -> bool {
         match self {
             Matcher::Not(inner) => inner.is_about_presence(),
             other => matches!(other, Matcher::Absent),

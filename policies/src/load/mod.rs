@@ -1,6 +1,8 @@
 //! From files to a compiled policy: reading what they include, and composing the lot.
 
 mod context;
+mod export;
+mod recipe;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -10,6 +12,8 @@ use jiff::Timestamp;
 
 pub use context::MAX_RULES;
 pub(crate) use context::{Context, Lists};
+use recipe::Ingredient;
+pub use recipe::Recipe;
 
 use crate::schema::{Binary, Document, NetworkPolicy, Profile, Text};
 use crate::text::printable;
@@ -62,6 +66,7 @@ impl Part {
 #[derive(Default)]
 pub struct Composer {
     parts: Vec<Part>,
+    recipe: Recipe,
     cx: Context,
     files: Vec<PathBuf>,
     /// What was read already, so that a file that is included twice counts once.
@@ -75,7 +80,7 @@ impl Composer {
     /// Rules that have expired by `now` are dropped. With no time, all are in force.
     pub fn new(now: Option<Timestamp>) -> Self {
         let mut composer = Composer::default();
-        composer.cx.now = now;
+        (composer.cx.now, composer.recipe.now) = (now, now);
         composer
     }
 
@@ -110,6 +115,8 @@ impl Composer {
         let rule =
             NetworkPolicy { name: None, endpoints: profile.endpoints.clone(), binaries: binaries.collect() };
         let network_policies = Map(vec![(profile.id.with(format!("{PROVIDER_PREFIX}{provider}")), rule)]);
+        let (source, provider) = (profile.id.span.source().clone(), provider.into());
+        self.recipe.ingredients.push(Ingredient::Profile { source, provider });
         self.parts.push(Part {
             document: Document { network_policies, ..Document::default() },
             prefix: String::new(),
@@ -120,7 +127,7 @@ impl Composer {
     pub fn finish(mut self) -> Result<Loaded, LoadError> {
         let mut policy = Policy::compile(&self.parts, &mut self.cx);
         let Context { errors, warnings, unenforceable, next_expiry, .. } = self.cx;
-        (policy.unenforceable, policy.next_expiry) = (unenforceable, next_expiry);
+        (policy.unenforceable, policy.next_expiry, policy.recipe) = (unenforceable, next_expiry, self.recipe);
         match errors.is_empty() {
             true => Ok(Loaded { policy, warnings, files: self.files }),
             false => Err(LoadError { errors, files: self.files }),
@@ -153,6 +160,15 @@ impl Composer {
     }
 
     fn parse(&mut self, source: &Source, label: &str, folder: Option<&Path>) {
+        self.add(source, label).iter().for_each(|include| self.include(include, folder));
+    }
+
+    /// Adds one document, and returns what it includes.
+    fn add(&mut self, source: &Source, label: &str) -> Vec<Text> {
+        self.try_add(source, label).map_err(|error| self.cx.report(error)).unwrap_or_default()
+    }
+
+    fn try_add(&mut self, source: &Source, label: &str) -> Result<Vec<Text>, Diagnostic> {
         self.bytes += source.text().len();
         if self.bytes > Source::MAX_BYTES {
             let error = Diagnostic::error(format!(
@@ -160,15 +176,12 @@ impl Composer {
                 source.name(),
                 Source::MAX_BYTES >> 20
             ));
-            return self.cx.report(error.in_file(source.name()));
+            return Err(error.in_file(source.name()));
         }
-        let mut document: Document = match yaml::parse(source) {
-            Ok(document) => document,
-            Err(error) => return self.cx.report(error),
-        };
+        let mut document: Document = yaml::parse(source)?;
         if document.version.value != 1 {
             let error = Diagnostic::error(format!("version {} is not supported", document.version.value));
-            return self.cx.report(error.at(&document.version).help("write `version: 1`"));
+            return Err(error.at(&document.version).help("write `version: 1`"));
         }
         if let Some((key, _)) =
             document.network_policies.iter().find(|(key, _)| key.starts_with(PROVIDER_PREFIX))
@@ -180,7 +193,8 @@ impl Composer {
         let includes = std::mem::take(&mut document.include);
         let prefix = if self.parts.is_empty() { String::new() } else { format!("{label}#") };
         self.parts.push(Part { document, prefix });
-        includes.iter().for_each(|include| self.include(include, folder));
+        self.recipe.ingredients.push(Ingredient::Policy { source: source.clone(), label: label.into() });
+        Ok(includes)
     }
 
     fn add_preset(&mut self, spec: &str, asked_at: &Span) {

@@ -72,7 +72,7 @@ pub enum Reach {
 
 impl Reach {
     /// `None` stands for some public address. The error completes "the endpoint …".
-    pub(super) fn permits(&self, ip: Option<IpAddr>) -> Result<(), &'static str> {
+    pub fn permits(&self, ip: Option<IpAddr>) -> Result<(), &'static str> {
         let ip = ip.map(|ip| ip.to_canonical());
         match (self, ip.map_or(AddressClass::Public, AddressClass::of)) {
             (Reach::Host, _) if ip.is_none_or(|ip| ip.is_loopback()) => Ok(()),
@@ -90,7 +90,7 @@ impl Reach {
     }
 
     /// A rule that can reach inside the network must not reach a cluster's control plane.
-    pub(super) fn refuses_port(&self, port: u16) -> bool {
+    pub fn refuses_port(&self, port: u16) -> bool {
         *self != Reach::Public && CONTROL_PLANE_PORTS.contains(&port)
     }
 }

@@ -32,6 +32,7 @@ pub use graphql::{Operation, OperationType};
 pub use matcher::{CallMatcher, GraphqlMatcher, RequestMatcher, RestMatcher};
 pub use middleware::Middleware;
 pub use route::{Head, Route};
+pub use rpc::{CORE_METHODS, is_client_method};
 pub use scope::Scope;
 pub use target::canonical_path;
 
@@ -54,7 +55,7 @@ pub struct Network {
     /// In the order that they run.
     pub middlewares: Vec<Middleware>,
     #[serde(skip)]
-    hosts: PatternSet,
+    pub(crate) hosts: PatternSet,
 }
 
 #[derive(Debug, Serialize)]

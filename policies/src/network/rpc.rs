@@ -21,7 +21,7 @@ const TASKS: Era = (Revision::V2025_11_25, Revision::V2025_11_25);
 const MODERN: Era = (Revision::V2026_07_28, Revision::LATEST);
 
 /// What a client may send without an extension.
-pub(super) const CORE_METHODS: [(&str, Era); 24] = [
+pub const CORE_METHODS: [(&str, Era); 24] = [
     ("tools/list", ALWAYS),
     ("tools/call", ALWAYS),
     ("resources/list", ALWAYS),
@@ -145,12 +145,8 @@ fn check_message(
         Message::Response { .. } => return Ok(()),
     };
     let (method, is_request) = (call.method.as_str(), matches!(message, Message::Request { .. }));
-    // Since 2026-07-28 tasks are an extension, under the names that they had in the core.
-    let core =
-        CORE_METHODS.iter().find(|(name, era)| *name == method && !(*era == TASKS && revision.is_modern()));
-    if SERVER_METHODS.iter().any(|(name, _)| *name == method)
-        || core.is_some_and(|(_, (first, last))| revision < *first || revision > *last)
-    {
+    let core = core_era(method, revision);
+    if !is_client_method(method, revision) {
         return Err(format!("a client of MCP {revision} has no method {}", Quoted(method)));
     }
     if core.is_some() && is_request == method.starts_with("notifications/") {
@@ -185,6 +181,18 @@ fn check_message(
         }
     }
     Ok(())
+}
+
+/// Since 2026-07-28 tasks are an extension, under the names that they had in the core.
+fn core_era(method: &str, revision: Revision) -> Option<Era> {
+    let core = CORE_METHODS.iter().find(|(name, _)| *name == method);
+    core.map(|(_, era)| *era).filter(|era| !(*era == TASKS && revision.is_modern()))
+}
+
+/// Whether a client of this revision may send the method at all. Any unknown name may be an extension's.
+pub fn is_client_method(method: &str, revision: Revision) -> bool {
+    SERVER_METHODS.iter().all(|(name, _)| *name != method)
+        && core_era(method, revision).is_none_or(|(first, last)| (first..=last).contains(&revision))
 }
 
 fn is_strict_name(name: &str) -> bool {

@@ -54,6 +54,7 @@ fn server(name: &str, entries: &[(Origin, &ToolPolicy)], cx: &mut Context) -> Se
     let sandboxed = cx.agreed(&setting("sandboxed"), written().filter_map(|entry| entry.sandboxed.as_ref()));
     let rules = entries.iter().flat_map(|(origin, entry)| rules(origin, entry, cx)).collect();
     Server {
+        origin: entries[0].0.clone(),
         enforcement: mode.map_or(Enforcement::Enforce, |mode| mode.value),
         rules: RuleSet::new(rules, ToolMatcher::keys),
         server_requests: match requests.is_empty() {

@@ -14,7 +14,7 @@ pub(crate) use compile::compile;
 pub(crate) use decide::{decide_client, decide_server, unknown_server};
 pub use fit::ServerIdentity;
 pub use lists::Listed;
-pub use uri::UriPattern;
+pub use uri::{TEMPLATE_VALUE, UriPattern};
 
 use crate::arguments::Arguments;
 use crate::pattern::Pattern;
@@ -22,11 +22,11 @@ use crate::rules::RuleSet;
 use crate::schema::ServerRequest;
 use crate::{Enforcement, Origin, Span};
 
-const CALL_TOOL: &str = "tools/call";
-const GET_PROMPT: &str = "prompts/get";
-const READ: &str = "resources/read";
-const SUBSCRIBE: &str = "resources/subscribe";
-const UNSUBSCRIBE: &str = "resources/unsubscribe";
+pub const CALL_TOOL: &str = "tools/call";
+pub const GET_PROMPT: &str = "prompts/get";
+pub const READ: &str = "resources/read";
+pub const SUBSCRIBE: &str = "resources/subscribe";
+pub const UNSUBSCRIBE: &str = "resources/unsubscribe";
 
 /// What keeps a session going and acts on nothing. With [`TASK_METHODS`], these need no rule.
 pub const HOUSEKEEPING: [&str; 14] = [
@@ -60,6 +60,9 @@ pub const SERVER_METHODS: [(&str, ServerRequest); 3] = [
 /// One server's entries, from every file.
 #[derive(Debug, Serialize)]
 pub struct Server {
+    /// The first entry.
+    #[serde(skip)]
+    pub origin: Origin,
     pub enforcement: Enforcement,
     /// `access: full` is here as a rule for every method.
     pub rules: RuleSet<ToolMatcher>,
@@ -69,9 +72,9 @@ pub struct Server {
     pub pin: Option<Pin>,
     pub sandboxed: bool,
     #[serde(skip)]
-    pin_span: Span,
+    pub pin_span: Span,
     #[serde(skip)]
-    sandboxed_span: Span,
+    pub sandboxed_span: Span,
 }
 
 /// What a server's name must stand for.

@@ -11,6 +11,8 @@ use crate::rules::{Fault, Fit, Problem, Side};
 
 /// A longer URI is in doubt.
 const MAX_URI_BYTES: usize = 64 << 10;
+/// Stands for the value of a template's variable. No glob names it, and it is valid in a host.
+pub const TEMPLATE_VALUE: &str = "x0reeve0variable0x";
 
 /// A URI with its scheme and host in lower case, and every escape decoded but those of `%`, `?` and `#`.
 pub(super) struct Uri {
@@ -205,21 +207,19 @@ pub(super) struct Template {
 
 impl Template {
     pub(super) fn parse(template: &str) -> Option<Self> {
-        /// Stands for a variable's value. No glob names it, and it is valid in a host.
-        const VALUE: &str = "x0reeve0variable0x";
         let mut pieces = template.split('{');
         let mut typical = pieces.next()?.to_owned();
         for piece in pieces {
             let (expression, after) = piece.split_once('}')?;
             match expression.chars().next()? {
                 '?' | '&' | '#' => {}
-                lead @ ('/' | '.' | ';') => typical.extend([&lead.to_string(), VALUE]),
-                _ => typical.push_str(VALUE),
+                lead @ ('/' | '.' | ';') => typical.extend([&lead.to_string(), TEMPLATE_VALUE]),
+                _ => typical.push_str(TEMPLATE_VALUE),
             }
             typical.push_str(after);
         }
         let typical = Uri::parse(&typical).ok()?;
-        let literals: Vec<String> = typical.bare.split(VALUE).map(pattern::escape).collect();
+        let literals: Vec<String> = typical.bare.split(TEMPLATE_VALUE).map(pattern::escape).collect();
         Some(Template { any: Pattern::glob(&literals.join("*"), Dialect::Name).ok()?, typical })
     }
 }

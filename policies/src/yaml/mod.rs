@@ -8,6 +8,7 @@
 //! Use [`ScalarOr`], or a struct of `Option`s.
 
 mod de;
+mod edit;
 mod error;
 mod mask;
 mod scalar;
@@ -17,6 +18,7 @@ mod types;
 
 use serde::de::DeserializeOwned;
 
+pub use edit::Tree;
 pub(crate) use mask::mask_values;
 pub use scalar::{Scalar, ScalarKind};
 pub use tree::{MAX_DEPTH, MAX_NODES};
