@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use reeve_policies::Host;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Gateway;
 use crate::dial::Place;
@@ -28,6 +29,15 @@ impl Egress {
         let passage =
             Passage { caller: self.caller.clone(), program: Some(program), place: Place { host, port } };
         Tunnel::open(&self.gateway, passage).await
+    }
+
+    /// Serves the agents' port (`/mcp`, `/routes` and the forward proxy) on one of the workload's connections.
+    pub async fn serve(
+        &self,
+        program: Program,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) {
+        super::http::serve_vouched(self.gateway.clone(), self.caller.clone(), program, stream).await;
     }
 
     /// Whether any rule names this host. Nothing is looked up.

@@ -8,7 +8,7 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
 
 use super::response::{Response, error};
-use crate::pipeline::{Caller, code};
+use crate::pipeline::code;
 use crate::settings::Settings;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -31,15 +31,6 @@ impl TurnedAway {
         response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"reeve\""));
         response
     }
-}
-
-pub(super) fn identify<B>(
-    settings: &Settings,
-    request: &Request<B>,
-    on_loopback: bool,
-) -> Result<Caller, TurnedAway> {
-    check_names(settings, request, on_loopback)?;
-    Caller::on_http(settings, bearer(request.headers())).ok_or(TurnedAway::Token)
 }
 
 pub(super) fn check_names<B>(

@@ -22,34 +22,39 @@ use crate::Gateway;
 use crate::dial::Io;
 use crate::http::body;
 use crate::mcp::session::Mount;
-use crate::pipeline::code;
-use crate::text::LogBudget;
+use crate::pipeline::{Caller, Door, Program, code};
 
 /// Past it, new connections wait in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 16_384;
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// One of [`MAX_CONNECTIONS`]. A tunnel keeps its connection's.
-type Slot = Arc<OwnedSemaphorePermit>;
+/// One of [`MAX_CONNECTIONS`]. A tunnel keeps its connection's. A sandbox counts its own.
+type Slot = Option<Arc<OwnedSemaphorePermit>>;
 
 struct Port {
     gateway: Arc<Gateway>,
     tls: Option<TlsAcceptor>,
     is_loopback: bool,
-    log_budget: LogBudget,
+    /// Who is calling, where a sandbox vouches for that. No token is asked for then.
+    vouched: Option<(Caller, Program)>,
+}
+
+/// Serves one connection from inside a sandbox.
+pub(super) async fn serve_vouched(gateway: Arc<Gateway>, caller: Caller, program: Program, stream: impl Io) {
+    let port = Port { gateway, tls: None, is_loopback: true, vouched: Some((caller, program)) };
+    Arc::new(port).speak(stream, false, None).await;
 }
 
 /// Serves until the future is dropped. Connections that are open by then go on.
 pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, tls: Option<Arc<rustls::ServerConfig>>) {
     let is_loopback = listener.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback());
     listener.local_addr().into_iter().for_each(|address| gateway.dialler().listeners.add(address));
-    let port =
-        Arc::new(Port { gateway, tls: tls.map(Into::into), is_loopback, log_budget: LogBudget::default() });
+    let port = Arc::new(Port { gateway, tls: tls.map(Into::into), is_loopback, vouched: None });
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(slot) = slots.clone().acquire_owned().await {
         match listener.accept().await {
             Ok((stream, _)) => {
-                tokio::spawn(port.clone().connection(stream, slot.into()));
+                tokio::spawn(port.clone().connection(stream, Some(slot.into())));
             }
             // Most likely there are no descriptors left, and trying again at once would spin.
             Err(error) => {
@@ -98,7 +103,7 @@ impl Port {
         if path == "/healthz" && matches!(*request.method(), Method::GET | Method::HEAD) {
             return text(StatusCode::OK, "ok\n");
         }
-        let caller = match guard::identify(&self.gateway.pipeline.settings(), &request, self.is_loopback) {
+        let caller = match self.identify(&request, guard::bearer(request.headers()), Door::Http) {
             Ok(caller) => caller,
             Err(turned_away) => return self.turn_away(&turned_away),
         };
@@ -114,14 +119,32 @@ impl Port {
         mcp::Endpoint { gateway: &self.gateway, caller, mount }.handle(request).await
     }
 
+    /// For a request to Reeve itself, which a web page could have sent.
+    fn identify<B>(
+        &self,
+        request: &Request<B>,
+        token: Option<&[u8]>,
+        door: Door,
+    ) -> Result<Caller, TurnedAway> {
+        if self.vouched.is_none() {
+            guard::check_names(&self.gateway.pipeline.settings(), request, self.is_loopback)?;
+        }
+        self.caller(token, door).ok_or(TurnedAway::Token)
+    }
+
+    fn caller(&self, token: Option<&[u8]>, door: Door) -> Option<Caller> {
+        match &self.vouched {
+            Some((caller, _)) => Some(caller.clone()),
+            None => Caller::on_http(&self.gateway.pipeline.settings(), token).map(|it| it.through(door)),
+        }
+    }
+
     fn turn_away(&self, why: &TurnedAway) -> Response {
         self.warn(&format!("refused a request: {why}"));
         why.response()
     }
 
     fn warn(&self, message: &str) {
-        if self.log_budget.spend(|| ()) {
-            tracing::warn!("{message}");
-        }
+        self.gateway.pipeline.warn(format_args!("{message}"));
     }
 }

@@ -33,10 +33,13 @@ pub(super) fn token(headers: &HeaderMap) -> Option<Vec<u8>> {
 }
 
 impl Port {
+    fn passage(&self, caller: Caller, place: Place) -> Passage {
+        Passage { caller, program: self.vouched.as_ref().map(|(_, program)| program.clone()), place }
+    }
+
     /// A web page can send neither kind of request, so `Host` and `Origin` are the upstream's business here.
     pub(super) async fn proxy(&self, request: Request<Incoming>, slot: Slot) -> Response {
-        let caller = Caller::on_http(&self.gateway.pipeline.settings(), token(request.headers()).as_deref());
-        let Some(caller) = caller.map(|caller| caller.through(Door::Proxy)) else {
+        let Some(caller) = self.caller(token(request.headers()).as_deref(), Door::Proxy) else {
             // git, for one, asks without its token first.
             if request.headers().contains_key(PROXY_AUTHORIZATION) {
                 self.warn("refused a request to the proxy: its token is not a client's");
@@ -50,7 +53,7 @@ impl Port {
             None => Place::of_url(request.uri()),
         };
         let (passage, is_secure) = match target {
-            Ok((place, is_secure)) => (Passage { caller, program: None, place }, is_secure),
+            Ok((place, is_secure)) => (self.passage(caller, place), is_secure),
             Err(why) => {
                 let denial = Denial::by_policy(format!("the target {why}"));
                 self.gateway.pipeline.deny_unplaced(caller, request.method().as_str(), &denial);
@@ -85,15 +88,12 @@ impl Port {
     pub(super) async fn by_route(&self, mut request: Request<Incoming>) -> Response {
         let settings = self.gateway.pipeline.settings().clone();
         let token = token(request.headers());
-        let identified = guard::check_names(&settings, &request, self.is_loopback).and_then(|()| {
-            Caller::on_http(&settings, token.as_deref().or(guard::bearer(request.headers())))
-                .ok_or(guard::TurnedAway::Token)
-        });
-        let caller = match identified {
-            Ok(caller) => caller.through(Door::Route),
+        let shown = token.as_deref().or(guard::bearer(request.headers()));
+        let caller = match self.identify(&request, shown, Door::Route) {
+            Ok(caller) => caller,
             Err(turned_away) => return self.turn_away(&turned_away).map(body::boxed),
         };
-        if token.is_none() && !settings.clients.is_empty() {
+        if token.is_none() && self.vouched.is_none() && !settings.clients.is_empty() {
             request.headers_mut().remove(AUTHORIZATION);
         }
         let path = request.uri().path().strip_prefix(ROUTES).unwrap_or_default();
@@ -106,8 +106,7 @@ impl Port {
             Err(_) => return turn_away(request, &Denial::malformed("the target is too long")),
         }
         request.headers_mut().remove(HOST);
-        let passage =
-            Passage { caller, program: None, place: Place { host: route.host.clone(), port: route.port } };
+        let passage = self.passage(caller, Place { host: route.host.clone(), port: route.port });
         let way = Way { passage: Arc::new(passage), is_secure: route.is_secure, route: Some(route.clone()) };
         exchange(self.gateway.clone(), way, request).await
     }
