@@ -45,6 +45,9 @@ pub enum Sender {
 }
 
 impl RequestData {
+    /// The [code](Decision::code) of a message that was denied before any rule was tried.
+    pub const MALFORMED: &str = "malformed_message";
+
     /// Decides one line of JSON. A line that describes no request is denied.
     pub fn decide_json<'p>(line: &[u8], policy: &'p Policy, folders: Folders<'_>) -> Decision<'p> {
         let parsed = match line.trim_ascii_start().first() {
@@ -206,4 +209,5 @@ impl RequestData {
 
 fn malformed(why: &str) -> Decision<'static> {
     Decision::deny(printable(&why.chars().take(400).collect::<String>()).into_owned())
+        .with_code(RequestData::MALFORMED)
 }

@@ -92,6 +92,10 @@ struct Loader<'a> {
 }
 
 impl Config {
+    pub(crate) fn asks_for_tokens(&self) -> bool {
+        !self.clients.is_empty()
+    }
+
     /// Blocks, since it may run credentials' commands. Whatever the outcome, `inputs` gains the files behind it.
     pub(crate) fn load(
         location: &Location,

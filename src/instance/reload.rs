@@ -9,6 +9,7 @@ use std::{io, thread};
 
 use jiff::Timestamp;
 use reeve_policies::Diagnostic;
+use reeve_proxy::credentials::{Secret, Source};
 use tokio::sync::oneshot;
 
 use super::Instance;
@@ -39,7 +40,8 @@ impl Reloader {
         let runtime = tokio::runtime::Handle::current();
         thread::Builder::new().name("reload".into()).spawn(move || {
             let _runtime = runtime.enter();
-            Watcher { instance, inputs, unsettled: false, run_commands: false }.run(&requests);
+            Watcher { instance, inputs, unsettled: false, run_commands: false, refreshing: None }
+                .run(&requests);
         })?;
         Ok(Reloader(sender))
     }
@@ -62,8 +64,10 @@ struct Watcher {
     inputs: Inputs,
     /// A file has changed, and has not been read since.
     unsettled: bool,
-    /// The operator has asked for a reload, and none has succeeded since.
+    /// The operator has asked for a reload, and the files have not been read whole since.
     run_commands: bool,
+    /// Commands run apart from this thread, so that a slow one delays no change of policy.
+    refreshing: Option<thread::JoinHandle<Vec<(Source, Option<Secret>)>>>,
 }
 
 impl Watcher {
@@ -94,12 +98,17 @@ impl Watcher {
     /// Runs the credentials' commands that are due. Only a new secret is worth a reload.
     fn refresh_commands(&mut self) {
         let Instance { gateway, in_force, .. } = &*self.instance;
-        let due = in_force.lock().config.secrets.due(gateway.credential_rejected());
-        for source in due {
-            let fresh = source.fetch().inspect_err(|error| {
-                tracing::warn!("a credential's command {error}; its last secret stays in use");
-            });
-            self.unsettled |= in_force.lock().config.secrets.renew(&source, fresh.ok());
+        let secrets = &mut in_force.lock().config.secrets;
+        if let Some(finished) = self.refreshing.take_if(|thread| thread.is_finished()) {
+            for (source, fresh) in finished.join().unwrap_or_default() {
+                self.unsettled |= secrets.renew(&source, fresh);
+            }
+        }
+        let due = secrets.due(gateway.credential_rejected());
+        if self.refreshing.is_none() && !due.is_empty() {
+            let run = || due.into_iter().map(|source| (source.clone(), fetch_again(&source))).collect();
+            // With no thread to be had, they are still due at the next poll.
+            self.refreshing = thread::Builder::new().name("credentials".into()).spawn(run).ok();
         }
     }
 
@@ -108,6 +117,7 @@ impl Watcher {
         let mut secrets = in_force.lock().config.secrets.clone();
         if self.run_commands {
             secrets.forget_commands();
+            self.refreshing = None;
         }
         let mut settled = std::mem::take(&mut self.inputs);
         let loaded = Config::load(location, *role, &secrets, &mut self.inputs);
@@ -115,6 +125,8 @@ impl Watcher {
         if self.unsettled {
             return Err("a file changed while it was read; it is read again once it stays the same".into());
         }
+        // A command that keeps failing must not keep a later edit of the policy out.
+        self.run_commands = false;
         let mut in_force = in_force.lock();
         match loaded.and_then(|config| check_live(&in_force.config, config)) {
             Ok(config) => {
@@ -124,7 +136,6 @@ impl Watcher {
                     .filter(|warning| !known.contains(warning))
                     .for_each(|warning| tracing::warn!("{warning}"));
                 in_force.config = config;
-                self.run_commands = false;
                 in_force.reloads += 1;
                 in_force.reload_error = None;
                 self.instance.apply(&mut in_force);
@@ -141,12 +152,19 @@ impl Watcher {
     }
 }
 
+fn fetch_again(source: &Source) -> Option<Secret> {
+    let warn = |error: &_| tracing::warn!("a credential's command {error}; its last secret stays in use");
+    source.fetch().inspect_err(warn).ok()
+}
+
 /// Refuses the whole of a change that only a restart can make: its other parts may count on that one.
 fn check_live(running: &Config, new: Config) -> Result<Config, Errors> {
     let change = if new.listen != running.listen {
         "changing `listen`"
     } else if new.identity.is_some() != running.identity.is_some() {
         "turning `tls` on or off"
+    } else if running.asks_for_tokens() && !new.asks_for_tokens() {
+        "removing `clients`, which lets every caller in,"
     } else {
         return Ok(new);
     };

@@ -169,6 +169,41 @@ async fn what_takes_a_restart_is_refused_whole() {
 }
 
 #[tokio::test]
+async fn a_reload_never_turns_tokens_off() {
+    let rig = Rig::new();
+    rig.write("token", "a-token-that-is-long-enough");
+    rig.write("reeve.yaml", "version: 1\nclients: { ci: { token: { file: token } } }");
+    let reeve = rig.serve().await;
+    rig.write("reeve.yaml", "version: 1");
+    reload_error(&rig, "removing `clients`").await;
+    assert_eq!(http::agent(None).post(reeve.url("/mcp")).send().await.unwrap().status(), 401);
+}
+
+#[tokio::test]
+async fn a_failing_or_hanging_command_keeps_no_policy_edit_out() {
+    let rig = Rig::new();
+    let files = rig.fixture("files").stdio();
+    let script = "[ -e fail ] && exit 1; [ -e hold ] && touch held
+                  for _ in $(seq 500); do [ -e hold ] && sleep 0.05; done; rm -f held; echo a-long-secret";
+    let credentials = json!({"KEY": {"command": ["sh", "-c", script], "refresh": "1s"}});
+    rig.configure(&[&files], json!({"providers": {"p": {"credentials": credentials}}}));
+    rig.write("policy.yaml", allowing("sum"));
+    let reeve = rig.serve().await;
+    let client = reeve.client("/mcp/files").connect().await;
+    let fail = rig.write("fail", "");
+    reeve.signal(Signal::HUP);
+    reload_error(&rig, "the command for").await;
+    expect_change(&client, "echo", || drop(rig.write("policy.yaml", allowing("echo")))).await;
+
+    let hold = rig.write("hold", "");
+    fs::remove_file(fail).unwrap();
+    until("the command to hang", || rig.path("held").exists()).await;
+    expect_change(&client, "wait", || drop(rig.write("policy.yaml", allowing("wait")))).await;
+    assert!(rig.path("held").exists());
+    fs::remove_file(hold).unwrap();
+}
+
+#[tokio::test]
 async fn a_rotated_credential_is_used_and_the_old_one_stays_hidden() {
     let rig = Rig::new();
     let files = rig.fixture("files").env("TOKEN", "reeve:resolve:env:TOKEN").stdio();

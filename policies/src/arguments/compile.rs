@@ -112,9 +112,7 @@ impl Compiler<'_> {
         given.extend(any.iter().map(|any| self.any(any, ignore_case)));
         given.extend(glob.iter().map(|glob| self.glob(glob, ignore_case)));
         given.extend(regex.iter().map(|regex| self.regex(regex, ignore_case)));
-        given.extend(path_glob.iter().map(|glob| {
-            self.cx.valid("path glob", glob, PathPattern::glob(glob, ignore_case)).map(Matcher::PathGlob)
-        }));
+        given.extend(path_glob.iter().map(|glob| self.path_glob(glob, ignore_case)));
         given.extend(under.iter().map(|folder| self.under(folder, ignore_case)));
         given.extend(
             host.iter().map(|host| self.cx.valid("host", host, Host::pattern(host)).map(Matcher::Host)),
@@ -163,6 +161,9 @@ impl Compiler<'_> {
                 if text.contains('*') {
                     let help = "for a wildcard, write `{ glob: … }` or `{ path_glob: … }`";
                     self.warn("this `*` matches only a `*`", scalar, help);
+                } else if self.restricts && !self.is_header && text.starts_with('/') {
+                    let message = "a plain value is compared as text, so `/./` and `//` get past this path";
+                    self.warn(message, scalar, "use `path_glob` or `under`");
                 }
                 Some(Constant::String(Pattern::literal(text).ignoring_case(ignore_case)))
             }
@@ -221,6 +222,13 @@ impl Compiler<'_> {
             );
         }
         Some(Matcher::Regex(pattern))
+    }
+
+    fn path_glob(&mut self, glob: &Spanned<String>, ignore_case: bool) -> Option<Matcher> {
+        if self.restricts && !glob.contains('/') && glob.value != "**" {
+            self.warn("this matches a bare name, and no file in a folder", glob, "start it with `**/`");
+        }
+        self.cx.valid("path glob", glob, PathPattern::glob(glob, ignore_case)).map(Matcher::PathGlob)
     }
 
     fn under(&mut self, folder: &Spanned<String>, ignore_case: bool) -> Option<Matcher> {

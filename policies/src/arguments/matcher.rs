@@ -110,19 +110,19 @@ impl Matcher {
     /// Under the key `**`, where most strings are of some other kind and simply do not match.
     pub(super) fn judge_any_string(&self, text: &str) -> Outcome {
         match self.judge_text(text) {
-            Outcome::Doubt(_) if !self.could_be_meant(text) => Outcome::Miss,
+            Outcome::Doubt(_) if !self.could_be_meant(text, false) => Outcome::Miss,
             outcome => outcome,
         }
     }
 
-    fn could_be_meant(&self, text: &str) -> bool {
+    fn could_be_meant(&self, text: &str, negated: bool) -> bool {
         match self {
-            Matcher::PathGlob(path) | Matcher::Under(path) => path.could_be_meant(text),
+            Matcher::PathGlob(path) | Matcher::Under(path) => path.could_be_meant(text, negated),
             Matcher::Host(_) => {
                 let one_word = !text.contains(char::is_whitespace);
                 url_host(text).is_some() || one_word && after_http_scheme(text).is_some()
             }
-            Matcher::Not(inner) => inner.could_be_meant(text),
+            Matcher::Not(inner) => inner.could_be_meant(text, !negated),
             _ => false,
         }
     }

@@ -1,9 +1,15 @@
 //! `path_glob` and `under`: file paths, judged by their text alone.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::Outcome;
 use crate::pattern::{self, Dialect, Pattern};
+use crate::text::Quoted;
+
+/// How many globs the braces of one may stand for.
+const MAX_ALTERNATIVES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Rooted {
@@ -13,12 +19,22 @@ pub enum Rooted {
     Either,
 }
 
+impl Rooted {
+    fn of(glob: &str) -> Self {
+        match glob.split('/').next() {
+            Some("") => Rooted::Absolute,
+            Some("**") => Rooted::Either,
+            _ => Rooted::Relative,
+        }
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct PathPattern {
     /// Over a path with no `.` segment and no repeated or trailing slash. The empty path is `.`.
     pub pattern: Pattern,
     pub rooted: Rooted,
-    /// The pattern's own segments. Resolving `..` only removes segments, so a text that lacks one cannot match.
+    /// The pattern's own segments, less those that match anything.
     #[serde(skip)]
     pub landmarks: Vec<Pattern>,
 }
@@ -42,16 +58,25 @@ impl PathPattern {
     fn new(written: &str, glob: &str, ignore_case: bool) -> Result<Self, String> {
         let compile =
             |glob: &str| Pattern::glob(glob, Dialect::Text).map(|glob| glob.ignoring_case(ignore_case));
-        let rooted = match glob.split('/').next() {
-            Some("") => Rooted::Absolute,
-            Some("**") => Rooted::Either,
-            _ => Rooted::Relative,
-        };
-        // Braces and classes may hide a slash, so only what comes before them is surely a segment.
-        let segments = glob.split('/').take_while(|segment| !segment.contains(['{', '[']));
-        let landmarks =
-            segments.filter(|segment| !segment.is_empty()).filter_map(|s| compile(s).ok()).collect();
-        Ok(PathPattern { pattern: compile(glob)?.written_as(written), rooted, landmarks })
+        let pattern = compile(glob)?.written_as(written);
+        let alternatives = pattern::alternatives(glob, MAX_ALTERNATIVES)
+            .ok_or_else(|| format!("its braces stand for more than {MAX_ALTERNATIVES} globs"))?;
+        let rooted = Rooted::of(&alternatives[0]);
+        for alternative in &alternatives {
+            if checked(alternative)? != *alternative {
+                return Err(format!(
+                    "{} matches no tidy path: drop its `.` or extra slash",
+                    Quoted(alternative)
+                ));
+            } else if Rooted::of(alternative) != rooted {
+                return Err("its braces mix globs that start `/`, start `**/` and are relative".into());
+            }
+        }
+        let segments = alternatives.iter().flat_map(|glob| glob.split('/'));
+        let segments: BTreeSet<_> =
+            segments.filter(|segment| !segment.trim_matches('*').is_empty()).collect();
+        let landmarks = segments.into_iter().filter_map(|segment| compile(segment).ok()).collect();
+        Ok(PathPattern { pattern, rooted, landmarks })
     }
 
     pub(super) fn judge(&self, path: &str) -> Outcome {
@@ -64,12 +89,11 @@ impl PathPattern {
     }
 
     /// Whether a string that [`Self::judge`] doubts could be meant as a path that matches, rather than as prose.
-    pub(super) fn could_be_meant(&self, text: &str) -> bool {
-        let has_landmarks = || {
-            self.landmarks
-                .iter()
-                .all(|landmark| text.split(['/', '\\', '\0']).any(|part| landmark.matches(part)))
-        };
+    /// One landmark is enough, since the server's working folder may supply the rest. A negated pattern needs none.
+    pub(super) fn could_be_meant(&self, text: &str, negated: bool) -> bool {
+        let is_landmark = |part| self.landmarks.iter().any(|landmark| landmark.matches(part));
+        let has_landmarks =
+            || negated || self.landmarks.is_empty() || text.split(['/', '\\', '\0']).any(is_landmark);
         match ambiguity(text) {
             None => false,
             Some(_) if text.starts_with('~') && !text.contains('/') && text != "~" => false,

@@ -94,6 +94,8 @@ fn paths_are_tidied_and_never_resolved() {
         r#""~/.env" "a/../b""#,
     );
     check("{ path_glob: '/a/*.md', ignore_case: true }", r#""/A/b.MD""#, r#""/a/b/c.md""#, r#""a/b.md""#);
+    check("{ path_glob: '{/etc,/root}/**' }", r#""/etc/a" "/root/a""#, r#""/srv/a""#, r#""etc/a""#);
+    check("{ path_glob: '{**/.env,**/*.{pem,[,}]}}' }", r#""/a/.env" "b.pem" "/a.}""#, r#""/a" "a""#, "");
 }
 
 #[test]
@@ -181,6 +183,9 @@ fn a_deny_can_look_at_every_string() {
             &["/etc/a", "/a b/../etc/a", "../etc"],
             &["etc", "a sentence", "/* x */ '../../a'"],
         ),
+        ("{ path_glob: '{/etc,/root}/**' }", &["/root/a", "a b/../etc/a"], &["root", "a b/../c"]),
+        ("{ under: /home/me/.ssh }", &["a b/../../.ssh/id"], &["see ../../a"]),
+        ("{ not: { under: /srv } }", &["/etc/a", "/a b/../etc/a"], &["/srv/a", "a sentence"]),
         (
             "{ host: other.test }",
             &["https://other.test/a b", " https://other.test", r"https://a.test\@other.test"],

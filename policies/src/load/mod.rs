@@ -4,7 +4,7 @@ mod context;
 mod export;
 mod recipe;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -70,10 +70,17 @@ pub struct Composer {
     cx: Context,
     files: Vec<PathBuf>,
     /// What was read already, so that a file that is included twice counts once.
-    seen: HashSet<PathBuf>,
+    seen: HashMap<PathBuf, Seen>,
     /// The files whose includes are being read.
     open: Vec<PathBuf>,
     bytes: usize,
+}
+
+/// A file's includes are relative to the name that it was reached by, and through links it can have several.
+#[derive(Default)]
+struct Seen {
+    includes: Vec<Text>,
+    folders: HashSet<PathBuf>,
 }
 
 impl Composer {
@@ -94,7 +101,7 @@ impl Composer {
     /// Adds a policy that is in no file, and so can include none.
     #[must_use]
     pub fn source(mut self, source: &Source) -> Self {
-        self.parse(source, source.name(), None);
+        self.parse(source);
         self
     }
 
@@ -148,19 +155,24 @@ impl Composer {
             let error = Diagnostic::error(format!("{} includes itself", path.display())).at(asked_at);
             return self.cx.report(error.help("move what the files share to a third one"));
         }
-        if !self.seen.insert(identity.clone()) {
-            return;
+        if !self.seen.contains_key(&identity) {
+            let source =
+                Source::read(path).map_err(|error| self.cx.report(error.label(asked_at, "included here")));
+            let includes = source.map(|source| self.add(&source, label)).unwrap_or_default();
+            self.seen.insert(identity.clone(), Seen { includes, ..Seen::default() });
         }
-        self.open.push(identity);
-        match Source::read(path) {
-            Ok(source) => self.parse(&source, label, path.parent()),
-            Err(error) => self.cx.report(error.label(asked_at, "included here")),
+        let seen = self.seen.entry(identity.clone()).or_default();
+        let folder = path.with_file_name(".");
+        if seen.folders.insert(folder.canonicalize().unwrap_or(folder)) {
+            let includes = seen.includes.clone();
+            self.open.push(identity);
+            includes.iter().for_each(|include| self.include(include, path.parent()));
+            self.open.pop();
         }
-        self.open.pop();
     }
 
-    fn parse(&mut self, source: &Source, label: &str, folder: Option<&Path>) {
-        self.add(source, label).iter().for_each(|include| self.include(include, folder));
+    fn parse(&mut self, source: &Source) {
+        self.add(source, source.name()).iter().for_each(|include| self.include(include, None));
     }
 
     /// Adds one document, and returns what it includes.
@@ -199,7 +211,9 @@ impl Composer {
 
     fn add_preset(&mut self, spec: &str, asked_at: &Span) {
         match Preset::source(spec) {
-            Ok(source) if self.seen.insert(source.name().into()) => self.parse(&source, source.name(), None),
+            Ok(source) if self.seen.insert(source.name().into(), Seen::default()).is_none() => {
+                self.parse(&source)
+            }
             Ok(_) => {}
             Err(error) => self.cx.report(error.at(asked_at)),
         }
@@ -210,6 +224,10 @@ impl Composer {
             return self.add_preset(spec, &include.span);
         }
         match folder {
+            Some(_) if include.starts_with('~') => {
+                let error = Diagnostic::error("`~` is not expanded in an include").at(include);
+                self.cx.report(error.help("write the path in full, or relative to this file"));
+            }
             Some(folder) => self.read(&folder.join(&include.value), include, &include.span),
             None => {
                 self.cx.report(Diagnostic::error("only a policy in a file can include a file").at(include))

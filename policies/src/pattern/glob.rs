@@ -55,6 +55,44 @@ pub(crate) fn escape(text: &str) -> String {
     text.chars().flat_map(|c| "*?[]{},\\".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
+/// The globs without braces that a well-formed one stands for. None if there are more than `limit`.
+pub(crate) fn alternatives(glob: &str, limit: usize) -> Option<Vec<String>> {
+    expand(&mut glob.chars().peekable(), false, limit)
+}
+
+fn expand(chars: &mut Peekable<Chars<'_>>, in_braces: bool, limit: usize) -> Option<Vec<String>> {
+    let mut heads = vec![String::new()];
+    while let Some(c) = chars.next_if(|c| !in_braces || !matches!(c, ',' | '}')) {
+        let mut text = String::from(c);
+        match c {
+            '\\' => text.extend(chars.next()),
+            '[' => {
+                text.extend(chars.next_if(|c| matches!(c, '!' | '^')).into_iter().chain(chars.next()));
+                text.extend(chars.by_ref().take_while(|c| *c != ']').chain([']']));
+            }
+            '{' => {
+                let mut tails = expand(chars, true, limit)?;
+                while chars.next()? == ',' {
+                    tails.extend(expand(chars, true, limit)?);
+                }
+                tails.retain(|tail| !tail.is_empty());
+                if heads.len() * tails.len() > limit {
+                    return None;
+                } else if !tails.is_empty() {
+                    heads = heads
+                        .iter()
+                        .flat_map(|head| tails.iter().map(move |tail| head.clone() + tail))
+                        .collect();
+                }
+                continue;
+            }
+            _ => {}
+        }
+        heads.iter_mut().for_each(|head| head.push_str(&text));
+    }
+    Some(heads)
+}
+
 struct Translator<'a> {
     chars: Peekable<Chars<'a>>,
     dialect: Dialect,

@@ -12,7 +12,7 @@ use regex_syntax::hir::{Hir, Look};
 use serde::{Serialize, Serializer};
 
 pub use glob::Dialect;
-pub(crate) use glob::escape;
+pub(crate) use glob::{alternatives, escape};
 pub(crate) use set::PatternSet;
 
 use crate::text::Quoted;

@@ -15,6 +15,10 @@ use crate::text::{Quoted, closest, list};
 use crate::yaml::Spanned;
 use crate::{Diagnostic, Enforcement, Origin, Span};
 
+/// The methods that are judged by what they name alone.
+const WITHOUT_ARGUMENTS: [&str; 5] =
+    [READ, SUBSCRIBE, UNSUBSCRIBE, "subscriptions/listen", "completion/complete"];
+
 pub(crate) fn compile(parts: &[Part], cx: &mut Context) -> BTreeMap<String, Server> {
     let mut entries: BTreeMap<&str, Vec<(Origin, &ToolPolicy)>> = BTreeMap::new();
     for part in parts {
@@ -123,11 +127,23 @@ fn matcher(cx: &mut Context, rule: &Spanned<ToolRule>, effect: Effect) -> Option
     };
     let (target, implied): (_, &[&str]) = match (tool, prompt, uris, method) {
         (None, None, None, Some(method)) => {
-            return Some(ToolMatcher {
-                methods: cx.each(method, method_glob)?,
-                target: Target::Any,
-                arguments,
+            let methods = cx.each(method, method_glob)?;
+            let bare = methods.iter().filter(|_| !arguments.is_empty()).find_map(|pattern| {
+                Some((pattern, WITHOUT_ARGUMENTS.into_iter().find(|name| pattern.matches(name))?))
             });
+            let help = "match resources with `uri`, and calls with `tool` or `prompt`";
+            match bare {
+                Some((pattern, name)) if !pattern.matches(CALL_TOOL) => {
+                    return fail(cx, &format!("`{name}` has no arguments to match"), help);
+                }
+                Some(_) if !effect.is_allow() => {
+                    let warning =
+                        Diagnostic::warning("`arguments` sees nothing of resources and completions");
+                    cx.report(warning.at(method).help(help));
+                }
+                _ => {}
+            }
+            return Some(ToolMatcher { methods, target: Target::Any, arguments });
         }
         (None, None, None, None) => {
             return fail(

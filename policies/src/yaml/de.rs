@@ -159,7 +159,10 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         match &self.node.value {
             Value::Map(entries) => visitor.visit_map(Entries { entries: entries.iter(), value: self }),
             _ if self.is_null() => {
-                let help = "indent its keys below it, write `{}`, or remove the key";
+                Err(Error::Plain(self.expected("a map").help("indent its keys below it, or remove the key")))
+            }
+            Value::List(_) => {
+                let help = "write `key: value` with no `- `; a choice of values is `{ any: [a, b] }`";
                 Err(Error::Plain(self.expected("a map").help(help)))
             }
             _ => Err(Error::Plain(
@@ -171,10 +174,18 @@ impl<'de> Deserializer<'de> for Reader<'_> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &'static str,
-        _: &'static [&'static str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
-        self.deserialize_map(visitor)
+        match &self.node.value {
+            Value::Scalar(scalar) if !self.is_null() && !scalar.text().contains(':') => {
+                let keys = crate::text::list(fields.iter().copied(), "or");
+                Err(Error::Plain(
+                    self.expected("a map").help(format!("write `{{ key: value }}`, with {keys}")),
+                ))
+            }
+            _ => self.deserialize_map(visitor),
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(

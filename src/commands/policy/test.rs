@@ -47,6 +47,9 @@ struct Case {
     rule: Option<Spanned<String>>,
     /// Whether it must be audit mode that lets the request through.
     audited: Option<Spanned<bool>>,
+    /// Whether the message is meant to be one that no rule gets to see.
+    #[serde(default)]
+    malformed: bool,
 }
 
 impl Args {
@@ -63,6 +66,10 @@ impl Args {
             let decision = case.request.decide(&policy, self.policy.folders()).map_err(|why| {
                 Failure::input(Diagnostic::error(format!("this is not a request: {why}")).at(&case.request))
             })?;
+            if let Some(server) = case.request.server.as_ref().filter(|name| !policy.knows_server(name)) {
+                let message = format!("the policy has no server {}, so this tests no rule", Quoted(server));
+                eprintln!("{}\n", Diagnostic::warning(message).at(&case.request));
+            }
             results.push((case, case.fault(&decision), decision));
         }
         let failed = results.iter().filter(|(_, fault, _)| fault.is_some()).count();
@@ -103,6 +110,15 @@ impl Case {
         let (message, place) = match (&self.rule, &self.audited) {
             _ if self.expect.value != decision.verdict() => {
                 (format!("expected {}, got {}", self.expect.value, decision.verdict()), &self.expect.span)
+            }
+            _ if self.malformed != (decision.code() == RequestData::MALFORMED) => {
+                let message = match self.malformed {
+                    true => "expected a malformed message",
+                    false => {
+                        "this message is malformed, so it tests no rule (add `malformed: true` if that is meant)"
+                    }
+                };
+                (message.into(), &self.request.span)
             }
             (Some(rule), _) if decision.rule() != Some(rule) => (
                 format!("expected {} to decide, got {}", Quoted(rule), decision.rule().unwrap_or("no rule")),

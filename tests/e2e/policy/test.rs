@@ -59,6 +59,17 @@ fn a_case_that_describes_no_request_is_bad_input_and_not_a_denial() {
 }
 
 #[test]
+fn a_denial_that_no_rule_caused_is_not_taken_for_a_test_of_one() {
+    let case = "- { request: { server: files, body: { jsonrpc: 2.0, id: 1, method: ping } }, expect: deny }";
+    let test = |case: &str| run(&rig_with(case), "policy test cases.yaml --policy policy.yaml", &[]);
+    let ran = test(case);
+    assert!(ran.code == 1 && ran.stdout.contains("this message is malformed"), "{ran:?}");
+    assert_eq!(test(&case.replace("deny", "deny, malformed: true")).code, 0);
+    let ran = test(&case.replace("2.0", "'2.0'").replace("files", "flies"));
+    assert!(ran.code == 0 && ran.stderr.contains("has no server `flies`"), "{ran:?}");
+}
+
+#[test]
 fn every_preset_enforces_and_passes_its_own_cases() {
     let rig = Rig::new();
     let presets = run(&rig, "policy preset -o json", &[]).json();

@@ -52,6 +52,19 @@ fn grants_add_up_and_denies_stay() {
 }
 
 #[test]
+fn a_file_reached_by_two_names_brings_the_includes_beside_each() {
+    let (folder, _) = load(&[
+        ("a.yaml", "include: [b.yaml, sub/b.yaml]"),
+        ("b.yaml", "include: [own.yaml]\ntool_policies: { s: { access: full } }"),
+        ("own.yaml", "tool_policies: { s: { deny_rules: [{ tool: a }] } }"),
+        ("sub/own.yaml", "tool_policies: { s: { deny_rules: [{ tool: b }] } }"),
+    ]);
+    std::os::unix::fs::symlink("../b.yaml", folder.path().join("sub/b.yaml")).unwrap();
+    let policy = Composer::new(None).file(&folder.path().join("a.yaml")).finish().unwrap().policy;
+    assert_eq!(["a", "b", "c"].map(|tool| call(&policy, tool).verdict()), [Deny, Deny, Allow]);
+}
+
+#[test]
 fn one_key_in_two_files_does_not_mix_their_programs_and_hosts() {
     let rule = |name| {
         format!(
