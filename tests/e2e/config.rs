@@ -11,7 +11,7 @@ const LITERAL: &str = "sk-l1t3ral-s3cret";
 const PROVIDER: &str = "providers: { p: { credentials: { KEY: { file: token } }, servers: [a] } }\n";
 
 /// Each case is a config without its version, and words of its error. `$` stands for [`LITERAL`].
-async fn assert_refused(cases: &[(&str, &str)]) {
+pub(crate) async fn assert_refused(cases: &[(&str, &str)]) {
     let rig = Rig::new();
     rig.write("token", LITERAL);
     rig.write("two-lines", format!("{LITERAL}\nmore"));

@@ -9,6 +9,7 @@ mod config;
 mod conformance;
 mod control;
 mod demo;
+mod egress;
 mod gateway;
 mod harness;
 mod policy;

@@ -14,6 +14,8 @@ mod reply;
 mod serve;
 mod sniff;
 mod tap;
+#[cfg(test)]
+mod tests;
 mod tunnel;
 mod websocket;
 

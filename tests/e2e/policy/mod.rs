@@ -1,7 +1,7 @@
 //! The commands that work on a policy offline.
 
 mod explain;
-mod references;
+pub(crate) mod references;
 mod test;
 mod validate;
 

@@ -13,7 +13,7 @@ use crate::support::Rig;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// The entries of a folder of reference data beside the checkout. None without it, except in CI, which fails.
-fn references(folder: &str, keep: fn(&Path) -> bool) -> Vec<PathBuf> {
+pub(crate) fn references(folder: &str, keep: fn(&Path) -> bool) -> Vec<PathBuf> {
     let folder = Path::new(ROOT).join("../shared").join(folder);
     let Ok(entries) = fs::read_dir(&folder) else {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "{} is missing", folder.display());

@@ -1,0 +1,12 @@
+//! The egress proxy. Every name that a test uses is mapped by `hosts` to its own origin on loopback.
+
+mod config;
+mod connections;
+mod credentials;
+mod origin;
+mod programs;
+mod protocols;
+mod reloads;
+mod replies;
+mod stage;
+mod verdicts;
