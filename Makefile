@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build test lint bench rust node python
+.PHONY: demo build test lint bench rust node python clients nginx
 
 demo: rust
 	cargo run --locked -- demo
@@ -12,7 +12,7 @@ demo: rust
 build: rust
 	cargo build --locked --release
 
-test: rust node python
+test: rust node python clients nginx
 	cargo test --locked --workspace --no-fail-fast
 
 lint: rust node python
@@ -22,15 +22,15 @@ lint: rust node python
 	cd tests/node && npm run --silent lint
 	$(VENV)/ruff check --no-cache tests/python
 	$(VENV)/ruff format --no-cache --check tests/python
-	$(VENV)/mypy --strict --cache-dir $(VENV)/../mypy tests/python/client.py
+	$(VENV)/mypy --strict --cache-dir $(VENV)/../mypy tests/python/*.py
 	$(VENV)/shellcheck scripts/* .ci/run
 
 # BENCH_FLAGS goes to the benchmark: try `make bench BENCH_FLAGS=--help`.
-bench: rust
+bench: rust nginx
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
 
-rust python:
+rust python clients nginx:
 	@scripts/install $@
 
 # Compiling the TypeScript clients also checks their types.
