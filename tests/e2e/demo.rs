@@ -13,11 +13,12 @@ async fn the_demo_needs_no_other_program_and_leaves_nothing_behind() {
     let (succeeded, stdout, stderr) = programs::run(demo).await;
 
     assert!(succeeded, "{stdout}{stderr}");
-    assert_eq!(stdout.matches('✓').count(), 5, "{stdout}");
+    assert_eq!(stdout.matches('✓').count(), 8, "{stdout}");
     assert!(
         stdout.contains("Denied by policy:") && stdout.contains("reeve:resolve:env:NOTES_TOKEN"),
         "{stdout}"
     );
+    assert_eq!(stdout.matches("403 Forbidden").count(), 2, "{stdout}");
     assert!(!stdout.contains('\x1b'), "colour in a pipe");
     assert_eq!(std::fs::read_dir(rig.path("tmp")).unwrap().count(), 0);
     assert!(!rig.path("state").exists());

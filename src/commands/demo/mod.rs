@@ -1,9 +1,11 @@
 //! `reeve demo`: a real client and a real server, with the real gateway between them.
 
+mod api;
 mod report;
 pub(super) mod server;
 mod stage;
 mod tour;
+mod web;
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -17,9 +19,9 @@ use crate::output::{self, Output};
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-/// Watch Reeve filter a list, refuse a call and hide a secret
+/// Watch Reeve filter a list, refuse MCP, REST and GraphQL calls, and hide a secret
 ///
-/// Runs an MCP client, the gateway and a small MCP server in a temporary folder, and shows what happens between them.
+/// Runs an agent, Reeve, a small MCP server and a web API in a temporary folder, and shows what happens between them.
 /// It needs no network or account, and exits 1 if a step does not behave.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  reeve demo\n  reeve demo --output json")]

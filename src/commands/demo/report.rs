@@ -60,7 +60,7 @@ impl Display for Report {
         ];
         let [bold, dim, green, red] = styles.map(|style| if colour { style } else { Style::new() });
 
-        writeln!(f, "\n{bold}An agent, a notes server, and Reeve between them with this policy:{bold:#}\n")?;
+        writeln!(f, "\n{bold}An agent, a notes service, and Reeve between them with this policy:{bold:#}\n")?;
         POLICY.lines().try_for_each(|line| writeln!(f, "{INDENT}{line}"))?;
         for step in &self.steps {
             let (mark, style) = if step.passed { ('✓', green) } else { ('✗', red) };

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 
 use serde_json::json;
@@ -15,10 +16,20 @@ tool_policies:
     rules:
       - allow: { tool: read_note, arguments: { path: { under: shared } } }
       - allow: { tool: sync_status }
+network_policies:
+  notes:
+    binaries: [{ path: /** }]
+    endpoints:
+      - { host: api.notes.test, port: 80, path: /notes/**,
+          protocol: rest, enforcement: enforce, access: read-only }
+      - { host: api.notes.test, port: 80, path: /graphql,
+          protocol: graphql, enforcement: enforce, access: read-only }
 ";
 
 pub(super) const SHARED_NOTE: (&str, &str) = ("shared/plan.md", "Ship on Friday.");
 pub(super) const PRIVATE_NOTE: (&str, &str) = ("private/salaries.md", "Ada earns 90,000.");
+/// The config maps it to [`Stage::api`].
+pub(super) const API_HOST: &str = "api.notes.test";
 pub(super) const TOKEN_NAME: &str = "NOTES_TOKEN";
 /// Made up for the demo: it opens nothing.
 pub(super) const TOKEN: &str = "demo-7f3a9c51e8b2d604";
@@ -29,6 +40,8 @@ const GATEWAY_LOG: &str = "gateway.log";
 pub(super) struct Stage {
     folder: TempDir,
     reeve: PathBuf,
+    /// Where the web API is served.
+    pub(super) api: TcpListener,
 }
 
 pub(super) fn placeholder() -> String {
@@ -40,13 +53,20 @@ impl Stage {
         let stage = Stage {
             folder: TempDir::with_prefix("reeve-demo-")?,
             reeve: std::env::current_exe()?.canonicalize()?,
+            api: TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?,
         };
         let server = json!({"command": [stage.reeve.to_string_lossy(), "demo-server"], "cwd": ".", "env": {TOKEN_NAME: placeholder()}});
+        let provider = json!({
+            "credentials": {TOKEN_NAME: {"env": TOKEN_NAME}},
+            "servers": ["notes"],
+            "endpoints": [{"host": API_HOST, "port": 80}],
+        });
         let config = json!({
             "version": 1,
             "policy": "policy.yaml",
             "servers": {"notes": server},
-            "providers": {"notes": {"credentials": {TOKEN_NAME: {"env": TOKEN_NAME}}, "servers": ["notes"]}},
+            "providers": {"notes": provider},
+            "hosts": {API_HOST: stage.api.local_addr()?},
         });
         let config = config.to_string();
         for (name, text) in

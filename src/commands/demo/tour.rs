@@ -35,6 +35,7 @@ pub(super) async fn take(stage: &Stage) -> anyhow::Result<Vec<Step>> {
         hidden_secret(stage, &agent).await?,
     ];
     agent.cancel().await?;
+    steps.extend(super::web::steps(stage).await?);
     steps.push(audit_trail(stage).await?);
     Ok(steps)
 }
@@ -82,14 +83,16 @@ async fn audit_trail(stage: &Stage) -> anyhow::Result<Step> {
     let events = stage.reeve(&["events", "--output", "json"]).output().await?;
     let events = serde_json::Deserializer::from_slice(&events.stdout).into_iter::<Event>();
     let mut calls = events.collect::<Result<Vec<_>, _>>().context("cannot read the audit log")?;
-    calls.retain(|event| event.method == "tools/call");
+    calls.retain(|event| event.method == "tools/call" || event.host.is_some());
     let verdicts: Vec<_> = calls.iter().map(|call| json!(call.verdict)).collect();
 
     let verification = stage.reeve(&["audit", "verify"]).output().await?;
-    let passed = verification.status.success() && verdicts == ["allow", "deny", "allow"];
+    let expected = ["allow", "deny", "allow", "allow", "deny", "allow", "deny"];
+    let passed = verification.status.success() && verdicts == expected;
     let mut step = Step::new("Every decision is in a hash-chained audit log", passed);
     for (call, verdict) in calls.iter().zip(&verdicts) {
-        step = step.saw(verdict.as_str().unwrap_or_default(), call.target.clone().unwrap_or_default());
+        let what = format!("{} {}", call.method, call.target.as_deref().unwrap_or_default());
+        step = step.saw(verdict.as_str().unwrap_or_default(), what);
     }
     Ok(step.saw("audit verify", String::from_utf8_lossy(&verification.stdout).trim()))
 }
