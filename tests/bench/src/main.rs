@@ -1,16 +1,15 @@
 //! Measures what Reeve adds to a call. docs/performance.md explains the method.
 //!
-//! A suite (`tool_call`, `idle`) sets a `stage`, drives it with a `client`, reads `usage` from the kernel, and
-//! returns a `table` of `stats`.
+//! A suite sets a `stage`, drives it, reads `usage` from the kernel, and returns a `table` of `stats`.
 
-mod client;
-mod idle;
+mod decision;
+mod http;
+mod mcp;
 mod stage;
 mod stats;
 mod table;
-mod tool_call;
-mod transport;
 mod usage;
+mod web;
 
 use std::io::Write;
 
@@ -19,21 +18,39 @@ use clap::{Parser, ValueEnum};
 /// Measures what Reeve adds to a call. It runs the `reeve` and `mcp-fixture` that are beside it.
 #[derive(Parser)]
 struct Options {
+    /// Which suites to run [default: all]
+    #[arg(value_enum)]
+    suites: Vec<Suite>,
     /// How many times to repeat each measurement, with fresh processes
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
     runs: u32,
     /// A run ends after this many milliseconds
     #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(1..=60_000))]
     millis: u64,
-    /// A run ends after this many calls
+    /// A run ends after this many calls on each connection
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=50_000))]
     calls: u32,
+    /// The size of a large body, in MiB
+    #[arg(long, default_value_t = 2048, value_parser = clap::value_parser!(u16).range(1..=8192))]
+    mebibytes: u16,
+    /// How many rules a large policy has
+    #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(10..=100_000))]
+    rules: u32,
     /// The MCP revision that client and server speak
-    #[arg(long, default_value = "2025-11-25", value_parser = ["2025-11-25", client::MODERN])]
+    #[arg(long, default_value = "2025-11-25", value_parser = ["2025-11-25", mcp::MODERN])]
     revision: String,
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     output: Format,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    ToolCall,
+    Idle,
+    Request,
+    Bulk,
+    Decision,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -47,7 +64,15 @@ fn main() -> anyhow::Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so the figures mean nothing. Use `make bench`.");
     }
-    let tables = [tool_call::measure(&options)?, idle::measure(&options)?];
+    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    let measure = |suite: &Suite| match suite {
+        Suite::ToolCall => mcp::tool_call::measure(&options),
+        Suite::Idle => mcp::idle::measure(&options),
+        Suite::Request => web::request::measure(&options),
+        Suite::Bulk => web::bulk::measure(&options),
+        Suite::Decision => decision::measure(&options),
+    };
+    let tables = suites.iter().map(measure).collect::<Result<Vec<_>, _>>()?;
     let mut stdout = std::io::stdout();
     match options.output {
         Format::Json => writeln!(stdout, "{}", serde_json::to_string(&tables)?)?,

@@ -1,37 +1,25 @@
 //! The processes of one run, in a temporary folder of their own.
 
+use std::fmt::Display;
 use std::fs::{self, File};
-use std::path::PathBuf;
-use std::process::{self, Child, Command};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::client::Client;
-use crate::transport::{Http, Stdio, Transport};
-
-pub(crate) const SERVER_PROGRAM: &str = "mcp-fixture";
 pub(crate) const SECRET: &str = "bench-4e1d7c90b3a85f26";
 pub(crate) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";
-/// The most that the policy lets `repeat` be asked for.
-pub(crate) const MAX_TIMES: usize = 100_000;
 /// No process outlives this, which ends a call that would otherwise block for ever.
 const LIFETIME: Duration = Duration::from_secs(120);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Wire {
-    Stdio,
-    Http,
-}
 
 pub(crate) struct Stage {
     processes: Vec<Process>,
     folder: TempDir,
-    revision: String,
 }
 
 struct Process {
@@ -40,94 +28,53 @@ struct Process {
 }
 
 impl Stage {
-    pub(crate) fn new(revision: &str) -> anyhow::Result<Self> {
-        Ok(Stage {
-            processes: Vec::new(),
-            folder: TempDir::with_prefix("reeve-bench-")?,
-            revision: revision.to_owned(),
-        })
+    pub(crate) fn new() -> anyhow::Result<Self> {
+        Ok(Stage { processes: Vec::new(), folder: TempDir::with_prefix("reeve-bench-")? })
     }
 
-    /// A client of the server itself.
-    pub(crate) fn direct(&mut self, wire: Wire) -> anyhow::Result<Client> {
-        let transport = self.open(wire, SERVER_PROGRAM, &self.server_args(wire))?;
-        Client::connect(transport, &self.revision, "")
+    pub(crate) fn write(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
+        Ok(fs::write(self.folder.path().join(name), content.to_string())?)
     }
 
-    /// A client of Reeve's merged route, with the server behind it, and Reeve's process id.
-    pub(crate) fn through_reeve(&mut self, door: Wire, wire: Wire) -> anyhow::Result<(Client, u32)> {
-        self.configure(wire)?;
-        let mut args = match door {
-            Wire::Stdio => vec!["mcp"],
-            Wire::Http => vec!["serve", "--listen=127.0.0.1:0"],
-        };
-        args.extend(["--config=reeve.yaml", "--state-dir=state"]);
-        let transport = self.open(door, "reeve", &args.into_iter().map(String::from).collect::<Vec<_>>())?;
-        let pid = self.processes.last().context("Reeve is not running")?.child.id();
-        Ok((Client::connect(transport, &self.revision, "server__")?, pid))
+    /// Starts `reeve serve` on the folder's `reeve.yaml`, and returns its process id and address.
+    pub(crate) fn serve(&mut self) -> anyhow::Result<(u32, String)> {
+        let args = ["serve", "--listen=127.0.0.1:0", "--config=reeve.yaml"];
+        Ok((self.spawn(&built("reeve")?, &args)?.id(), self.address_of("reeve")?))
     }
 
-    /// How many calls of this tool the audit log shows as allowed.
-    pub(crate) fn audited_calls(&self, tool: &str) -> anyhow::Result<usize> {
+    /// What a command of Reeve's prints.
+    pub(crate) fn reeve(&self, args: &[&str]) -> anyhow::Result<String> {
+        let output = self.command(&built("reeve")?, args).output()?;
+        ensure!(output.status.success(), "reeve {args:?}: {}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// How many calls of this tool or path the audit log shows as allowed.
+    pub(crate) fn audited_calls(&self, target: &str) -> anyhow::Result<usize> {
         let mut count = 0;
         for entry in fs::read_dir(self.folder.path().join("state/audit"))? {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "jsonl") {
                 for line in fs::read_to_string(path)?.lines() {
                     let record: Value = line.parse()?;
-                    count += usize::from(record["target"] == tool && record["verdict"] == "allow");
+                    count += usize::from(record["target"] == target && record["verdict"] == "allow");
                 }
             }
         }
         Ok(count)
     }
 
-    fn server_args(&self, wire: Wire) -> Vec<String> {
-        let transport = if wire == Wire::Http { "--transport=http" } else { "--transport=stdio" };
-        vec![format!("--revisions={}", self.revision), transport.to_owned(), "--json-replies".to_owned()]
-    }
-
-    fn configure(&mut self, wire: Wire) -> anyhow::Result<()> {
-        let args = self.server_args(wire);
-        let server = match wire {
-            Wire::Stdio => {
-                let command =
-                    [vec![beside_this_program(SERVER_PROGRAM)?.display().to_string()], args].concat();
-                json!({"command": command, "env": {"TOKEN": PLACEHOLDER}})
-            }
-            Wire::Http => {
-                self.spawn(SERVER_PROGRAM, &args)?;
-                let url = format!("http://{}/mcp", self.address_of(SERVER_PROGRAM)?);
-                json!({"url": url, "headers": {"Authorization": format!("Bearer {PLACEHOLDER}")}})
-            }
-        };
-        let provider = json!({"credentials": {"TOKEN": {"env": "BENCH_TOKEN"}}, "servers": ["server"]});
-        let config = json!({"version": 1, "policy": "policy.yaml", "servers": {"server": server}, "providers": {"p": provider}});
-        let rules = json!([
-            {"allow": {"tool": "repeat", "arguments": {"text": {"under": "/srv/docs"}, "times": {"max": MAX_TIMES}}}},
-            {"allow": {"tool": "echo"}},
-        ]);
-        let policy = json!({"version": 1, "tool_policies": {"server": {"rules": rules}}});
-        fs::write(self.folder.path().join("reeve.yaml"), config.to_string())?;
-        Ok(fs::write(self.folder.path().join("policy.yaml"), policy.to_string())?)
-    }
-
-    fn open(&mut self, wire: Wire, program: &str, args: &[String]) -> anyhow::Result<Box<dyn Transport>> {
-        let child = self.spawn(program, args)?;
-        Ok(match wire {
-            Wire::Stdio => Box::new(Stdio::of(child)?),
-            Wire::Http => Box::new(Http::connect(&self.address_of(program)?)?),
-        })
-    }
-
-    fn spawn(&mut self, program: &str, args: &[String]) -> anyhow::Result<&mut Child> {
-        let mut command = Command::new(beside_this_program(program)?);
-        command.args(args).current_dir(self.folder.path()).env("BENCH_TOKEN", SECRET).env_remove("REEVE_LOG");
+    pub(crate) fn command(&self, program: &Path, args: &[&str]) -> Command {
+        let mut command = Command::new(program);
+        command.args(args).current_dir(self.folder.path()).env_remove("REEVE_LOG");
+        command.env("BENCH_TOKEN", SECRET).env("REEVE_STATE_DIR", self.folder.path().join("state"));
         command
-            .stdin(process::Stdio::piped())
-            .stdout(process::Stdio::piped())
-            .stderr(File::create(self.log_of(program))?);
-        let child = command.spawn()?;
+    }
+
+    pub(crate) fn spawn(&mut self, program: &Path, args: &[&str]) -> anyhow::Result<&mut Child> {
+        let log = File::create(self.log_of(program.file_name().unwrap_or_default()))?;
+        let child =
+            self.command(program, args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()?;
         let (pid, (watchdog, dropped)) = (Pid::from_child(&child), mpsc::channel());
         std::thread::spawn(move || {
             if dropped.recv_timeout(LIFETIME) == Err(RecvTimeoutError::Timeout) {
@@ -137,18 +84,25 @@ impl Stage {
         Ok(&mut self.processes.push_mut(Process { child, _watchdog: watchdog }).child)
     }
 
-    fn log_of(&self, program: &str) -> PathBuf {
-        self.folder.path().join(format!("{program}.log"))
+    fn log_of(&self, program: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(program).with_extension("log")
     }
 
     /// Waits for the program to log where it listens.
-    fn address_of(&self, program: &str) -> anyhow::Result<String> {
+    pub(crate) fn address_of(&self, program: &str) -> anyhow::Result<String> {
+        self.wait_for(program, |log| {
+            let (_, rest) = log.split_once("listening on http://")?;
+            Some(rest.split_once(char::is_whitespace)?.0.to_owned())
+        })
+    }
+
+    /// Waits up to 30 s for `ready`, which is given what the program has logged.
+    pub(crate) fn wait_for<T>(&self, program: &str, ready: impl Fn(&str) -> Option<T>) -> anyhow::Result<T> {
         let mut log = String::new();
         for _ in 0..3000 {
             log = fs::read_to_string(self.log_of(program))?;
-            let rest = log.split_once("listening on http://").map(|(_, rest)| rest);
-            if let Some((address, _)) = rest.and_then(|rest| rest.split_once(char::is_whitespace)) {
-                return Ok(address.to_owned());
+            if let Some(found) = ready(&log) {
+                return Ok(found);
             }
             std::thread::sleep(Duration::from_millis(10));
         }
@@ -162,7 +116,8 @@ impl Drop for Process {
     }
 }
 
-fn beside_this_program(name: &str) -> anyhow::Result<PathBuf> {
+/// A program of the workspace, which is beside this one.
+pub(crate) fn built(name: &str) -> anyhow::Result<PathBuf> {
     let path = std::env::current_exe()?.with_file_name(name);
     ensure!(path.exists(), "{} is missing: build the whole workspace, as `make bench` does", path.display());
     Ok(path)

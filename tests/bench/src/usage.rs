@@ -17,7 +17,15 @@ pub(crate) fn cpu_time(pid: u32) -> anyhow::Result<Duration> {
 }
 
 pub(crate) fn resident_mib(pid: u32) -> anyhow::Result<f64> {
-    let kib = field(&format!("/proc/{pid}/status"), "VmRSS").context("no VmRSS in /proc/PID/status")?;
+    mebibytes(pid, "VmRSS")
+}
+
+pub(crate) fn peak_resident_mib(pid: u32) -> anyhow::Result<f64> {
+    mebibytes(pid, "VmHWM")
+}
+
+fn mebibytes(pid: u32, name: &str) -> anyhow::Result<f64> {
+    let kib = field(&format!("/proc/{pid}/status"), name).with_context(|| format!("no {name} for {pid}"))?;
     Ok(kib.trim_end_matches(" kB").parse::<f64>()? / 1024.0)
 }
 

@@ -5,11 +5,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use crate::transport::Transport;
+use super::MODERN;
+use super::transport::Transport;
 
-pub(crate) const MODERN: &str = "2026-07-28";
-
-pub(crate) struct Client {
+pub(super) struct Client {
     transport: Box<dyn Transport>,
     revision: String,
     /// What comes before the name of each tool.
@@ -19,7 +18,7 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn connect(
+    pub(super) fn connect(
         transport: Box<dyn Transport>,
         revision: &str,
         prefix: &'static str,
@@ -39,7 +38,7 @@ impl Client {
     }
 
     /// Returns the text of the tool's result, and the time from the first byte sent to the last received.
-    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> anyhow::Result<(String, Duration)> {
+    pub(super) fn call(&mut self, tool: &str, arguments: Value) -> anyhow::Result<(String, Duration)> {
         let params = json!({"name": format!("{}{tool}", self.prefix), "arguments": arguments});
         let (mut result, latency) = self.request("tools/call", params)?;
         Ok((serde_json::from_value(result["content"][0]["text"].take())?, latency))

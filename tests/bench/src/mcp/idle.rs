@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use crate::stage::{SERVER_PROGRAM, Stage, Wire};
+use super::setup::{SERVER_PROGRAM, Wire, through_reeve};
+use crate::stage::Stage;
 use crate::table::{Row, Table};
 use crate::{Options, usage};
 
@@ -16,8 +17,8 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
 }
 
 fn resident(options: &Options, door: Wire) -> anyhow::Result<[f64; 2]> {
-    let mut stage = Stage::new(&options.revision)?;
-    let (mut client, reeve) = stage.through_reeve(door, Wire::Stdio)?;
+    let mut stage = Stage::new()?;
+    let (mut client, reeve) = through_reeve(&mut stage, &options.revision, door, Wire::Stdio)?;
     client.call("echo", json!({"text": "hello"}))?;
     let mut helpers = 0.0;
     for helper in usage::children_except(reeve, SERVER_PROGRAM)? {

@@ -1,30 +1,45 @@
-//! What one decision costs as a policy grows: `cargo bench -p reeve-policies`.
+//! What one decision costs as a policy grows. The requests are already parsed.
 
-use std::error::Error;
 use std::hint::black_box;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use anyhow::{anyhow, ensure};
 use reeve_policies::json::Json;
 use reeve_policies::jsonrpc::Call;
 use reeve_policies::network::{Address, Caller, Destination, Head};
 use reeve_policies::{Host, Policy, Request, Verdict, decide, mcp};
 
-const SIZES: [usize; 3] = [10, 10_000, 100_000];
-/// How many of a policy's rules the requests are spread over.
-const SPREAD: usize = 100;
-/// Many short rounds, so that on a busy machine most of them are not interrupted.
-const ROUNDS: usize = 2001;
-const DECISIONS_A_ROUND: usize = SPREAD;
+use crate::Options;
+use crate::stats::quantile;
+use crate::table::{Row, Table};
 
-fn main() -> Result<(), Box<dyn Error>> {
-    println!("{:<32} {:>8} {:>10} {:>12}", "decision", "rules", "load, ms", "median, ns");
-    for size in SIZES {
-        rest("REST, allowed, one host", size, size, Verdict::Allow)?;
-        rest("REST, denied, one host", size, size, Verdict::Deny)?;
-        rest("REST, allowed, 10 rules a host", size, 10, Verdict::Allow)?;
-        tool_call(size)?;
+const SMALL: usize = 10;
+/// How many of a policy's rules the requests are spread over, and how many decisions make a round.
+const SPREAD: usize = 100;
+
+/// The nanoseconds of a decision, and the milliseconds of loading the policy.
+type Cost = anyhow::Result<(f64, f64)>;
+/// Takes the number of rules, and of rounds.
+type Case = fn(usize, u32) -> Cost;
+
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
+    let cases: [(&str, Case); 4] = [
+        ("REST, allowed, one host", |size, rounds| rest(size, size, Verdict::Allow, rounds)),
+        ("REST, denied, one host", |size, rounds| rest(size, size, Verdict::Deny, rounds)),
+        ("REST, allowed, 10 rules a host", |size, rounds| rest(size, SMALL, Verdict::Allow, rounds)),
+        ("tool call with `under`, allowed", tool_call),
+    ];
+    let (mut rows, rounds) = (Vec::new(), options.calls.div_ceil(10));
+    for (name, case) in cases {
+        eprintln!("measuring {name}");
+        let run = |_| {
+            let ((small, _), (large, load)) = (case(SMALL, rounds)?, case(options.rules as usize, rounds)?);
+            Ok([small, large, load])
+        };
+        let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
+        rows.push(Row::of_runs(name.to_owned(), &runs?));
     }
-    Ok(())
+    Ok(Table { title: "One decision", columns: &["10 rules, ns", "large policy, ns", "its load, ms"], rows })
 }
 
 /// The rules that the requests are for.
@@ -32,7 +47,7 @@ fn chosen(size: usize) -> impl Iterator<Item = usize> {
     (0..size).step_by(size.div_ceil(SPREAD))
 }
 
-fn rest(name: &str, size: usize, per_host: usize, expected: Verdict) -> Result<(), Box<dyn Error>> {
+fn rest(size: usize, per_host: usize, expected: Verdict, rounds: u32) -> Cost {
     let mut yaml =
         "version: 1\nnetwork_policies:\n  n:\n    binaries: [{ path: /usr/bin/gh }]\n    endpoints:\n"
             .to_owned();
@@ -46,7 +61,7 @@ fn rest(name: &str, size: usize, per_host: usize, expected: Verdict) -> Result<(
     let folder = if expected == Verdict::Allow { "contents" } else { "hooks" };
     let mut places = Vec::new();
     for n in chosen(size) {
-        let host = Host::parse(&format!("api{}.example.com", n / per_host))?;
+        let host = Host::parse(&format!("api{}.example.com", n / per_host)).map_err(|why| anyhow!(why))?;
         places.push((host, format!("/repos/acme/app{n}/{folder}/docs/a.md")));
     }
     let caller = Some(Caller { binary: "/usr/bin/gh", ancestors: &[] });
@@ -63,10 +78,10 @@ fn rest(name: &str, size: usize, per_host: usize, expected: Verdict) -> Result<(
         .collect();
     let requests: Vec<_> =
         parts.iter().map(|(destination, head)| Request::Http { destination, head, body: None }).collect();
-    measure(name, size, &yaml, &requests, expected)
+    time(&yaml, &requests, expected, rounds)
 }
 
-fn tool_call(size: usize) -> Result<(), Box<dyn Error>> {
+fn tool_call(size: usize, rounds: u32) -> Cost {
     let mut yaml = "version: 1\ntool_policies:\n  s:\n    rules:\n".to_owned();
     yaml.extend(
         (0..size).map(|n| {
@@ -80,29 +95,21 @@ fn tool_call(size: usize) -> Result<(), Box<dyn Error>> {
     }
     let read = calls.iter().map(mcp::Request::of).collect::<Result<Vec<_>, _>>()?;
     let requests: Vec<_> = read.iter().map(|request| Request::Client { server: "s", request }).collect();
-    measure("tool call with a path, allowed", size, &yaml, &requests, Verdict::Allow)
+    time(&yaml, &requests, Verdict::Allow, rounds)
 }
 
-fn measure(
-    name: &str,
-    size: usize,
-    yaml: &str,
-    requests: &[Request<'_>],
-    expected: Verdict,
-) -> Result<(), Box<dyn Error>> {
+/// The median of many short rounds, so that on a busy machine most of them are not interrupted.
+fn time(yaml: &str, requests: &[Request<'_>], expected: Verdict, rounds: u32) -> Cost {
     let start = Instant::now();
     let policy = Policy::from_yaml(yaml)?.policy;
     let load = start.elapsed();
-    let round = || {
+    let round = |_| {
         let start = Instant::now();
-        for request in requests.iter().cycle().take(DECISIONS_A_ROUND) {
-            assert_eq!(decide(&policy, black_box(request)).verdict(), expected);
+        for request in requests.iter().cycle().take(SPREAD) {
+            ensure!(decide(&policy, black_box(request)).verdict() == expected, "a wrong decision");
         }
-        start.elapsed()
+        Ok(start.elapsed().as_secs_f64() * 1e9 / SPREAD as f64)
     };
-    let mut rounds: Vec<Duration> = std::iter::repeat_with(round).take(ROUNDS).collect();
-    rounds.sort();
-    let median = rounds[ROUNDS / 2].as_nanos() / DECISIONS_A_ROUND as u128;
-    println!("{name:<32} {size:>8} {:>10.1} {median:>12}", load.as_secs_f64() * 1e3);
-    Ok(())
+    let mut rounds = (0..rounds).map(round).collect::<anyhow::Result<Vec<_>>>()?;
+    Ok((quantile(&mut rounds, 0.5), load.as_secs_f64() * 1e3))
 }

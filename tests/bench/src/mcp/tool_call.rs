@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-use crate::client::Client;
-use crate::stage::{MAX_TIMES, PLACEHOLDER, SECRET, Stage, Wire};
+use super::client::Client;
+use super::setup::{self, MAX_TIMES, Wire};
+use crate::stage::{PLACEHOLDER, SECRET, Stage};
 use crate::stats::quantile;
 use crate::table::{Row, Table};
 use crate::{Options, usage};
@@ -41,14 +42,14 @@ fn compare(options: &Options, door: Wire, wire: Wire, times: usize) -> anyhow::R
     let budget = Duration::from_millis(options.millis);
     let warm_up = |client: &mut Client| run(client, times, options.calls.div_ceil(10), budget / 10);
 
-    let mut stage = Stage::new(&options.revision)?;
-    let mut client = stage.direct(wire)?;
+    let mut stage = Stage::new()?;
+    let mut client = setup::direct(&mut stage, &options.revision, wire)?;
     warm_up(&mut client)?;
     let mut direct = run(&mut client, times, options.calls, budget)?;
     drop(stage);
 
-    let mut stage = Stage::new(&options.revision)?;
-    let (mut client, reeve) = stage.through_reeve(door, wire)?;
+    let mut stage = Stage::new()?;
+    let (mut client, reeve) = setup::through_reeve(&mut stage, &options.revision, door, wire)?;
     confirm_enforcement(&mut client)?;
     let unmeasured = warm_up(&mut client)?.len();
     let cpu_before = usage::cpu_time(reeve)?;

@@ -1,0 +1,88 @@
+//! The server behind the proxy, in this process, with a thread for each connection.
+
+use std::io;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+use super::Legs;
+use super::tls::Identity;
+use crate::http::{BUFFER, Connection};
+use crate::stage::SECRET;
+
+/// Answered with the request's `Authorization`.
+pub(super) const ECHO: &str = "/repos/acme/app/echo";
+/// `GET BLOB/N` gives N bytes, and `PUT BLOB/N` answers with how many it was given.
+pub(super) const BLOB: &str = "/repos/acme/app/blobs/";
+
+pub(super) struct Origin {
+    pub(super) address: SocketAddr,
+    pub(super) legs: Legs,
+    pub(super) identity: Identity,
+    authorised: Arc<AtomicUsize>,
+}
+
+/// The answer to any other path: 1 KiB of JSON.
+pub(super) fn document() -> String {
+    format!(r#"{{"body":"{}"}}"#, &prose()[..1013])
+}
+
+/// What large bodies repeat. Varied text keeps the search for secrets from having an easy time.
+pub(super) fn prose() -> String {
+    let words = (0_u32..).map(|n| format!("bench-{:08x} ", n.wrapping_mul(0x9e37_79b9)));
+    words.take(BUFFER / 15).collect()
+}
+
+impl Origin {
+    /// It serves until this process ends.
+    pub(super) fn start(legs: Legs) -> anyhow::Result<Self> {
+        let (listener, identity) = (TcpListener::bind("127.0.0.1:0")?, Identity::new()?);
+        let tls = (legs == Legs::Tls).then(|| identity.server()).transpose()?;
+        let origin = Origin { address: listener.local_addr()?, legs, identity, authorised: Arc::default() };
+        let authorised = origin.authorised.clone();
+        thread::spawn(move || {
+            for socket in listener.incoming().map_while(Result::ok) {
+                let (tls, authorised) = (tls.clone(), authorised.clone());
+                thread::spawn(move || serve(socket, tls, &authorised));
+            }
+        });
+        Ok(origin)
+    }
+
+    /// How many requests have carried the real secret since this was last asked.
+    pub(super) fn take_authorised(&self) -> usize {
+        self.authorised.swap(0, Ordering::SeqCst)
+    }
+}
+
+fn serve(socket: TcpStream, tls: Option<Arc<ServerConfig>>, authorised: &AtomicUsize) -> anyhow::Result<()> {
+    socket.set_nodelay(true)?;
+    let mut connection = match tls {
+        Some(config) => Connection::over(StreamOwned::new(ServerConnection::new(config)?, socket)),
+        None => Connection::over(socket),
+    };
+    let head_of =
+        |kind, length| format!("HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\ncontent-length: {length}\r\n\r\n");
+    let document = document();
+    loop {
+        let head = connection.head()?;
+        let received = connection.body(&head, &mut io::sink())?;
+        let authorization = head.header("authorization").unwrap_or_default();
+        authorised.fetch_add(usize::from(authorization.ends_with(SECRET)), Ordering::SeqCst);
+        let path = head.start.split(' ').nth(1).unwrap_or_default();
+        let body = match path.strip_prefix(BLOB) {
+            Some(length) if head.start.starts_with("GET") => {
+                connection.send(head_of("application/octet-stream", length.parse()?).as_bytes())?;
+                connection.send_repeated(prose().as_bytes(), length.parse()?)?;
+                continue;
+            }
+            Some(_) => &received.to_string(),
+            None if path == ECHO => authorization,
+            None => &document,
+        };
+        connection.send((head_of("application/json", body.len()) + body).as_bytes())?;
+    }
+}
