@@ -91,7 +91,13 @@ impl Web {
         self.send(document.to_owned(), Method::POST, "/graphql", json!({"query": document}).to_string()).await
     }
 
-    async fn send(&self, shown: String, method: Method, path: &str, body: String) -> anyhow::Result<Exchange> {
+    async fn send(
+        &self,
+        shown: String,
+        method: Method,
+        path: &str,
+        body: String,
+    ) -> anyhow::Result<Exchange> {
         let request = Request::builder()
             .method(method)
             .uri(format!("http://{API_HOST}{path}"))
@@ -109,7 +115,9 @@ impl Web {
 
 impl Exchange {
     fn was_refused(&self) -> bool {
-        self.status == StatusCode::FORBIDDEN && self.answer["error"] == "policy_denied" && self.arrived.is_none()
+        self.status == StatusCode::FORBIDDEN
+            && self.answer["error"] == "policy_denied"
+            && self.arrived.is_none()
     }
 
     fn add_to(&self, step: Step) -> Step {
