@@ -7,13 +7,16 @@ use serde::Deserialize;
 use crate::files::{FileAccess, Folders};
 use crate::json::Json;
 use crate::jsonrpc::Message;
-use crate::network::{Address, Caller, Destination, Frame, Head, WEBSOCKET_TEXT};
+use crate::network::{Address, Caller, Destination, Endpoint, Frame, Head, WEBSOCKET_TEXT};
 use crate::text::printable;
 use crate::yaml::{Map, RawJson};
 use crate::{Decision, Host, Policy, Request, decide, mcp};
 
 /// The method that stands for a client's binary WebSocket message.
 pub const WEBSOCKET_BINARY: &str = "WEBSOCKET_BINARY";
+
+/// Above any body that is read, unless an endpoint raises its limit.
+const MAX_PADDED_BYTES: usize = 256 << 20;
 
 /// Exactly one of `server`, `url`, `connect` and `file` says which kind of request this is.
 #[derive(Debug, Default, Deserialize)]
@@ -26,6 +29,8 @@ pub struct RequestData {
     pub headers: Option<Map<String>>,
     /// A string is the raw bytes. Anything else is sent as JSON.
     pub body: Option<RawJson>,
+    /// Spaces follow the body until it is this many bytes long.
+    pub pad_to: Option<usize>,
     /// `host:port`
     pub connect: Option<String>,
     /// Whether uninspected bytes may flow.
@@ -33,6 +38,8 @@ pub struct RequestData {
     pub binary: Option<String>,
     pub ancestors: Option<Vec<String>>,
     pub ip: Option<IpAddr>,
+    /// The config names the address, in `hosts` or `routes`, so no rule on addresses applies.
+    pub mapped: Option<bool>,
     pub file: Option<String>,
     pub access: Option<FileAccess>,
 }
@@ -43,6 +50,9 @@ pub enum Sender {
     Client,
     Server,
 }
+
+/// The outer error: the keys describe no request. The inner: its host is malformed.
+type Built<T> = Result<Result<T, Decision<'static>>, String>;
 
 impl RequestData {
     /// The [code](Decision::code) of a message that was denied before any rule was tried.
@@ -66,16 +76,8 @@ impl RequestData {
                 let body = self.body_bytes().ok_or("`server` needs a `body`: a JSON-RPC message")?;
                 Ok(self.decide_message(policy, server, &body).unwrap_or_else(|why| malformed(&why)))
             }
-            (None, Some(url), None, None) => {
-                self.takes("url", &["method", "headers", "body", "binary", "ancestors", "ip"])?;
-                self.decide_url(policy, self.method.as_deref().ok_or("`url` needs a `method`")?, url)
-            }
-            (None, None, Some(authority), None) => {
-                self.takes("connect", &["raw", "binary", "ancestors", "ip"])?;
-                let raw = self.raw.unwrap_or_default();
-                self.toward(authority, None, |destination| {
-                    decide(policy, &Request::Connect { destination, raw })
-                })
+            (None, Some(_), None, None) | (None, None, Some(_), None) => {
+                Ok(self.on_network(|request| decide(policy, request))?.unwrap_or_else(|refusal| refusal))
             }
             (None, None, None, Some(path)) => {
                 self.takes("file", &["access"])?;
@@ -86,12 +88,39 @@ impl RequestData {
         }
     }
 
+    /// For a network request that has one, the endpoint whose settings apply.
+    pub fn endpoint<'p>(&self, policy: &'p Policy) -> Option<&'p Endpoint> {
+        let find = |request: &Request<'_>| match *request {
+            Request::Connect { destination, .. } => Some(policy.connection(destination).ok()?.endpoint()),
+            Request::Http { destination, head, .. } | Request::Frame { destination, upgrade: head, .. } => {
+                Some(policy.route(destination, head).ok()?.endpoint())
+            }
+            Request::Client { .. } | Request::Server { .. } | Request::File { .. } => None,
+        };
+        self.on_network(find).ok()?.ok()?
+    }
+
+    fn on_network<T>(&self, with: impl FnOnce(&Request<'_>) -> T) -> Built<T> {
+        if let Some(url) = &self.url {
+            self.takes(
+                "url",
+                &["method", "headers", "body", "pad_to", "binary", "ancestors", "ip", "mapped"],
+            )?;
+            return self.at_url(self.method.as_deref().ok_or("`url` needs a `method`")?, url, with);
+        }
+        self.takes("connect", &["raw", "binary", "ancestors", "ip", "mapped"])?;
+        let (authority, raw) = (self.connect.as_deref().unwrap_or_default(), self.raw.unwrap_or_default());
+        self.toward(authority, None, |destination| with(&Request::Connect { destination, raw }))
+    }
+
     fn takes(&self, kind: &str, known: &[&str]) -> Result<(), String> {
         let given = [
             ("from", self.from.is_some()),
             ("method", self.method.is_some()),
             ("headers", self.headers.is_some()),
             ("body", self.body.is_some()),
+            ("pad_to", self.pad_to.is_some()),
+            ("mapped", self.mapped.is_some()),
             ("raw", self.raw.is_some()),
             ("binary", self.binary.is_some()),
             ("ancestors", self.ancestors.is_some()),
@@ -139,7 +168,7 @@ impl RequestData {
     }
 
     /// The path and query are taken as written: a URL library would tidy away what the rules are there to judge.
-    fn decide_url<'p>(&self, policy: &'p Policy, method: &str, url: &str) -> Result<Decision<'p>, String> {
+    fn at_url<T>(&self, method: &str, url: &str, with: impl FnOnce(&Request<'_>) -> T) -> Built<T> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let (port, is_websocket) = match scheme.to_ascii_lowercase().as_str() {
             "http" => (80, false),
@@ -150,7 +179,11 @@ impl RequestData {
         };
         let (authority, target) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let target = &format!("{}{target}", if target.starts_with('/') { "" } else { "/" });
-        let body = self.body_bytes().unwrap_or_default();
+        let mut body = self.body_bytes().unwrap_or_default();
+        match self.pad_to.unwrap_or_default() {
+            size @ ..=MAX_PADDED_BYTES => body.resize(size.max(body.len()), b' '),
+            _ => return Err(format!("`pad_to` may be at most {MAX_PADDED_BYTES}")),
+        }
         let frame = match method.to_ascii_uppercase().as_str() {
             WEBSOCKET_TEXT => Some(Frame::Text(&body)),
             WEBSOCKET_BINARY => Some(Frame::Binary),
@@ -172,20 +205,19 @@ impl RequestData {
         }
         let head = Head { method, target, headers: &headers };
         self.toward(authority, Some(port), |destination| match frame {
-            Some(frame) => decide(
-                policy,
-                &Request::Frame { destination, upgrade: &Head { method: "GET", ..head }, frame },
-            ),
-            None => decide(policy, &Request::Http { destination, head: &head, body: Some(&body) }),
+            Some(frame) => {
+                with(&Request::Frame { destination, upgrade: &Head { method: "GET", ..head }, frame })
+            }
+            None => with(&Request::Http { destination, head: &head, body: Some(&body) }),
         })
     }
 
-    fn toward<'p>(
+    fn toward<T>(
         &self,
         authority: &str,
         default_port: Option<u16>,
-        decide: impl FnOnce(&Destination<'_>) -> Decision<'p>,
-    ) -> Result<Decision<'p>, String> {
+        with: impl FnOnce(&Destination<'_>) -> T,
+    ) -> Built<T> {
         let ancestors = self.ancestors.as_deref().unwrap_or_default();
         if self.binary.is_none() && !ancestors.is_empty() {
             return Err("`ancestors` needs a `binary`".into());
@@ -195,15 +227,16 @@ impl RequestData {
             port.map_or(default_port, |port| port.parse().ok()).ok_or("it needs a port from 1 to 65535")?;
         let host = match Host::parse(host) {
             Ok(host) => host,
-            Err(why) => return Ok(Decision::deny(format!("the host {why}"))),
+            Err(why) => return Ok(Err(Decision::deny(format!("the host {why}")))),
+        };
+        let address = match (self.ip, self.mapped == Some(true)) {
+            (Some(_), true) => return Err("`ip` does not go with `mapped`".into()),
+            (Some(ip), false) => Address::Ip(ip),
+            (None, true) => Address::Unchecked,
+            (None, false) => Address::SomePublic,
         };
         let caller = self.binary.as_deref().map(|binary| Caller { binary, ancestors });
-        Ok(decide(&Destination {
-            host: &host,
-            port,
-            address: self.ip.map_or(Address::SomePublic, Address::Ip),
-            caller,
-        }))
+        Ok(Ok(with(&Destination { host: &host, port, address, caller })))
     }
 }
 

@@ -10,7 +10,7 @@ use crate::files::{FileAccess, Files, Folders};
 use crate::load::{Context, Part};
 use crate::network::{self, Destination, Endpoint, Frame, Head, Middleware, Network};
 use crate::tools::{self, Server};
-use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Recipe, Source, mcp};
+use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Origin, Recipe, Source, mcp};
 
 /// Everything that the files said, composed, checked and indexed. It serializes as its meaning, without places.
 #[derive(Debug, Serialize)]
@@ -111,6 +111,13 @@ impl Policy {
             self;
         let Network { endpoints, middlewares, hosts: _ } = network;
         Sections { servers, endpoints, middlewares, files }
+    }
+
+    /// Where each allow, ask and deny rule was written. The rules that one `access` stands for share a place.
+    pub fn rule_origins(&self) -> impl Iterator<Item = &Origin> {
+        let inspections = self.network.endpoints.iter().filter_map(|endpoint| endpoint.inspection.as_ref());
+        let requests = inspections.flat_map(|inspection| inspection.rules.all()).map(|rule| &rule.origin);
+        requests.chain(self.servers.values().flat_map(|server| server.rules.all()).map(|rule| &rule.origin))
     }
 
     /// The texts that it was composed from.

@@ -115,13 +115,17 @@ impl Pattern {
         }
     }
 
-    /// Whether some string matches both. True as well when that is too costly to find out.
-    pub(crate) fn may_overlap(&self, other: &Pattern) -> bool {
+    /// Whether some string matches both. None if that is too costly to find out.
+    pub(crate) fn overlaps(&self, other: &Pattern) -> Option<bool> {
         match (self.as_literal(), other.as_literal()) {
-            (Some(text), _) => other.matches(text),
-            (_, Some(text)) => self.matches(text),
-            _ => set::overlap(self, other).unwrap_or(true),
+            (Some(text), _) => Some(other.matches(text)),
+            (_, Some(text)) => Some(self.matches(text)),
+            _ => set::overlap(self, other),
         }
+    }
+
+    pub(crate) fn may_overlap(&self, other: &Pattern) -> bool {
+        self.overlaps(other).unwrap_or(true)
     }
 
     pub(crate) fn compiled_bytes(&self) -> usize {

@@ -41,7 +41,7 @@ impl Server {
                         patterns.iter().any(|uri| uri.matches(&template.typical, side))
                     }
                     (Some(template), Side::Allow) => {
-                        patterns.iter().any(|uri| uri.pattern.may_overlap(&template.any))
+                        patterns.iter().any(|uri| uri.pattern.overlaps(&template.any) == Some(true))
                     }
                 })
             }

@@ -91,12 +91,11 @@ pub struct Diff {
     pub lost: Changes,
 }
 
-/// All that is needed to judge a proposed policy.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Review {
-    pub gained: Changes,
-    /// The first outcome that is not `Within`, if there is one. With no boundaries it is `Within`.
-    pub boundary: Outcome,
+/// Nothing is known of either direction.
+impl From<Undecided> for Diff {
+    fn from(why: Undecided) -> Self {
+        Diff { gained: Changes { examples: Vec::new(), incomplete: Some(why) }, lost: Changes::default() }
+    }
 }
 
 /// A rule that can never take effect.

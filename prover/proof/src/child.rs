@@ -12,7 +12,7 @@ use std::{env, thread};
 use reeve_policies::text::printable;
 use serde::de::DeserializeOwned;
 
-use crate::{Asked, Diff, IdleRule, Input, Machine, Outcome, Question, Reason, Review, Undecided, VERSION};
+use crate::{Asked, Diff, IdleRule, Input, Machine, Outcome, Question, Reason, Undecided, VERSION};
 
 pub const PROGRAM: &str = "reeve-prover";
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,7 +36,7 @@ impl Default for Prover {
 }
 
 impl Prover {
-    /// Whether `candidate` is within `boundary`. A rule with `expires` counts as in force.
+    /// Whether `candidate` is within `boundary`.
     pub fn check(
         &self,
         candidate: impl Into<Input>,
@@ -49,17 +49,6 @@ impl Prover {
 
     pub fn diff(&self, old: impl Into<Input>, new: impl Into<Input>) -> Result<Diff, Undecided> {
         self.ask(Question::Diff { old: old.into(), new: new.into() })
-    }
-
-    /// What `new` permits that `old` does not, and whether `new` is within every boundary on this machine.
-    pub fn review(
-        &self,
-        old: impl Into<Input>,
-        new: impl Into<Input>,
-        boundaries: impl IntoIterator<Item = impl Into<Input>>,
-    ) -> Result<Review, Undecided> {
-        let boundaries = boundaries.into_iter().map(Into::into).collect();
-        self.ask(Question::Review { old: old.into(), new: new.into(), boundaries, machine: Machine::here() })
     }
 
     pub fn idle_rules(&self, policy: impl Into<Input>) -> Result<Vec<IdleRule>, Undecided> {

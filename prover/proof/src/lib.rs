@@ -7,6 +7,6 @@ pub mod command;
 mod question;
 mod report;
 
-pub use answer::{Changes, Diff, Domain, Example, IdleRule, Outcome, Place, Reason, Review, Undecided};
+pub use answer::{Changes, Diff, Domain, Example, IdleRule, Outcome, Place, Reason, Undecided};
 pub use child::{DEFAULT_TIMEOUT, PROGRAM, Prover};
 pub use question::{Asked, Input, Machine, Question, VERSION};

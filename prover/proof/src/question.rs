@@ -21,7 +21,6 @@ pub struct Asked {
 pub enum Question {
     Check { candidate: Input, boundary: Input, machine: Machine },
     Diff { old: Input, new: Input },
-    Review { old: Input, new: Input, boundaries: Vec<Input>, machine: Machine },
     IdleRules { policy: Input },
 }
 
@@ -63,7 +62,8 @@ pub struct Machine {
 impl Machine {
     /// The one that this process runs on.
     pub fn here() -> Self {
-        Machine { rootfs: Some("/".into()), ..Machine::default() }
+        let home = std::env::home_dir().and_then(|home| absolute(home.to_str()?).ok());
+        Machine { rootfs: Some("/".into()), workdir: None, home }
     }
 }
 

@@ -1,0 +1,98 @@
+//! Following symbolic links inside a root, as a process whose `/` it is would.
+
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use reeve_policies::Policy;
+use reeve_policies::text::Quoted;
+use reeve_proof::{Machine, Reason, Undecided};
+
+/// As in Linux.
+const MAX_LINKS: usize = 40;
+
+/// Makes the policy speak of where its paths lead. With no root it stays as it is.
+pub(crate) fn follow_links(policy: &mut Policy, machine: &Machine) -> Result<(), Undecided> {
+    let Machine { rootfs: Some(root), workdir, home } = machine else { return Ok(()) };
+    if !root.is_dir() {
+        let why = format!("`--rootfs` must be a folder, and {} is not", Quoted(&root.to_string_lossy()));
+        return Err(Undecided::new(Reason::InvalidInput, why));
+    }
+    let follow = |path: &str, code| {
+        resolve(root, path)
+            .map_err(|error| Undecided::new(code, format_args!("cannot follow {}: {error}", Quoted(path))))
+    };
+    policy.follow_file_links(|path| {
+        let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+        let folder = match first {
+            "" => Some(""),
+            "~" => home.as_deref(),
+            _ => workdir.as_deref(),
+        };
+        folder.map_or(Ok(path.into()), |folder| {
+            follow(&format!("{folder}/{rest}"), Reason::UnresolvedFilesystemPath)
+        })
+    })?;
+    policy.follow_binary_links(|path| follow(path, Reason::UnresolvedBinaryPath))
+}
+
+/// What does not exist is taken as it is written.
+fn resolve(root: &Path, path: &str) -> io::Result<String> {
+    let mut pending: Vec<String> = path.rsplit('/').map(String::from).collect();
+    let (mut resolved, mut links) = (Vec::new(), 0);
+    while let Some(segment) = pending.pop() {
+        match segment.as_str() {
+            "" | "." => continue,
+            ".." => {
+                resolved.pop();
+                continue;
+            }
+            _ => resolved.push(segment),
+        }
+        let target = match root.join(resolved.join("/")).read_link() {
+            Ok(target) => {
+                target.into_os_string().into_string().map_err(|_| io::Error::other("a link is not UTF-8"))?
+            }
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::InvalidInput | ErrorKind::NotFound | ErrorKind::NotADirectory
+                ) =>
+            {
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        links += 1;
+        if links > MAX_LINKS {
+            return Err(io::Error::other("its links go round in a circle"));
+        }
+        resolved.truncate(if target.starts_with('/') { 0 } else { resolved.len() - 1 });
+        pending.extend(target.rsplit('/').map(String::from));
+    }
+    Ok(format!("/{}", resolved.join("/")))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn no_link_leads_out_of_the_root() {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("tmp")).unwrap();
+        for (link, target) in
+            [("tmp/absolute", "/etc"), ("tmp/up", "../../../../etc"), ("tmp/near", "b"), ("loop", "loop")]
+        {
+            symlink(target, root.path().join(link)).unwrap();
+        }
+        let resolve = |path| resolve(root.path(), path).ok();
+        for (path, real) in
+            [("/tmp/absolute/a", "/etc/a"), ("/tmp/up", "/etc"), ("/tmp/near", "/tmp/b"), ("/", "/")]
+        {
+            assert_eq!(resolve(path).as_deref(), Some(real));
+        }
+        assert_eq!(resolve("/loop"), None);
+    }
+}
