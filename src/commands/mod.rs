@@ -2,6 +2,7 @@
 
 mod audit;
 mod ca;
+mod check;
 mod demo;
 mod events;
 mod explain;
@@ -40,6 +41,7 @@ pub(crate) struct Cli {
 enum Command {
     Serve(serve::Args),
     Mcp(mcp::Args),
+    Check(Box<check::Args>),
     Explain(Box<explain::Args>),
     #[command(subcommand)]
     Policy(policy::Command),
@@ -62,6 +64,7 @@ impl Cli {
         match self.command {
             Command::Serve(args) => args.run(&state()?),
             Command::Mcp(args) => args.run(&state()?),
+            Command::Check(args) => args.run(),
             Command::Explain(args) => args.run(),
             Command::Policy(command) => command.run(),
             Command::Ps(args) => args.run(&state()?),

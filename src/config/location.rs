@@ -35,10 +35,7 @@ impl Location {
     /// The file named; else a trusted one in the current folder; else the user's own.
     pub(crate) fn find(named: Option<&Path>, state: &StateDir) -> Result<Self, Diagnostic> {
         if let Some(path) = named {
-            return Ok(Location {
-                path: path::absolute(path).map_err(unreadable(path))?,
-                trust_record: None,
-            });
+            return Self::named(path);
         }
         let users = xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join(FILE_NAME));
         let is_users =
@@ -66,6 +63,10 @@ impl Location {
                 Diagnostic::error("there is no config").help(format!("pass `--config FILE`{or_users}"))
             })),
         }
+    }
+
+    pub(crate) fn named(path: &Path) -> Result<Self, Diagnostic> {
+        Ok(Location { path: path::absolute(path).map_err(unreadable(path))?, trust_record: None })
     }
 
     pub(super) fn folder(&self) -> &Path {

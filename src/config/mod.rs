@@ -2,6 +2,7 @@
 //!
 //! Any line of a config may hold a secret, so its source is masked and no message repeats a value from it.
 
+mod boundary;
 mod clients;
 mod inputs;
 pub(crate) mod location;
@@ -39,7 +40,6 @@ pub(crate) use secrets::Secrets;
 pub(crate) use units::Listen;
 
 const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7411);
-const SYSTEM_BOUNDARY: &str = "/etc/reeve/boundary.yaml";
 
 /// The door that a config is loaded for.
 #[derive(Debug, Clone, Copy)]
@@ -103,11 +103,8 @@ impl Config {
         earlier: &Secrets,
         inputs: &mut Inputs,
     ) -> Result<Self, Errors> {
-        refuse_boundary(Path::new(SYSTEM_BOUNDARY), inputs)?;
         let file = location.read(inputs)?;
-        let (secrets, profiles, policies, warnings) = Default::default();
-        Loader { folder: location.folder(), role, inputs, earlier, secrets, profiles, policies, warnings }
-            .config(&file)
+        Loader::new(location, role, earlier, inputs).config(&file)
     }
 
     /// What the gateway runs on, without the rules that have expired by `now`.
@@ -128,7 +125,12 @@ impl Config {
     }
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(location: &'a Location, role: Role, earlier: &'a Secrets, inputs: &'a mut Inputs) -> Self {
+        let (secrets, profiles, policies, warnings) = Default::default();
+        Loader { folder: location.folder(), role, inputs, earlier, secrets, profiles, policies, warnings }
+    }
+
     /// Policies and addresses come before secrets, so that a slip in them is told before any command is run.
     fn config(mut self, file: &File) -> Result<Config, Errors> {
         let listen = self.listen(file)?;
@@ -142,6 +144,7 @@ impl Loader<'_> {
         let allowed_origins = file.allowed_origins.iter().map(network::origin).collect::<Result<_, _>>()?;
         self.read_profiles(file)?;
         let policy = self.main_policy(file)?;
+        self.prove(file, Path::new(boundary::SYSTEM_BOUNDARY))?;
         let clients = self.clients(file)?;
         let (credentials, providers) = self.providers(file)?;
         let routes = routes::routes(&file.routes, &credentials)?;
@@ -242,18 +245,6 @@ impl Loader<'_> {
     }
 }
 
-/// Doubt about whether the file is there counts as its being there.
-fn refuse_boundary(path: &Path, inputs: &mut Inputs) -> Result<(), Diagnostic> {
-    inputs.watch(path);
-    match path.symlink_metadata().map_err(|error| error.kind()) {
-        Err(std::io::ErrorKind::NotFound | std::io::ErrorKind::NotADirectory) => Ok(()),
-        _ => {
-            Err(Diagnostic::error(format!("this version cannot enforce the boundary in {}", path.display()))
-                .help("it will not run on a machine whose administrator has set one"))
-        }
-    }
-}
-
 fn limits(written: &schema::Limits) -> Limits {
     let default = Limits::default();
     let bytes = written.max_message_bytes.map(|size| size.0.try_into().unwrap_or(usize::MAX));
@@ -283,20 +274,5 @@ impl From<Diagnostic> for Errors {
 impl fmt::Display for Errors {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n\n"))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_system_boundary_is_refused_and_its_arrival_noticed() {
-        let folder = tempfile::tempdir().unwrap();
-        let (path, mut inputs) = (folder.path().join("boundary.yaml"), Inputs::default());
-        refuse_boundary(&path, &mut inputs).unwrap();
-        std::fs::write(&path, "version: 1").unwrap();
-        assert!(inputs.changed());
-        assert!(refuse_boundary(&path, &mut inputs).unwrap_err().message().contains("cannot enforce"));
     }
 }

@@ -20,6 +20,11 @@ const EXPIRIES_AHEAD: usize = 8;
 pub(super) struct Timeline(Vec<Arc<Policy>>);
 
 impl Timeline {
+    /// Only allows expire, so this is the widest that it ever is.
+    pub(super) fn as_loaded(&self) -> Arc<Policy> {
+        self.0[0].clone()
+    }
+
     pub(super) fn at(&self, now: Timestamp) -> Arc<Policy> {
         let current = self.0.iter().find(|policy| policy.next_expiry().is_none_or(|expiry| expiry > now));
         current.cloned().unwrap_or_else(|| {
@@ -84,7 +89,7 @@ impl Loader<'_> {
 
     /// Only loading tells which files a policy includes, and a file must be watched before it is read, or a
     /// change in between would be missed. So a policy that includes others is loaded twice.
-    fn load_watched(
+    pub(super) fn load_watched(
         &mut self,
         path: Option<&Path>,
         profiled: &[String],

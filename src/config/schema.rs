@@ -39,7 +39,7 @@ pub(super) struct File {
     pub limits: Limits,
     #[serde(default)]
     pub audit: Audit,
-    boundary: Unenforced,
+    pub boundary: Option<Text>,
     advisor: Unenforced,
     approvals: Unenforced,
 }
@@ -174,7 +174,7 @@ impl File {
             return Err(Diagnostic::error(message).at(&version).help("write `version: 1`, or upgrade Reeve"));
         }
         let file: File = yaml::parse(source)?;
-        refuse([("boundary", &file.boundary), ("advisor", &file.advisor), ("approvals", &file.approvals)])?;
+        refuse([("advisor", &file.advisor), ("approvals", &file.approvals)])?;
         for (_, server) in file.servers.iter() {
             refuse([("sandbox", &server.sandbox), ("image", &server.image), ("oauth", &server.oauth)])?;
         }

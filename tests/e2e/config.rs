@@ -33,8 +33,7 @@ pub(crate) async fn assert_refused(cases: &[(&str, &str)]) {
 #[tokio::test]
 async fn a_key_that_cannot_be_enforced_is_never_ignored() {
     assert_refused(&[
-        ("boundary: boundary.yaml", "cannot enforce `boundary`"),
-        ("boundary:", "cannot enforce `boundary`"),
+        ("advisor:", "cannot enforce `advisor`"),
         ("advisor: { enabled: true }", "cannot enforce `advisor`"),
         ("approvals: { timeout: 50s }", "cannot enforce `approvals`"),
         ("servers: { a: { command: [cat], sandbox: a.yaml } }", "cannot enforce `sandbox`"),

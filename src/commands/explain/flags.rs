@@ -115,6 +115,7 @@ impl RequestFlags {
             ip: self.ip,
             access: self.access.or(self.file.as_ref().map(|_| FileAccess::Read)),
             file: self.file,
+            ..RequestData::default()
         }
     }
 }

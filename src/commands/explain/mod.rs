@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use reeve_policies::{Decision, Origin};
 
-use super::policy::PolicyArgs;
+use super::policy::{FolderArgs, PolicyArgs};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
 
@@ -41,11 +41,14 @@ pub(super) struct Args {
 
     #[command(flatten)]
     policy: PolicyArgs,
+
+    #[command(flatten)]
+    folders: FolderArgs,
 }
 
 impl Args {
     pub(super) fn run(self) -> Outcome {
-        let (policy, folders) = (self.policy.load()?, self.policy.folders());
+        let (policy, folders) = (self.policy.load()?, self.folders.folders());
         match &self.requests {
             Some(path) => batch::answer(path, &policy, folders)?,
             None => {

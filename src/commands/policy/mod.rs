@@ -1,5 +1,7 @@
 //! `reeve policy`
 
+mod diff;
+mod export;
 mod preset;
 mod test;
 mod validate;
@@ -18,6 +20,8 @@ use crate::failure::{Failure, Outcome};
 pub(super) enum Command {
     Validate(validate::Args),
     Test(test::Args),
+    Diff(diff::Args),
+    Export(export::Args),
     Preset(preset::Args),
 }
 
@@ -26,6 +30,8 @@ impl Command {
         match self {
             Command::Validate(args) => args.run(),
             Command::Test(args) => args.run(),
+            Command::Diff(args) => args.run(),
+            Command::Export(args) => args.run(),
             Command::Preset(args) => args.run(),
         }
     }
@@ -46,7 +52,10 @@ pub(super) struct PolicyArgs {
     /// Add the rule of an OpenShell provider profile (repeatable)
     #[arg(long, value_name = "FILE")]
     profile: Vec<PathBuf>,
+}
 
+#[derive(clap::Args)]
+pub(super) struct FolderArgs {
     /// What ${workdir} stands for in file grants [default: it stays a symbol]
     #[arg(long, value_name = "FOLDER", value_parser = absolute)]
     workdir: Option<String>,
@@ -66,7 +75,9 @@ impl PolicyArgs {
         }
         Ok(composer.finish().map_err(Failure::input)?.policy)
     }
+}
 
+impl FolderArgs {
     pub(super) fn folders(&self) -> Folders<'_> {
         Folders { workdir: self.workdir.as_deref(), home: self.home.as_deref() }
     }

@@ -9,7 +9,7 @@ use reeve_policies::{Decision, Diagnostic, RequestData, Source, Verdict};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::PolicyArgs;
+use super::{FolderArgs, PolicyArgs};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
 
@@ -35,6 +35,9 @@ pub(in crate::commands) struct Args {
 
     #[command(flatten)]
     policy: PolicyArgs,
+
+    #[command(flatten)]
+    folders: FolderArgs,
 }
 
 #[derive(Deserialize)]
@@ -63,7 +66,7 @@ impl Args {
             .map_err(Failure::input)?;
         let mut results = Vec::new();
         for case in files.iter().flatten() {
-            let decision = case.request.decide(&policy, self.policy.folders()).map_err(|why| {
+            let decision = case.request.decide(&policy, self.folders.folders()).map_err(|why| {
                 Failure::input(Diagnostic::error(format!("this is not a request: {why}")).at(&case.request))
             })?;
             if let Some(server) = case.request.server.as_ref().filter(|name| !policy.knows_server(name)) {

@@ -1,12 +1,15 @@
 //! `reeve policy validate`
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use jiff::Timestamp;
 use reeve_policies::text::printable;
-use reeve_policies::{Composer, Diagnostic};
+use reeve_policies::{Composer, Diagnostic, Loaded, Policy};
+use reeve_proof::command::Timeout;
+use reeve_proof::{IdleRule, Prover};
 use serde::Serialize;
 
 use crate::failure::{Failure, Outcome};
@@ -14,7 +17,8 @@ use crate::output::{self, Output};
 
 /// Check policies, with all that they include
 ///
-/// Exits 2 if one does not load. Warnings point out rules that look safer than they are.
+/// Exits 2 if one does not load. Warnings point out rules that look safer than they are, and rules that
+/// can never take effect.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -32,6 +36,9 @@ pub(in crate::commands) struct Args {
     /// The files are OpenShell provider profiles
     #[arg(long)]
     profiles: bool,
+
+    #[command(flatten)]
+    timeout: Timeout,
 
     #[command(flatten)]
     output: Output,
@@ -75,10 +82,27 @@ impl Args {
         let loaded =
             composed.map_err(|error| vec![error]).and_then(|all| all.finish().map_err(|error| error.errors));
         let (revision, diagnostics) = match loaded {
-            Ok(loaded) => (Some(loaded.policy.revision().to_owned()), loaded.warnings),
+            Ok(Loaded { policy, mut warnings, .. }) => {
+                warnings.extend(idle_rules(&policy, &self.timeout.prover()));
+                (Some(policy.revision().to_owned()), warnings)
+            }
             Err(errors) => (None, errors),
         };
         Report { file: path.display().to_string(), valid: revision.is_some(), revision, diagnostics }
+    }
+}
+
+fn idle_rules(policy: &Policy, prover: &Prover) -> Vec<Diagnostic> {
+    let origins: HashMap<_, _> = policy.rule_origins().map(|origin| (origin.id.as_str(), origin)).collect();
+    let warn = |IdleRule { id, message, help }| {
+        Some(Diagnostic::warning(message).at(origins.get(id.as_str())?).help(help))
+    };
+    match (!origins.is_empty()).then(|| prover.idle_rules(policy)) {
+        None => Vec::new(),
+        Some(Ok(idle)) => idle.into_iter().filter_map(warn).collect(),
+        Some(Err(why)) => {
+            vec![Diagnostic::warning(format!("rules that can never take effect were not looked for: {why}"))]
+        }
     }
 }
 

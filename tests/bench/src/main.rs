@@ -5,6 +5,7 @@
 mod decision;
 mod http;
 mod mcp;
+mod proof;
 mod stage;
 mod stats;
 mod table;
@@ -51,6 +52,7 @@ enum Suite {
     Request,
     Bulk,
     Decision,
+    Proof,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -70,6 +72,7 @@ fn main() -> anyhow::Result<()> {
         Suite::Idle => mcp::idle::measure(&options),
         Suite::Request => web::request::measure(&options),
         Suite::Bulk => web::bulk::measure(&options),
+        Suite::Proof => proof::measure(&options),
         Suite::Decision => decision::measure(&options),
     };
     let tables = suites.iter().map(measure).collect::<Result<Vec<_>, _>>()?;

@@ -131,7 +131,12 @@ impl Stage {
         let mut stream = self.port().await;
         let head =
             ask(&mut stream, &format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n\r\n")).await;
-        if head.starts_with("HTTP/1.1 200") { Ok(stream) } else { Err(head + &rest(&mut stream).await) }
+        match &head[9..12] {
+            "200" => Ok(stream),
+            // The connection stays open, for the client to ask again with its token.
+            "407" => Err(head),
+            _ => Err(head + &rest(&mut stream).await),
+        }
     }
 
     /// TLS that trusts the CAs in these files, and offers only `protocol`.

@@ -30,9 +30,9 @@ pub(super) fn document() -> String {
     format!(r#"{{"body":"{}"}}"#, &prose()[..1013])
 }
 
-/// What large bodies repeat. Varied text keeps the search for secrets from having an easy time.
+/// What large bodies repeat. No word of it starts as the secret does.
 pub(super) fn prose() -> String {
-    let words = (0_u32..).map(|n| format!("bench-{:08x} ", n.wrapping_mul(0x9e37_79b9)));
+    let words = (0_u32..).map(|n| format!("entry-{:08x} ", n.wrapping_mul(0x9e37_79b9)));
     words.take(BUFFER / 15).collect()
 }
 

@@ -1,0 +1,49 @@
+//! `reeve policy export`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::PolicyArgs;
+use crate::config::{Config, Location};
+use crate::failure::{Failure, Outcome};
+use crate::output;
+
+/// Print the effective policy as one file
+///
+/// Includes, presets and providers' rules are composed into it, and its file defaults are spelled out.
+#[derive(clap::Args)]
+#[command(
+    mut_arg("policy", |arg| arg.required_unless_present_any(["config", "preset", "profile"])),
+    after_help = "\
+Examples:
+  reeve policy export --config reeve.yaml > effective.yaml
+  reeve policy export --policy policy.yaml --preset pypi"
+)]
+pub(in crate::commands) struct Args {
+    /// The config whose policy to print, with its providers' rules
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["policy", "preset", "profile"])]
+    config: Option<PathBuf>,
+
+    /// Print this client's policy instead of the top-level one
+    #[arg(long, value_name = "NAME", requires = "config")]
+    client: Option<String>,
+
+    #[command(flatten)]
+    policy: PolicyArgs,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Outcome {
+        let exported = match &self.config {
+            Some(config) => {
+                let policy = Location::named(config)
+                    .map_err(Into::into)
+                    .and_then(|it| Config::policy_of(&it, self.client.as_deref()));
+                policy.map_err(Failure::input)?.export()
+            }
+            None => self.policy.load()?.export(),
+        };
+        output::line(format_args!("{}", exported.map_err(Failure::input)?.trim_end()))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
