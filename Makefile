@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build test lint bench rust node python clients nginx
+.PHONY: demo build test lint bench soak rust node python clients nginx
 
 demo: rust
 	cargo run --locked -- demo
@@ -29,6 +29,10 @@ lint: rust node python
 bench: rust nginx
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
+
+# The differential test on 100,800 pairs of policies: 7,200 in each of its 14 domains.
+soak: rust
+	REEVE_PAIRS=7200 cargo test --locked --release --package reeve-prover --test differential -- --nocapture
 
 rust python clients nginx:
 	@scripts/install $@

@@ -13,5 +13,6 @@ mod egress;
 mod gateway;
 mod harness;
 mod policy;
+mod prover;
 mod reload;
 mod sdks;

@@ -1,7 +1,7 @@
 //! Replaying a request through the real evaluator, and putting the difference into words.
 
 use reeve_policies::files::Folders;
-use reeve_policies::network::{AddressClass, Endpoint, Reach};
+use reeve_policies::network::{AddressClass, Endpoint, Reach, Transport};
 use reeve_policies::text::printable;
 use reeve_policies::{Decision, Host, Origin};
 use reeve_proof::{Domain, Example};
@@ -126,7 +126,7 @@ fn hint(
         _ if request.raw => {
             "an endpoint that is not inspected carries anything: add `protocol`, `enforcement` and rules"
         }
-        _ if narrower.code() == "request_authority_mismatch" => {
+        _ if request.url.is_some() && endpoint.is_some_and(|it| it.transport != Transport::Terminated) => {
             "on `tls: skip` and `tcp`, no request is read or checked"
         }
         _ if request.pad_to.is_some() => {

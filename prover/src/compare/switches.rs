@@ -117,6 +117,7 @@ impl<'p> Pair<'p> {
         let is_permitted = data.decide(self.wider, Folders::default()).ok()?.verdict() > Verdict::Deny;
         let endpoint = data.endpoint(self.wider).filter(|_| is_permitted)?;
         let (setting, change, why) = match what {
+            What::Switch(_) if request.url.is_none() && !request.raw => return None,
             What::Switch(switch) => {
                 let is_looser = switches(endpoint).contains(switch)
                     && !switches(data.endpoint(self.narrower)?).contains(switch);

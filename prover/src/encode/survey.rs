@@ -31,6 +31,7 @@ pub(super) struct Survey<'p> {
     /// One more than the highest index.
     pub(super) indices: usize,
     pub(super) reads_urls: bool,
+    pub(super) has_loose_tool_names: bool,
     /// Of a REST body or a WebSocket message.
     pub(super) body: Shape<'p>,
     pub(super) params: Shape<'p>,
@@ -69,7 +70,8 @@ impl<'p> Survey<'p> {
         survey.names.extend(REQUIRED_PARAMS);
         survey.params.members.extend(REQUIRED_PARAMS.map(|name| (name, Shape::default())));
         let endpoints = || policies.iter().flat_map(|policy| policy.sections().endpoints);
-        let mut protocols = endpoints().filter_map(|it| Some(it.inspection.as_ref()?.protocol));
+        let mut protocols =
+            endpoints().filter_map(|it| it.inspection.as_ref()).map(|it| (it.protocol, it.reads_graphql));
         let first = protocols.next();
         let mixes_protocols = protocols.any(|protocol| Some(protocol) != first);
         endpoints().try_for_each(|endpoint| survey.endpoint(endpoint, mixes_protocols))?;
@@ -93,6 +95,7 @@ impl<'p> Survey<'p> {
         }
         self.literal_hosts.extend(endpoint.host.as_literal().and_then(|host| host.parse::<IpAddr>().ok()));
         let Some(inspection) = &endpoint.inspection else { return Ok(()) };
+        self.has_loose_tool_names |= !inspection.strict_tool_names;
         self.body_limits.insert(inspection.max_body_bytes);
         for rule in inspection.rules.all() {
             let reads_more = match &rule.matcher {

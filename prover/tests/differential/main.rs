@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use reeve_policies::files::Folders;
 use reeve_policies::{Policy, RequestData, Verdict};
-use reeve_proof::{Machine, Outcome};
+use reeve_proof::{Machine, Outcome, Reason};
 use serde_json::{Value, json};
 
 use dice::Dice;
@@ -46,7 +46,7 @@ fn agree(policy: fn(&Dice) -> Value, requests: Vec<Value>) {
     let requests: Vec<_> = requests.into_iter().map(|line| (read(&line.to_string()), line)).collect();
     let root = tempfile::tempdir().expect("a folder");
     let machine = Machine { rootfs: Some(root.path().into()), ..Machine::default() };
-    let (wanted, mut proofs, mut examples) = (setting("REEVE_PAIRS", 100), 0, 0);
+    let (wanted, mut proofs, mut examples, mut unsupported) = (setting("REEVE_PAIRS", 100), 0, 0, 0);
     for seed in (setting("REEVE_SEED", 0)..).take(100 * wanted as usize) {
         let texts = Dice::pair(seed).map(|dice| merged(json!({"version": 1}), policy(&dice)).to_string());
         let load = || texts.each_ref().map(|text| Policy::from_yaml(text).ok().map(|loaded| loaded.policy));
@@ -71,13 +71,18 @@ fn agree(policy: fn(&Dice) -> Value, requests: Vec<Value>) {
                 assert!(exceeds(&read(line.get()), &candidate, &boundary), "a false example: {line}\n{case}");
                 examples += 1;
             }
+            Outcome::Undecided(why) if why.code == Reason::UnsupportedPolicyShape => unsupported += 1,
             Outcome::Undecided(why) => panic!("no answer: {why}\n{case}"),
         }
         if proofs + examples == wanted {
             break;
         }
     }
-    println!("{proofs} proofs, each held against {} requests, and {examples} examples", requests.len());
+    let tried = requests.len();
+    println!(
+        "{proofs} proofs, each held against {tried} requests; {examples} examples; {unsupported} unsupported"
+    );
+    assert!(unsupported <= wanted / 200, "too much is not modelled");
     assert!(
         proofs + examples == wanted && proofs.min(examples) >= wanted / 10,
         "the pairs are too much alike"

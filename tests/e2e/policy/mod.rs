@@ -18,15 +18,15 @@ tool_policies:
       - { tool: write }";
 
 #[derive(Debug)]
-struct Ran {
-    code: i32,
-    stdout: String,
+pub(crate) struct Ran {
+    pub code: i32,
+    pub stdout: String,
     stderr: String,
 }
 
 impl Ran {
     #[track_caller]
-    fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
     }
 
@@ -36,7 +36,7 @@ impl Ran {
 }
 
 /// Runs `reeve` with the words of `line`, and then each of `more` as one argument.
-fn run(rig: &Rig, line: &str, more: &[&str]) -> Ran {
+pub(crate) fn run(rig: &Rig, line: &str, more: &[&str]) -> Ran {
     let output = rig.reeve(&Vec::from_iter(line.split(' '))).args(more).output().unwrap();
     let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     Ran { code: output.status.code().unwrap(), stdout, stderr }

@@ -20,6 +20,7 @@ use crate::logic::{Bag, FALSE, Field, Formula, Lang, Langs, Logic, TRUE};
 /// In upper case, since methods are compared without regard to it.
 const TOKEN: &str = r"[A-Z0-9!#$%&'*+.^_`|~-]+";
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+pub(super) const READABLE: &str = "readable";
 pub(super) const UNREADABLE: &str = "unreadable";
 /// JSON with a duplicate key.
 pub(super) const AMBIGUOUS: &str = "ambiguous";
@@ -59,7 +60,7 @@ impl Head {
             upgrades: logic.switch(),
             method: logic.field(langs.without(langs.regex(TOKEN), langs.literal(WEBSOCKET_TEXT)), &METHODS),
             path: logic.field(canonical_paths(langs), &["/"]),
-            encoding: logic.choice(&["readable", UNREADABLE, AMBIGUOUS]),
+            encoding: logic.choice(&[READABLE, UNREADABLE, AMBIGUOUS]),
         }
     }
 }
@@ -115,11 +116,8 @@ impl<'p> Space<'p> {
         self.well_formed.set(self.implies(self.some_judge(route, |_| true), parses));
         let reads = self.reads_arguments(route);
         let is_read = self.any([reads, !speaks(&[Protocol::Rest, Protocol::Websocket])]);
-        let refused = self.any([
-            self.all([is_read, self.is_too_large(route)]),
-            self.all([reads, self.is(head.encoding, AMBIGUOUS)]),
-            !parses,
-        ]);
+        let is_unfit = self.any([self.is_too_large(route), self.is(head.encoding, AMBIGUOUS)]);
+        let refused = self.any([self.all([is_read, is_unfit]), !parses]);
         self.routed(route, head.upgrades, refused, rules)
     }
 

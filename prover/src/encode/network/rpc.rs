@@ -26,7 +26,6 @@ pub(in crate::encode) struct Unknowns {
     not_mcp: Formula,
     /// `params` lacks what MCP gives this method.
     misshapen: Formula,
-    long_name: Formula,
     form: Field,
     revision: Field,
     pub(in crate::encode) method: Field,
@@ -40,7 +39,6 @@ impl Unknowns {
         Unknowns {
             not_mcp: logic.switch(),
             misshapen: logic.switch(),
-            long_name: logic.switch(),
             form: logic.choice(&[CALL, STREAM, RESPONSE, "malformed"]),
             revision: logic.choice(&Vec::from_iter(revisions)),
             method: logic.field(logic.langs.unicode(), &["a"]),
@@ -55,8 +53,11 @@ impl<'p> Space<'p> {
     }
 
     pub(super) fn is_mcp(&self, judge: &Inspection) -> Formula {
-        let Unknowns { not_mcp, long_name, form, revision, method, name, .. } = self.rpc;
-        let strict_name = self.all([self.matches(name, self.langs.regex("[A-Za-z0-9_.-]+")), !long_name]);
+        let Unknowns { not_mcp, form, revision, method, name, .. } = self.rpc;
+        // Counting to 128 is costly, and tells nothing apart where every endpoint does it.
+        let names =
+            if self.survey.has_loose_tool_names { "[A-Za-z0-9_.-]{1,128}" } else { "[A-Za-z0-9_.-]+" };
+        let strict_name = self.matches(name, self.langs.regex(names));
         let is_named =
             self.implies(self.all([judge.strict_tool_names.into(), self.is(method, CALL_TOOL)]), strict_name);
         let is_call = self.all([self.is(form, CALL), self.is_shaped(), is_named]);

@@ -3,9 +3,9 @@
 use reeve_policies::network::WEBSOCKET_TEXT;
 use reeve_policies::schema::{Access, Protocol};
 
-use super::http::{AMBIGUOUS, UNREADABLE};
+use super::http::{AMBIGUOUS, READABLE, UNREADABLE};
 use super::route::Route;
-use crate::encode::value::{Input, MISSING};
+use crate::encode::value::{Input, MISSING, OBJECT};
 use crate::encode::{Grade, Method, Space};
 use crate::logic::{FALSE, TRUE};
 
@@ -37,10 +37,12 @@ impl<'p> Space<'p> {
             )
         };
         let rules = self.branch(is_graphql, as_graphql, || self.decide(tally, FALSE));
+        let is_object =
+            self.all([self.is(encoding, READABLE), self.some(self.value.body, self.kind_in(&[OBJECT]))]);
         let refused = self.any([
             self.is_too_large(route),
             self.all([self.some_judge(route, |judge| judge.reads_bodies), self.is(encoding, AMBIGUOUS)]),
-            self.all([is_graphql, !self.is_graphql_message()]),
+            self.all([is_graphql, !self.all([self.is_graphql_message(), is_object])]),
         ]);
         self.routed(route, TRUE, self.all([is_judged, refused]), self.unless(!is_judged, rules))
     }

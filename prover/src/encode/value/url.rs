@@ -19,6 +19,9 @@ const ANY_URL: &str = r"[\x00- ]*(?i-u:h[\t\n\r]*t[\t\n\r]*t[\t\n\r]*p[\t\n\r]*(
 const UNAMBIGUOUS: &str =
     r"(?i-u:https?)://([^/?#@\\\s\p{Cc}]+|[^/?#@\\\s\p{Cc}]*@[^/?#@\\\s\p{Cc}]*)([/?#].*)?";
 
+/// No host at all, though a path matcher tidies it to one segment.
+const ONLY_DOTS: &str = r"[^/]*//\.*([/?#].*)?";
+
 pub(super) struct Urls {
     /// Of an unusual URL. Empty if it has none.
     pub(super) host: Field,
@@ -44,7 +47,11 @@ impl Space<'_> {
     pub(super) fn url_on(&self, pattern: &Pattern) -> Outcome {
         let Urls { host, usual_hosts, unusual } = self.value.urls;
         let [before, after] = [BEFORE_HOST, AFTER_HOST].map(|regex| self.langs.regex(regex));
-        let has_host = self.all([self.text_in(self.langs.regex(UNAMBIGUOUS)), !self.is(host, "")]);
+        let has_host = self.all([
+            self.text_in(self.langs.regex(UNAMBIGUOUS)),
+            !self.text_in(self.langs.regex(ONLY_DOTS)),
+            !self.is(host, ""),
+        ]);
         let on = |hosts: Lang| {
             let usual = self.langs.sequence(&[before, self.langs.all([hosts, usual_hosts]), after]);
             self.any([
