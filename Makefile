@@ -30,9 +30,9 @@ bench: rust nginx
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
 
-# The differential test on 100,800 pairs of policies: 7,200 in each of its 14 domains.
+# The differential test on 105,000 pairs of policies: 7,000 in each of its 15 domains.
 soak: rust
-	REEVE_PAIRS=7200 cargo test --locked --release --package reeve-prover --test differential -- --nocapture
+	REEVE_PAIRS=7000 cargo test --locked --release --package reeve-prover --test differential -- --nocapture
 
 rust python clients nginx:
 	@scripts/install $@

@@ -59,6 +59,9 @@ impl Reloader {
     }
 }
 
+/// What each command printed, if it succeeded.
+type Fetched = Vec<(Source, Option<Secret>)>;
+
 struct Watcher {
     instance: Arc<Instance>,
     inputs: Inputs,
@@ -67,7 +70,7 @@ struct Watcher {
     /// The operator has asked for a reload, and the files have not been read whole since.
     run_commands: bool,
     /// Commands run apart from this thread, so that a slow one delays no change of policy.
-    refreshing: Option<thread::JoinHandle<Vec<(Source, Option<Secret>)>>>,
+    refreshing: Option<thread::JoinHandle<Fetched>>,
 }
 
 impl Watcher {

@@ -118,10 +118,11 @@ impl<'p> Space<'p> {
 
     /// What is true of every real request.
     pub(crate) fn possible(&self, scene: Scene<'_>) -> Formula {
-        match scene {
+        let own = match scene {
             Scene::Server(_, subject) => self.possible_call(subject),
             _ => self.possible_connection(),
-        }
+        };
+        self.all([own, self.possible_arguments()])
     }
 
     /// What makes a solution a good example, best first: one that looks usual, then one that can be written down.

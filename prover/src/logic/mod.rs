@@ -7,6 +7,7 @@
 //!
 //! Automata take the fields out one at a time ([`search`]). Z3 gets the Boolean structure that is left ([`sat`]).
 
+mod crowd;
 mod lang;
 mod model;
 mod regex;
@@ -94,9 +95,13 @@ struct FieldInfo {
 #[derive(Clone, Copy)]
 struct BagInfo {
     holds_one: bool,
-    /// True of every element, and of the default one.
+    /// What is left of a bag whose first element has become a slot.
+    is_a_rest: bool,
+    /// True of every element.
     domain: Formula,
 }
+
+type Memo = RefCell<FxHashMap<Formula, Formula>>;
 
 pub(crate) struct Logic {
     pub(crate) langs: Langs,
@@ -105,14 +110,27 @@ pub(crate) struct Logic {
     fields: RefCell<Vec<FieldInfo>>,
     bags: RefCell<Vec<BagInfo>>,
     solved: RefCell<FxHashMap<Formula, Option<Rc<Model>>>>,
+    spread: Memo,
+    gathered: Memo,
+    halves: RefCell<FxHashMap<Bag, (Bag, Bag)>>,
     deadline: Cell<Instant>,
 }
 
 impl Logic {
     pub(crate) fn new(deadline: Instant) -> Self {
-        let (fields, bags, solved) = Default::default();
+        let (fields, bags, solved, spread, gathered, halves) = Default::default();
         let nodes = Table::new(Node::All(Rc::new([])), 0);
-        Logic { langs: Langs::new(), nodes, fields, bags, solved, deadline: deadline.into() }
+        Logic {
+            langs: Langs::new(),
+            nodes,
+            fields,
+            bags,
+            solved,
+            spread,
+            gathered,
+            halves,
+            deadline: deadline.into(),
+        }
     }
 
     pub(crate) fn within_limits(&self) -> Result<(), Stop> {
@@ -148,12 +166,12 @@ impl Logic {
     }
 
     pub(crate) fn bag(&self, domain: Formula) -> Bag {
-        self.new_bag(BagInfo { holds_one: false, domain })
+        self.new_bag(BagInfo { holds_one: false, is_a_rest: false, domain })
     }
 
     /// A bag with exactly one element. Unlike a field's, its value is looked for only once Z3 needs it.
-    pub(crate) fn slot(&self, domain: Formula) -> Bag {
-        self.new_bag(BagInfo { holds_one: true, domain })
+    pub(crate) fn slot(&self) -> Bag {
+        self.new_bag(BagInfo { holds_one: true, is_a_rest: false, domain: TRUE })
     }
 
     fn new_bag(&self, info: BagInfo) -> Bag {

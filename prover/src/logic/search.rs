@@ -15,6 +15,8 @@ use super::steps::Steps;
 use super::{FALSE, Field, FieldInfo, Formula, Logic, Model, Node, TRUE};
 use crate::Stop;
 
+const LONG: usize = 16;
+
 pub(super) type Solution = Result<Option<Rc<Model>>, Stop>;
 
 impl Logic {
@@ -30,7 +32,7 @@ impl Logic {
         let simpler = self.propagate(formula);
         let found = match self.fields_of(formula) {
             _ if simpler != formula => self.solve(simpler)?,
-            0 => self.satisfy(formula)?,
+            0 => self.solve_crowded(formula).unwrap_or_else(|| self.satisfy(formula))?,
             fields => self.search(formula, Field(fields.trailing_zeros() as u8))?,
         };
         self.solved.borrow_mut().insert(formula, found.clone());
@@ -122,18 +124,30 @@ impl Logic {
             (false, false) => None,
             (holds, _) => Some(holds.into()),
         };
-        let mut known = FxHashMap::default();
-        let simpler: Vec<_> = facts
-            .iter()
-            .map(|fact| match self.node_of(*fact) {
-                Node::All(_) if !fact.is_negated() => TRUE,
-                Node::All(parts) => {
-                    !self.all(parts.iter().map(|part| self.substitute(*part, &mut known, &given)))
-                }
-                _ => *fact,
-            })
-            .collect();
+        let mut simpler = Vec::new();
+        self.restate(formula, &given, &mut FxHashMap::default(), &mut simpler);
         self.all(simpler)
+    }
+
+    /// Adds the conjuncts of `fact` to `into`. A long conjunction stays whole, so that its steps are worked out once.
+    fn restate(
+        &self,
+        fact: Formula,
+        given: &dyn Fn(Formula) -> Option<Formula>,
+        known: &mut FxHashMap<Formula, Formula>,
+        into: &mut Vec<Formula>,
+    ) {
+        match self.node_of(fact) {
+            Node::All(parts) if fact.is_negated() => {
+                into.push(!self.all(parts.iter().map(|part| self.substitute(*part, known, given))));
+            }
+            Node::All(parts) => {
+                let mut own = Vec::new();
+                parts.iter().for_each(|part| self.restate(*part, given, known, &mut own));
+                if parts.len() > LONG { into.push(self.all(own)) } else { into.append(&mut own) }
+            }
+            _ => into.push(fact),
+        }
     }
 
     /// The formula, and all that it is a conjunction of, at any depth.
@@ -150,7 +164,7 @@ impl Logic {
     }
 
     /// `replace` is asked about each node, without its sign, from the top down.
-    fn substitute(
+    pub(super) fn substitute(
         &self,
         formula: Formula,
         known: &mut FxHashMap<Formula, Formula>,

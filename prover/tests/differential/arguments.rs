@@ -107,6 +107,40 @@ fn nested_keys() {
     );
 }
 
+/// So many patterns on one key that the prover searches it as it does a path.
+#[test]
+fn crowds() {
+    fn policy(dice: &Dice) -> Value {
+        let key = dice.pick(json!(["x", "x.*"]));
+        let on = |matcher| json!({"tool": "t", "arguments": {key.as_str().unwrap_or_default(): matcher}});
+        let others = (0..50).map(|n| json!({"allow": on(json!(format!("n{n}")))}));
+        let mut entry = dice.rules(|dice, _| on(scalar(dice)));
+        entry["rules"] = entry["rules"].as_array().into_iter().flatten().cloned().chain(others).collect();
+        json!({"tool_policies": {"s": entry}})
+    }
+    agree(
+        policy,
+        calls(alone_and_paired(json!([
+            "a",
+            "b",
+            "A",
+            "ab",
+            "c",
+            "n1",
+            "n2",
+            0,
+            1,
+            1.5,
+            2,
+            3,
+            true,
+            null,
+            ["n1"],
+            []
+        ]))),
+    );
+}
+
 #[test]
 fn paths_and_urls() {
     fn matcher(dice: &Dice) -> Value {

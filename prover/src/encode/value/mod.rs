@@ -65,7 +65,7 @@ impl<'p> Unknowns<'p> {
         let (kind, text) = (logic.choice(&KINDS), logic.field(logic.langs.unicode(), &["a"]));
         let member = |name: &&'p str| {
             let has_case = name.chars().any(|c| c.is_ascii_alphabetic() || !c.is_ascii());
-            (*name, Member { slot: logic.slot(TRUE), miscased: if has_case { logic.flag() } else { FALSE } })
+            (*name, Member { slot: logic.slot(), miscased: if has_case { logic.flag() } else { FALSE } })
         };
         Unknowns {
             kind,
@@ -74,12 +74,12 @@ impl<'p> Unknowns<'p> {
             numbers: Numbers::new(logic, &survey.numbers),
             members: survey.names.iter().map(member).collect(),
             others: logic.bag(logic.among(kind, &[STRING, NULL, BAD_STRING])),
-            items: (0..survey.indices).map(|_| logic.slot(TRUE)).collect(),
+            items: (0..survey.indices).map(|_| logic.slot()).collect(),
             later_items: logic.bag(!logic.is(kind, MISSING)),
             opaque: RefCell::default(),
-            body: logic.slot(TRUE),
-            params: logic.slot(TRUE),
-            arguments: logic.slot(logic.among(kind, &[MISSING, OBJECT])),
+            body: logic.slot(),
+            params: logic.slot(),
+            arguments: logic.slot(),
         }
     }
 }
@@ -87,6 +87,11 @@ impl<'p> Unknowns<'p> {
 impl Space<'_> {
     pub(super) fn kind_in(&self, kinds: &[&str]) -> Formula {
         self.among(self.value.kind, kinds)
+    }
+
+    /// What is true of the arguments of every tool and prompt.
+    pub(super) fn possible_arguments(&self) -> Formula {
+        self.some(self.value.arguments, self.kind_in(&[MISSING, OBJECT]))
     }
 
     pub(super) fn text_in(&self, lang: Lang) -> Formula {
