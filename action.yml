@@ -9,6 +9,10 @@ inputs:
     required: true
   rootfs:
     description: A root to resolve symbolic links in
+  workdir:
+    description: What the working folder is, inside rootfs
+  home:
+    description: What the home folder is, inside rootfs
   timeout:
     description: How long each proof may take
     default: 10s
@@ -23,5 +27,7 @@ runs:
         CANDIDATES: ${{ inputs.candidates }}
         BOUNDARY: ${{ inputs.boundary }}
         ROOTFS: ${{ inputs.rootfs }}
+        WORKDIR: ${{ inputs.workdir }}
+        HOMEDIR: ${{ inputs.home }}
         TIMEOUT: ${{ inputs.timeout }}
         PROGRAM: ${{ inputs.program }}

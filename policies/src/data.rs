@@ -15,9 +15,6 @@ use crate::{Decision, Host, Policy, Request, decide, mcp};
 /// The method that stands for a client's binary WebSocket message.
 pub const WEBSOCKET_BINARY: &str = "WEBSOCKET_BINARY";
 
-/// Above any body that is read, unless an endpoint raises its limit.
-const MAX_PADDED_BYTES: usize = 256 << 20;
-
 /// Exactly one of `server`, `url`, `connect` and `file` says which kind of request this is.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -29,8 +26,6 @@ pub struct RequestData {
     pub headers: Option<Map<String>>,
     /// A string is the raw bytes. Anything else is sent as JSON.
     pub body: Option<RawJson>,
-    /// Spaces follow the body until it is this many bytes long.
-    pub pad_to: Option<usize>,
     /// `host:port`
     pub connect: Option<String>,
     /// Whether uninspected bytes may flow.
@@ -102,10 +97,7 @@ impl RequestData {
 
     fn on_network<T>(&self, with: impl FnOnce(&Request<'_>) -> T) -> Built<T> {
         if let Some(url) = &self.url {
-            self.takes(
-                "url",
-                &["method", "headers", "body", "pad_to", "binary", "ancestors", "ip", "mapped"],
-            )?;
+            self.takes("url", &["method", "headers", "body", "binary", "ancestors", "ip", "mapped"])?;
             return self.at_url(self.method.as_deref().ok_or("`url` needs a `method`")?, url, with);
         }
         self.takes("connect", &["raw", "binary", "ancestors", "ip", "mapped"])?;
@@ -119,7 +111,6 @@ impl RequestData {
             ("method", self.method.is_some()),
             ("headers", self.headers.is_some()),
             ("body", self.body.is_some()),
-            ("pad_to", self.pad_to.is_some()),
             ("mapped", self.mapped.is_some()),
             ("raw", self.raw.is_some()),
             ("binary", self.binary.is_some()),
@@ -179,11 +170,7 @@ impl RequestData {
         };
         let (authority, target) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let target = &format!("{}{target}", if target.starts_with('/') { "" } else { "/" });
-        let mut body = self.body_bytes().unwrap_or_default();
-        match self.pad_to.unwrap_or_default() {
-            size @ ..=MAX_PADDED_BYTES => body.resize(size.max(body.len()), b' '),
-            _ => return Err(format!("`pad_to` may be at most {MAX_PADDED_BYTES}")),
-        }
+        let body = self.body_bytes().unwrap_or_default();
         let frame = match method.to_ascii_uppercase().as_str() {
             WEBSOCKET_TEXT => Some(Frame::Text(&body)),
             WEBSOCKET_BINARY => Some(Frame::Binary),

@@ -5,6 +5,9 @@ use std::net::{IpAddr, Ipv6Addr};
 
 use crate::pattern::{Dialect, Pattern};
 
+const MAX_NAME_BYTES: usize = 253;
+const TOO_LONG: &str = "is longer than 253 characters";
+
 /// Lower-case ASCII with no empty label and no trailing dot, or an IP address without brackets.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Host {
@@ -15,6 +18,12 @@ pub struct Host {
 impl Host {
     /// The error completes the sentence "the host …".
     pub fn parse(text: &str) -> Result<Self, &'static str> {
+        let host = Self::of_any_length(text)?;
+        if host.text.len() > MAX_NAME_BYTES { Err(TOO_LONG) } else { Ok(host) }
+    }
+
+    /// For a name that is only compared, and never looked up.
+    pub(crate) fn of_any_length(text: &str) -> Result<Self, &'static str> {
         let name = text.strip_suffix('.').unwrap_or(text);
         let ip = match text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             Some(inner) => Some(inner.parse::<Ipv6Addr>().map_err(|_| "is not an IPv6 address")?.into()),
@@ -60,6 +69,9 @@ impl Host {
         }
         let glob = written.strip_suffix('.').unwrap_or(written);
         check_labels(glob, "*?[]{},!^").map_err(fault)?;
+        if glob.len() > MAX_NAME_BYTES {
+            return Err(fault(TOO_LONG));
+        }
         Pattern::glob(&glob.to_ascii_lowercase(), Dialect::Dotted)
     }
 }
@@ -74,8 +86,6 @@ fn check_labels(name: &str, also: &str) -> Result<(), &'static str> {
         Err("holds more than a name (no scheme, port or path belongs in a host)")
     } else if name.split('.').any(str::is_empty) {
         Err("has an empty label")
-    } else if name.len() > 253 {
-        Err("is longer than 253 characters")
     } else {
         Ok(())
     }

@@ -10,14 +10,14 @@ use reeve_policies::rules::Effect;
 use reeve_proof::{IdleRule, Undecided};
 
 use crate::compare::scenes;
-use crate::encode::{Links, Space};
+use crate::encode::{Links, Role, Space};
 
 pub fn idle_rules(policy: &Policy, deadline: Instant) -> Result<Vec<IdleRule>, Undecided> {
     let space = Space::new(&[policy], Links::Resolved, deadline)?;
     // For each rule that has been seen to match, whether that made a difference.
     let mut matched: BTreeMap<&str, bool> = BTreeMap::new();
     for scene in scenes(policy) {
-        let (stance, possible) = (space.stance(policy, scene), space.possible(scene));
+        let (stance, possible) = (space.stance(policy, scene, Role::Candidate), space.possible(scene));
         for hit in &stance.hits {
             let Some(effect) = hit.effect.filter(|_| matched.get(&*hit.origin.id) != Some(&true)) else {
                 continue;

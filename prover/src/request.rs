@@ -28,8 +28,6 @@ pub(crate) struct Request {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) body: Option<Box<RawValue>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) pad_to: Option<usize>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) connect: Option<String>,
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) raw: bool,
@@ -111,7 +109,6 @@ impl fmt::Display for Request {
             _ => self.body.iter().try_for_each(|body| write!(f, " {body}"))?,
         }
         self.headers.iter().try_for_each(|(name, value)| write!(f, ", with {name}: {value}"))?;
-        self.pad_to.iter().try_for_each(|size| write!(f, ", in a body of {size} bytes"))?;
         self.ip.iter().try_for_each(|ip| write!(f, ", at {ip}"))?;
         f.write_str(if self.mapped { ", at an address that the config names" } else { "" })?;
         self.binary.iter().try_for_each(|binary| write!(f, ", from {binary}"))?;

@@ -1,5 +1,6 @@
 //! Following symbolic links inside a root, as a process whose `/` it is would.
 
+use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -10,29 +11,54 @@ use reeve_proof::{Machine, Reason, Undecided};
 /// As in Linux.
 const MAX_LINKS: usize = 40;
 
-/// Makes the policy speak of where its paths lead. With no root it stays as it is.
-pub(crate) fn follow_links(policy: &mut Policy, machine: &Machine) -> Result<(), Undecided> {
-    let Machine { rootfs: Some(root), workdir, home } = machine else { return Ok(()) };
-    if !root.is_dir() {
-        let why = format!("`--rootfs` must be a folder, and {} is not", Quoted(&root.to_string_lossy()));
-        return Err(Undecided::new(Reason::InvalidInput, why));
+pub(crate) struct Root<'m> {
+    folder: &'m Path,
+    machine: &'m Machine,
+}
+
+impl<'m> Root<'m> {
+    pub(crate) fn of(machine: &'m Machine) -> Result<Option<Self>, Undecided> {
+        match machine.rootfs.as_deref() {
+            Some(folder) if !folder.is_dir() => {
+                let why =
+                    format!("`--rootfs` must be a folder, and {} is not", Quoted(&folder.to_string_lossy()));
+                Err(Undecided::new(Reason::InvalidInput, why))
+            }
+            folder => Ok(folder.map(|folder| Root { folder, machine })),
+        }
     }
-    let follow = |path: &str, code| {
-        resolve(root, path)
+
+    /// Puts each file path's target in its place. Returns the paths that changed, by their targets.
+    pub(crate) fn follow_files(&self, policy: &mut Policy) -> Result<BTreeMap<String, String>, Undecided> {
+        let mut moved = BTreeMap::new();
+        policy.follow_file_links(|path| {
+            let (first, rest) = path.split_once('/').unwrap_or((path, ""));
+            let folder = match first {
+                "" => Some(""),
+                "~" => self.machine.home.as_deref(),
+                _ => self.machine.workdir.as_deref(),
+            };
+            let follow = |folder| self.follow(&format!("{folder}/{rest}"), Reason::UnresolvedFilesystemPath);
+            let target = folder.map_or(Ok(path.into()), follow)?;
+            moved.extend((target != path).then(|| (target.clone(), path.to_owned())));
+            Ok::<_, Undecided>(target)
+        })?;
+        Ok(moved)
+    }
+
+    /// Lets each exact program match its target too. Returns whether any is a link.
+    pub(crate) fn follow_binaries(&self, policy: &mut Policy) -> Result<bool, Undecided> {
+        let mut has_links = false;
+        policy.follow_binary_links(|path| {
+            self.follow(path, Reason::UnresolvedBinaryPath).inspect(|target| has_links |= target != path)
+        })?;
+        Ok(has_links)
+    }
+
+    fn follow(&self, path: &str, code: Reason) -> Result<String, Undecided> {
+        resolve(self.folder, path)
             .map_err(|error| Undecided::new(code, format_args!("cannot follow {}: {error}", Quoted(path))))
-    };
-    policy.follow_file_links(|path| {
-        let (first, rest) = path.split_once('/').unwrap_or((path, ""));
-        let folder = match first {
-            "" => Some(""),
-            "~" => home.as_deref(),
-            _ => workdir.as_deref(),
-        };
-        folder.map_or(Ok(path.into()), |folder| {
-            follow(&format!("{folder}/{rest}"), Reason::UnresolvedFilesystemPath)
-        })
-    })?;
-    policy.follow_binary_links(|path| follow(path, Reason::UnresolvedBinaryPath))
+    }
 }
 
 /// What does not exist is taken as it is written.

@@ -43,7 +43,7 @@ fn work_out(asked: &[u8], started: Instant) -> Result<Vec<u8>, Undecided> {
         }
         Question::Diff { old, new } => {
             let (old, new) = load_both(&old, &new)?;
-            reply(&Ok(crate::diff(&old, &new, deadline)))
+            reply(&Ok(crate::diff(old, new, deadline)))
         }
         Question::IdleRules { policy } => reply(&crate::idle_rules(&load(&policy)?, deadline)),
     };

@@ -76,9 +76,9 @@ impl Loader<'_> {
                 Outcome::Exceeds(example) => {
                     error.help(example.hint.unwrap_or("narrow the policy, or widen the boundary".into()))
                 }
-                Outcome::Undecided(_) => {
-                    error.help("`reeve check --config FILE --rootfs /` gives the same answer")
-                }
+                Outcome::Undecided(_) => error.help(
+                    "`reeve check --config FILE --rootfs / --workdir $PWD --home ~` gives the same answer",
+                ),
             }));
         }
         Ok(())

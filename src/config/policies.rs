@@ -20,7 +20,7 @@ const EXPIRIES_AHEAD: usize = 8;
 pub(super) struct Timeline(Vec<Arc<Policy>>);
 
 impl Timeline {
-    /// Only allows expire, so this is the widest that it ever is.
+    /// A proof of this one covers the later ones too.
     pub(super) fn as_loaded(&self) -> Arc<Policy> {
         self.0[0].clone()
     }
@@ -80,7 +80,9 @@ impl Loader<'_> {
         while let Some(expiry) =
             stages.last().and_then(|last| last.next_expiry()).filter(|_| stages.len() <= EXPIRIES_AHEAD)
         {
-            stages.push(Arc::new(self.load_watched(Some(&path), &profiled, expiry)?.policy));
+            // From the texts that were read and will be proved, whatever has become of the files since.
+            let later = stages[0].recipe().compose(Some(expiry)).map_err(|error| Errors(error.errors))?;
+            stages.push(Arc::new(later.policy));
         }
         let timeline = Arc::new(Timeline(stages));
         self.policies.push((path, profiled, timeline.clone()));

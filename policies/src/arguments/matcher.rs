@@ -165,7 +165,7 @@ fn wrong_type(found: Kind) -> Outcome {
 /// The host as a browser reads it.
 fn url_host(text: &str) -> Option<Host> {
     let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
-    Host::parse(url.host_str()?).ok()
+    Host::of_any_length(url.host_str()?).ok()
 }
 
 fn after_http_scheme(text: &str) -> Option<&str> {

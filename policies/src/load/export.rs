@@ -12,10 +12,28 @@ use crate::{Diagnostic, Policy};
 /// What a provider's rule is keyed by in a file, where [`PROVIDER_PREFIX`] is refused.
 const EXPORTED_PROVIDER_PREFIX: &str = "_provider-";
 
+/// What a reader looks for first.
+const LEADING_KEYS: [&str; 14] = [
+    "version",
+    "name",
+    "binaries",
+    "host",
+    "port",
+    "ports",
+    "method",
+    "tool",
+    "path",
+    "protocol",
+    "enforcement",
+    "access",
+    "allow",
+    "rules",
+];
+
 type Section = BTreeMap<String, Tree>;
 
 impl Policy {
-    /// As YAML with no includes and its file defaults spelled out. Comments and layout leave no trace in it.
+    /// As YAML with no includes and its file defaults spelled out. Comments, layout and the order of keys leave no trace in it.
     pub fn export(&self) -> Result<String, Diagnostic> {
         let (mut network, mut middlewares, mut tools) = (Vec::new(), Section::new(), Section::new());
         for ingredient in &self.recipe().ingredients {
@@ -44,7 +62,16 @@ impl Policy {
         for (key, section) in sections.into_iter().filter(|(_, section)| !section.is_empty()) {
             document.add(key, Tree::Map(section.into_iter().collect()));
         }
-        Ok(document.to_string())
+        document.sort_keys(&LEADING_KEYS);
+        let text = document.to_string();
+        // Some limits are on one file, and several files together may pass them.
+        match Policy::from_yaml(&text) {
+            Ok(_) => Ok(text),
+            Err(error) => {
+                let cause = error.errors.first().map(Diagnostic::message).unwrap_or_default();
+                Err(Diagnostic::error(format!("this policy does not fit in one file: {cause}")))
+            }
+        }
     }
 }
 

@@ -96,6 +96,11 @@ impl Pattern {
         &self.written
     }
 
+    /// The regular expression that it comes to.
+    pub fn expression(&self) -> &str {
+        &self.regex
+    }
+
     /// The only string that matches, if there is just one.
     pub fn as_literal(&self) -> Option<&str> {
         self.literal.as_deref().filter(|_| !self.ignore_case)

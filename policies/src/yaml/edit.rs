@@ -76,6 +76,20 @@ impl Tree {
         }
     }
 
+    /// At every depth: the keys in `first` in that order, and then the others by name.
+    pub fn sort_keys(&mut self, first: &[&str]) {
+        match self {
+            Tree::Scalar(_) => {}
+            Tree::List(items) => items.iter_mut().for_each(|item| item.sort_keys(first)),
+            Tree::Map(entries) => {
+                entries.sort_by_cached_key(|(key, _)| {
+                    (first.iter().position(|it| it == key).unwrap_or(first.len()), key.clone())
+                });
+                entries.iter_mut().for_each(|(_, value)| value.sort_keys(first));
+            }
+        }
+    }
+
     pub fn merge(&mut self, other: Tree) {
         other.into_entries().into_iter().for_each(|(key, value)| self.add(&key, value));
     }

@@ -197,7 +197,7 @@ impl fmt::Display for Place {
 
 impl fmt::Display for Undecided {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.rule.iter().try_for_each(|rule| write!(f, "{rule}: "))?;
+        self.rule.iter().filter(|rule| rule.file.is_some()).try_for_each(|rule| write!(f, "{rule}: "))?;
         f.write_str(&self.reason)
     }
 }

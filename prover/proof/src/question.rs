@@ -1,5 +1,6 @@
 //! What the prover is asked.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -60,10 +61,11 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// The one that this process runs on.
+    /// The one that this process runs on, with its own folders.
     pub fn here() -> Self {
-        let home = std::env::home_dir().and_then(|home| absolute(home.to_str()?).ok());
-        Machine { rootfs: Some("/".into()), workdir: None, home }
+        let [workdir, home] =
+            [env::current_dir().ok(), env::home_dir()].map(|it| absolute(it?.to_str()?).ok());
+        Machine { rootfs: Some("/".into()), workdir, home }
     }
 }
 

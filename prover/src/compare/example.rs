@@ -129,9 +129,6 @@ fn hint(
         _ if request.url.is_some() && endpoint.is_some_and(|it| it.transport != Transport::Terminated) => {
             "on `tls: skip` and `tcp`, no request is read or checked"
         }
-        _ if request.pad_to.is_some() => {
-            "a body that rules must read has a limit: read it in both, with the same limit"
-        }
         _ if is_full && (is_upgrade || request.headers.contains_key("x-http-method-override")) => {
             "`access: full` also passes WebSockets and method overrides: list the methods in `rules`"
         }

@@ -26,14 +26,24 @@ pub(crate) enum Known {
 impl Pair<'_> {
     pub(crate) fn compare_files(self, known: Known, findings: &mut Findings) -> Result<(), Halt> {
         let (ours, theirs) = (self.wider.sections().files, self.narrower.sections().files);
-        let Files { landlock, run_as_user, run_as_group, read_only, read_write, deny, protect, unix_sockets } =
-            theirs;
+        // The boundary's grants are the evaluator's to apply, and `doubts` reads them.
+        let Files {
+            landlock,
+            run_as_user,
+            run_as_group,
+            read_only: _,
+            read_write: _,
+            deny,
+            protect,
+            unix_sockets: _,
+        } = theirs;
         for (field, ours, theirs) in [
             ("run_as_user", &ours.run_as_user, run_as_user),
             ("run_as_group", &ours.run_as_group, run_as_group),
         ] {
-            if let Some(theirs) = theirs.as_ref().filter(|_| ours != theirs) {
-                let summary = format!("`process.{field}` is {}", ours.as_deref().unwrap_or("left out"));
+            let [ours, theirs] = [ours, theirs].map(|name| name.as_deref().unwrap_or("sandbox"));
+            if ours != theirs {
+                let summary = format!("`process.{field}` is {ours}");
                 let details = json!({ "field": field, "boundary": theirs, "candidate": ours });
                 findings.add(of_setting(
                     Domain::Process,
@@ -62,19 +72,7 @@ impl Pair<'_> {
             let Some((example, refuser)) = ["write", "read", "connect"].into_iter().find_map(excess) else {
                 continue;
             };
-            let grants = if example.details["access"] == "write" {
-                vec![read_write]
-            } else {
-                vec![read_only, read_write, unix_sockets]
-            };
-            let may_hold_it =
-                grants.iter().flat_map(|paths| paths.0.keys()).any(|grant| !grant.starts_with(WORKDIR));
-            if known == Known::Nothing && path.starts_with(WORKDIR) && refuser.is_none() && may_hold_it {
-                findings.doubt(Undecided {
-                    rule: example.rule,
-                    ..unresolved(path, "lies inside one of the boundary's grants")
-                });
-            } else if !shown.contains(&cause(&example, refuser)) {
+            if !shown.contains(&cause(&example, refuser)) {
                 shown.push(cause(&example, refuser));
                 findings.add(example)?;
             }

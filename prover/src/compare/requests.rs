@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use reeve_policies::Policy;
 use reeve_policies::rules::Effect;
+use reeve_policies::{Origin, Policy};
 use reeve_proof::{Reason, Undecided};
 
 use super::{Findings, Halt, Pair};
 use crate::Stop;
-use crate::encode::{Hit, Scene, Space, Subject};
+use crate::encode::{Hit, Role, Scene, Space, Subject};
 use crate::logic::{FALSE, Formula, Model, TRUE};
 use crate::request::Request;
 
@@ -31,7 +31,7 @@ pub(super) enum Search<T> {
     None,
     Confirmed(T, Rc<Model>),
     /// There is a solution, and no request that the evaluator agrees with was made of it.
-    Unconfirmed,
+    Unconfirmed(Rc<Model>),
 }
 
 /// Solves `goal`, and returns what `confirm` makes of the best request that it accepts.
@@ -52,11 +52,16 @@ pub(super) fn search<T>(
     let confirmed = |model: Rc<Model>| {
         Some(Search::Confirmed(space.requests(scene, &model).into_iter().find_map(&confirm)?, model))
     };
-    Ok(models.find_map(confirmed).unwrap_or(Search::Unconfirmed))
+    Ok(models.find_map(confirmed).unwrap_or_else(|| Search::Unconfirmed(first.clone())))
 }
 
-pub(super) fn unconfirmed(space: &Space<'_>) -> Undecided {
-    match space.approximation() {
+/// Names a rule that is not modelled exactly: one that the solution meets if it can, and else one of its scene.
+pub(super) fn unconfirmed(space: &Space<'_>, hits: &[&Hit<'_>], model: Option<&Model>) -> Undecided {
+    let nearness = |rule: &Origin| {
+        let own = hits.iter().filter(|hit| std::ptr::eq(hit.origin, rule));
+        own.map(|hit| model.is_some_and(|model| space.holds(model, hit.when))).max()
+    };
+    match space.approximations().iter().rev().max_by_key(|(rule, _)| nearness(rule)) {
         Some((rule, what)) => {
             let why = format!("no proof and no example was found, and {what} is not modelled exactly");
             Undecided::new(Reason::UnsupportedPolicyShape, why).at(rule)
@@ -75,17 +80,20 @@ impl<'p> Pair<'p> {
     ) -> Result<(), Halt> {
         let mut shown: BTreeSet<(String, Option<&str>)> = BTreeSet::new();
         for scene in scenes {
-            let wider = space.stance(self.wider, scene);
+            let wider = space.stance(self.wider, scene, Role::Candidate);
             if wider.grade.permitted == FALSE {
                 continue;
             }
-            let narrower = space.stance(self.narrower, scene);
+            let narrower = space.stance(self.narrower, scene, Role::Boundary);
             let mut goal = space.higher(wider.grade, narrower.grade);
             loop {
                 let ((example, refuser), model) =
                     match search(space, scene, goal, narrower.well_formed, |it| self.replay(&it))? {
                         Search::Confirmed(replayed, model) => (replayed, model),
-                        Search::Unconfirmed => break findings.doubt(unconfirmed(space)),
+                        Search::Unconfirmed(model) => {
+                            let hits = Vec::from_iter(wider.hits.iter().chain(&narrower.hits));
+                            break findings.doubt(unconfirmed(space, &hits, Some(&model)));
+                        }
                         Search::None => break,
                     };
                 let rule = example.rule.as_ref().map(|rule| rule.id.clone()).unwrap_or_default();
@@ -115,7 +123,10 @@ impl<'p> Pair<'p> {
     /// Whether there is any solution on the network, real or not.
     pub(super) fn could_differ(self, space: &Space<'p>) -> Result<bool, Stop> {
         let higher = NETWORK.map(|scene| {
-            space.higher(space.stance(self.wider, scene).grade, space.stance(self.narrower, scene).grade)
+            space.higher(
+                space.stance(self.wider, scene, Role::Candidate).grade,
+                space.stance(self.narrower, scene, Role::Boundary).grade,
+            )
         });
         let loosened = self.loosenings(space).into_iter().map(|loosening| loosening.goal);
         for goal in higher.into_iter().chain(loosened) {

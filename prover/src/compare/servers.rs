@@ -62,7 +62,7 @@ impl<'p> Pair<'p> {
                         "its `server` pin does not fit that",
                     )?;
                 }
-                Impostor::Unconfirmed => findings.doubt(unconfirmed(space)),
+                Impostor::Unconfirmed => findings.doubt(unconfirmed(space, &[], None)),
                 Impostor::None => {}
             }
         }

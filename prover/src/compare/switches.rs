@@ -11,7 +11,7 @@ use reeve_proof::Example;
 use super::example::of_request;
 use super::requests::{Search, search, unconfirmed};
 use super::{Findings, Halt, Pair};
-use crate::encode::{Scene, Space};
+use crate::encode::{Role, Scene, Space};
 use crate::logic::{Formula, TRUE};
 use crate::request::Request;
 
@@ -77,8 +77,10 @@ impl<'p> Pair<'p> {
         let mut all = Vec::new();
         let in_use: BTreeSet<String> = self.wider.sections().endpoints.iter().flat_map(switches).collect();
         for scene in [Scene::Http, Scene::Raw].into_iter().filter(|_| !in_use.is_empty()) {
-            let permitted =
-                space.all([self.wider, self.narrower].map(|it| space.stance(it, scene).grade.permitted));
+            let permitted = space.all(
+                [self.wider, self.narrower]
+                    .map(|it| space.stance(it, scene, Role::Candidate).grade.permitted),
+            );
             for switch in &in_use {
                 let [wider, narrower] = [self.wider, self.narrower].map(|policy| {
                     space.is_handled_by(policy, scene, |endpoint| switches(endpoint).contains(switch))
@@ -90,7 +92,7 @@ impl<'p> Pair<'p> {
         for theirs in self.narrower.sections().middlewares {
             let kept = self.wider.sections().middlewares.iter().filter(|ours| stands_in_for(ours, theirs));
             let is_kept = space.any(kept.map(|ours| space.is_selected_by(ours)));
-            let opens = space.stance(self.wider, Scene::Connect).grade.permitted;
+            let opens = space.stance(self.wider, Scene::Connect, Role::Candidate).grade.permitted;
             let goal = space.all([opens, space.is_selected_by(theirs), !is_kept]);
             all.push(Loosening { what: What::Dropped(&theirs.origin.id), scene: Scene::Connect, goal });
         }
@@ -105,7 +107,7 @@ impl<'p> Pair<'p> {
                     shown.push(what);
                     findings.add(example)?;
                 }
-                Search::Unconfirmed => findings.doubt(unconfirmed(space)),
+                Search::Unconfirmed(_) => findings.doubt(unconfirmed(space, &[], None)),
                 Search::Confirmed(..) | Search::None => {}
             }
         }

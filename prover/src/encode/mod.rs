@@ -42,6 +42,13 @@ pub(crate) enum Scene<'p> {
     Server(&'p str, Subject),
 }
 
+/// `mcp.versions` is no permission, so a boundary is taken to accept every revision.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Candidate,
+    Boundary,
+}
+
 pub(crate) struct Stance<'p> {
     pub(crate) grade: Grade,
     /// The body is one that the endpoint's protocol can read. It makes for a better example.
@@ -85,7 +92,7 @@ impl<'p> Space<'p> {
         let (survey, logic) = (Survey::of(policies)?, Logic::new(deadline));
         // In the order that they are solved for: what tells most rules apart comes first.
         let connection = network::connection::Unknowns::new(&logic, &survey, links);
-        let head = network::http::Head::new(&logic, &survey);
+        let head = network::http::Head::new(&logic);
         let graphql = network::graphql::Fields::new(&logic);
         let rpc = network::rpc::Unknowns::new(&logic);
         let uri = tools::uri::Unknowns::new(&logic);
@@ -108,10 +115,10 @@ impl<'p> Space<'p> {
         })
     }
 
-    pub(crate) fn stance(&self, policy: &'p Policy, scene: Scene<'p>) -> Stance<'p> {
+    pub(crate) fn stance(&self, policy: &'p Policy, scene: Scene<'p>, role: Role) -> Stance<'p> {
         let grade = match scene {
             Scene::Server(name, subject) => self.grade_call(policy, name, subject),
-            _ => self.grade_network(policy, scene),
+            _ => self.grade_network(policy, scene, role),
         };
         Stance { grade, well_formed: self.well_formed.replace(TRUE), hits: self.hits.take() }
     }
@@ -142,9 +149,9 @@ impl<'p> Space<'p> {
         }
     }
 
-    /// A rule whose meaning has values that no real request has.
-    pub(crate) fn approximation(&self) -> Option<(&'p Origin, &'static str)> {
-        self.survey.approximation
+    /// The rules whose meaning has values that no real request has, and which part does.
+    pub(crate) fn approximations(&self) -> &[(&'p Origin, &'static str)] {
+        &self.survey.approximations
     }
 
     /// None for a regex with an assertion inside it, such as `\b`.

@@ -22,7 +22,6 @@ pub(super) struct Survey<'p> {
     pub(super) ranges: BTreeSet<IpNet>,
     /// The hosts that are addresses.
     pub(super) literal_hosts: BTreeSet<IpAddr>,
-    pub(super) body_limits: BTreeSet<usize>,
     pub(super) query_keys: BTreeSet<&'p str>,
     /// In lower case.
     pub(super) headers: BTreeSet<String>,
@@ -37,7 +36,7 @@ pub(super) struct Survey<'p> {
     pub(super) params: Shape<'p>,
     /// Of a tool or a prompt.
     pub(super) arguments: Shape<'p>,
-    pub(super) approximation: Option<(&'p Origin, &'static str)>,
+    pub(super) approximations: Vec<(&'p Origin, &'static str)>,
 }
 
 /// The parts of a JSON value that some rule looks at.
@@ -96,7 +95,6 @@ impl<'p> Survey<'p> {
         self.literal_hosts.extend(endpoint.host.as_literal().and_then(|host| host.parse::<IpAddr>().ok()));
         let Some(inspection) = &endpoint.inspection else { return Ok(()) };
         self.has_loose_tool_names |= !inspection.strict_tool_names;
-        self.body_limits.insert(inspection.max_body_bytes);
         for rule in inspection.rules.all() {
             let reads_more = match &rule.matcher {
                 RequestMatcher::Rest(rest) => {
@@ -159,7 +157,7 @@ impl<'p> Survey<'p> {
             Matcher::Range { min, max } => self.numbers.extend(min.iter().chain(max)),
             Matcher::Not(inner) => self.matcher(origin, inner),
             Matcher::Regex(regex) if has_inner_assertion(&regex.hir()) => {
-                self.approximation = Some((origin, "an assertion such as `\\b` inside a regex"));
+                self.approximate(origin, "an assertion such as `\\b` inside a regex");
             }
             Matcher::Host(_) => {
                 self.reads_urls = true;
@@ -174,6 +172,6 @@ impl<'p> Survey<'p> {
     }
 
     fn approximate(&mut self, origin: &'p Origin, what: &'static str) {
-        self.approximation.get_or_insert((origin, what));
+        self.approximations.push((origin, what));
     }
 }

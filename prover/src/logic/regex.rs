@@ -31,36 +31,42 @@ impl Langs {
 
     /// `None` if it has an assertion other than an anchor at its own end, such as `\b`.
     pub(crate) fn of_hir(&self, hir: &Hir) -> Option<Lang> {
-        self.translate(hir, true, true)
+        self.translate(hir, true, true, None)
     }
 
-    fn translate(&self, hir: &Hir, at_start: bool, at_end: bool) -> Option<Lang> {
+    /// As if every assertion held, so it has all that the expression matches.
+    pub(crate) fn without_assertions(&self, hir: &Hir) -> Lang {
+        self.translate(hir, true, true, Some(Lang::EMPTY)).unwrap_or(Lang::ANYTHING)
+    }
+
+    fn translate(&self, hir: &Hir, at_start: bool, at_end: bool, assertion: Option<Lang>) -> Option<Lang> {
         Some(match hir.kind() {
             HirKind::Empty => Lang::EMPTY,
             HirKind::Look(Look::Start | Look::StartLF | Look::StartCRLF) if at_start => Lang::EMPTY,
             HirKind::Look(Look::End | Look::EndLF | Look::EndCRLF) if at_end => Lang::EMPTY,
-            HirKind::Look(_) => return None,
+            HirKind::Look(_) => assertion?,
             HirKind::Literal(literal) => self.literal(&literal.0),
             HirKind::Class(Class::Bytes(class)) => {
                 self.any(class.iter().map(|range| self.byte(range.start(), range.end())))
             }
             HirKind::Class(Class::Unicode(class)) => self.characters(class),
-            HirKind::Capture(group) => self.translate(&group.sub, at_start, at_end)?,
+            HirKind::Capture(group) => self.translate(&group.sub, at_start, at_end, assertion)?,
             HirKind::Repetition(repeated) => {
                 let bytewise = match (repeated.sub.kind(), repeated.min, repeated.max) {
                     (HirKind::Class(Class::Unicode(class)), 0, None) => self.bytes_of(class),
                     _ => None,
                 };
-                let one = bytewise.or_else(|| self.translate(&repeated.sub, false, false))?;
+                let one = bytewise.or_else(|| self.translate(&repeated.sub, false, false, assertion))?;
                 self.repeat(one, repeated.min, repeated.max)
             }
             HirKind::Concat(parts) => {
                 let last = parts.len() - 1;
-                let each = |(at, part)| self.translate(part, at_start && at == 0, at_end && at == last);
+                let each =
+                    |(at, part)| self.translate(part, at_start && at == 0, at_end && at == last, assertion);
                 self.sequence(&parts.iter().enumerate().map(each).collect::<Option<Vec<_>>>()?)
             }
             HirKind::Alternation(parts) => {
-                let each = parts.iter().map(|part| self.translate(part, at_start, at_end));
+                let each = parts.iter().map(|part| self.translate(part, at_start, at_end, assertion));
                 self.any(each.collect::<Option<Vec<_>>>()?)
             }
         })

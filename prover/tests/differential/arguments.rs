@@ -151,7 +151,7 @@ fn paths_and_urls() {
             {"glob": "https://a.test/**"},
         ]))
     }
-    let texts = json!([
+    let mut texts = json!([
         "/",
         "/a",
         "/a/",
@@ -188,5 +188,9 @@ fn paths_and_urls() {
         "https://",
         1,
     ]);
+    texts
+        .as_array_mut()
+        .into_iter()
+        .for_each(|all| all.push(format!("https://{}.a.test/", "a".repeat(250)).into()));
     agree(|dice| on_a_tool(dice, 1, json!(["x", "x", "**"]), matcher), calls(alone_and_paired(texts)));
 }

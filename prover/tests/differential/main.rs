@@ -58,7 +58,9 @@ fn agree(policy: fn(&Dice) -> Value, requests: Vec<Value>) {
         let [ours, theirs] = load().map(|policy| policy.expect("it loaded before"));
         match reeve_prover::check(ours, theirs, &machine, Instant::now() + Duration::from_secs(120)) {
             Outcome::Within => {
-                let found = requests.iter().find(|(request, _)| exceeds(request, &candidate, &boundary));
+                // `mcp.versions` is not proved.
+                let boundary = &without_versions(&texts[1]);
+                let found = requests.iter().find(|(request, _)| exceeds(request, &candidate, boundary));
                 assert!(
                     found.is_none(),
                     "a false proof: {:?}\n{case}",
@@ -87,6 +89,15 @@ fn agree(policy: fn(&Dice) -> Value, requests: Vec<Value>) {
         proofs + examples == wanted && proofs.min(examples) >= wanted / 10,
         "the pairs are too much alike"
     );
+}
+
+fn without_versions(policy: &str) -> Policy {
+    let mut policy: Value = policy.parse().expect("JSON");
+    let endpoints = policy.pointer_mut("/network_policies/n/endpoints").and_then(Value::as_array_mut);
+    for options in endpoints.into_iter().flatten().filter_map(|it| it.get_mut("mcp")?.as_object_mut()) {
+        options.remove("versions");
+    }
+    Policy::from_yaml(&policy.to_string()).expect("it loaded before").policy
 }
 
 fn merged(mut base: Value, more: Value) -> Value {

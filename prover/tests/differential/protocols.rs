@@ -145,11 +145,10 @@ fn graphql_requests() {
     fn endpoint(dice: &Dice) -> Value {
         merged(graphql(dice), json!({"path": dice.pick(json!([null, null, "/a"]))}))
     }
-    let mut bodies = each(
+    let bodies = each(
         "body",
         operations().into_iter().chain([json!([{"query": "{a}"}, {"query": "mutation {b}"}])]).collect(),
     );
-    bodies.extend(["{a}", "mutation {a}"].map(|query| json!({"body": {"query": query}, "pad_to": 1001})));
     let mut requests = product(&[urls(&["/", "/a"]), each("method", json!(["POST", "PUT"])), bodies]);
     requests.extend(product(&[
         urls(&["/?query={a}", "/a?query=mutation{b}", "/?id=h"]),

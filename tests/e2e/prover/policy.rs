@@ -45,6 +45,11 @@ fn a_diff_has_an_example_for_each_rule_that_makes_a_difference() {
     assert!(diff(&[]).stdout.contains("No longer possible:\n  - DELETE https://api.example.com/old\n"));
     assert!(diff(&["-o", "markdown"]).stdout.contains("| `PUT https://api.example.com/b` | deny → allow |"));
 
+    let granting = |more| server(&format!("rules: [{{ allow: {{ tool: t }}, {more} }}]"));
+    let rig = pair(&granting(""), &granting("expires: '2999-01-01T00:00:00Z'"));
+    let lasting = run(&rig, "policy diff boundary.yaml candidate.yaml", &[]).stdout;
+    assert!(lasting.contains(r#"+ s: tools/call {"name":"t"}, from 2999-01-01T00:00:00Z on"#), "{lasting}");
+
     let rig = pair(&rest(&["GET /a/**"], ""), &rest(&["GET /a/*", "GET /a/*/**"], ""));
     let same = run(&rig, "policy diff boundary.yaml candidate.yaml --exit-code -o json", &[]);
     assert_eq!((same.code, &same.json()["equivalent"]), (0, &json!(true)));

@@ -14,12 +14,13 @@ use super::route::Route;
 use crate::encode::survey::Survey;
 use crate::encode::tally::{Fit, Tally};
 use crate::encode::value::{self, BAD_STRING, Input, STRING};
-use crate::encode::{Grade, Method, Space};
+use crate::encode::{Grade, Method, Role, Space};
 use crate::logic::{Bag, FALSE, Field, Formula, Lang, Langs, Logic, TRUE};
 
 /// In upper case, since methods are compared without regard to it.
 const TOKEN: &str = r"[A-Z0-9!#$%&'*+.^_`|~-]+";
 const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS"];
+pub(super) const FORM: &str = "application/x-www-form-urlencoded";
 pub(super) const READABLE: &str = "readable";
 pub(super) const UNREADABLE: &str = "unreadable";
 /// JSON with a duplicate key.
@@ -29,8 +30,6 @@ pub(super) const AMBIGUOUS: &str = "ambiguous";
 pub(in crate::encode) struct Head {
     /// The head is refused wherever it is read, as when `Host` names another destination.
     pub(super) misdirected: Formula,
-    /// `0`, or one more than the largest limit that the body is over.
-    pub(super) size: Field,
     /// Empty if there is none.
     pub(super) method_override: Field,
     pub(super) upgrades: Formula,
@@ -49,13 +48,11 @@ pub(in crate::encode) struct Unknowns<'p> {
 }
 
 impl Head {
-    pub(in crate::encode) fn new(logic: &Logic, survey: &Survey<'_>) -> Self {
+    pub(in crate::encode) fn new(logic: &Logic) -> Self {
         let langs = &logic.langs;
-        let sizes = survey.body_limits.iter().map(|limit| limit + 1).chain([0]);
         let overrides = [&[""], &METHODS[..]].concat();
         Head {
             misdirected: logic.switch(),
-            size: logic.field(langs.one_of(sizes.map(|size| size.to_string())), &["0"]),
             method_override: logic.field(langs.optional(langs.regex(TOKEN)), &overrides),
             upgrades: logic.switch(),
             method: logic.field(langs.without(langs.regex(TOKEN), langs.literal(WEBSOCKET_TEXT)), &METHODS),
@@ -95,7 +92,7 @@ impl<'p> Unknowns<'p> {
 }
 
 impl<'p> Space<'p> {
-    pub(super) fn grade_request(&self, route: &Route<'p>) -> Grade {
+    pub(super) fn grade_request(&self, route: &Route<'p>, role: Role) -> Grade {
         let head = &self.http.head;
         let body = Input { has_query: true, ..self.body(self.is(head.encoding, UNREADABLE)) };
         let speaks = |protocols: &[Protocol]| self.speaks(route, protocols);
@@ -107,17 +104,18 @@ impl<'p> Space<'p> {
             };
             self.branch(speaks(&[Protocol::Graphql]), || self.grade_operation(route, rest), not_graphql)
         });
-        let parses = self.of_judge(route, |judge| match judge.protocol {
-            Protocol::Graphql => self.is_graphql_request(),
-            Protocol::JsonRpc => self.is_json_rpc(),
-            Protocol::Mcp => self.is_mcp(judge),
-            Protocol::Rest | Protocol::Websocket | Protocol::Tcp | Protocol::Sql => TRUE,
-        });
-        self.well_formed.set(self.implies(self.some_judge(route, |_| true), parses));
+        let parses = |role| {
+            self.of_judge(route, |judge| match judge.protocol {
+                Protocol::Graphql => self.is_graphql_request(),
+                Protocol::JsonRpc => self.is_json_rpc(),
+                Protocol::Mcp => self.is_mcp(judge, role),
+                Protocol::Rest | Protocol::Websocket | Protocol::Tcp | Protocol::Sql => TRUE,
+            })
+        };
+        self.well_formed.set(self.implies(self.some_judge(route, |_| true), parses(Role::Candidate)));
         let reads = self.reads_arguments(route);
         let is_read = self.any([reads, !speaks(&[Protocol::Rest, Protocol::Websocket])]);
-        let is_unfit = self.any([self.is_too_large(route), self.is(head.encoding, AMBIGUOUS)]);
-        let refused = self.any([self.all([is_read, is_unfit]), !parses]);
+        let refused = self.any([self.all([is_read, self.is(head.encoding, AMBIGUOUS)]), !parses(role)]);
         self.routed(route, head.upgrades, refused, rules)
     }
 
@@ -148,14 +146,6 @@ impl<'p> Space<'p> {
         self.among(self.http.head.method, methods)
     }
 
-    pub(super) fn is_too_large(&self, route: &Route<'p>) -> Formula {
-        self.of_judge(route, |judge| {
-            let sizes =
-                self.survey.body_limits.range(judge.max_body_bytes..).map(|limit| (limit + 1).to_string());
-            self.matches(self.http.head.size, self.langs.one_of(sizes))
-        })
-    }
-
     fn reads_arguments(&self, route: &Route<'p>) -> Formula {
         let head = &self.http.head;
         self.any(route.judges.iter().map(|(_, judge, covers)| {
@@ -177,7 +167,7 @@ impl<'p> Space<'p> {
     /// What the REST rules say, whatever the protocol.
     pub(super) fn tally_exchange(&self, route: &Route<'p>, method: Method, body: Input<'_>) -> Tally {
         self.together(route.judges.iter().map(|(_, judge, covers)| {
-            // Each of the others is read by the function or the module that it is named for.
+            // A size limit is no permission, and is not proved. The others are read in `route`, `graphql` and `rpc`.
             let Inspection {
                 rules,
                 protocol: _,
@@ -232,7 +222,7 @@ impl<'p> Space<'p> {
         let usual = self.matches(head.path, self.langs.regex("/|(/[^/]+)+"));
         let headers = self.http.headers.iter().map(|(name, values)| {
             let is_sent = match name.as_str() {
-                "content-type" => self.is(value.text, "application/json"),
+                "content-type" => self.among(value.text, &["application/json", FORM]),
                 _ => TRUE,
             };
             !self.some(*values, !self.all([self.kind_in(&[STRING]), is_sent]))

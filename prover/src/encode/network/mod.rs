@@ -13,16 +13,16 @@ use reeve_policies::Policy;
 
 pub(crate) use connection::Links;
 
-use super::{Grade, Scene, Space};
+use super::{Grade, Role, Scene, Space};
 use crate::logic::{Formula, TRUE};
 
 impl<'p> Space<'p> {
-    pub(super) fn grade_network(&self, policy: &'p Policy, scene: Scene<'_>) -> Grade {
+    pub(super) fn grade_network(&self, policy: &'p Policy, scene: Scene<'_>, role: Role) -> Grade {
         let connection = self.connection(policy);
         connection.endpoints.iter().for_each(|it| self.note(&it.endpoint.origin, None, it.matches));
         let grade = match scene {
             Scene::Raw => self.only_if(!connection.inspected, Grade::ALLOW),
-            Scene::Http => self.grade_request(&self.route(&connection)),
+            Scene::Http => self.grade_request(&self.route(&connection), role),
             Scene::TextMessage => self.grade_message(&self.route(&connection), true),
             Scene::BinaryMessage => self.grade_message(&self.route(&connection), false),
             Scene::Connect | Scene::Server(..) => Grade::ALLOW,

@@ -8,7 +8,7 @@ use reeve_policies::tools::{CALL_TOOL, GET_PROMPT, READ, SERVER_METHODS, SUBSCRI
 use super::route::Route;
 use crate::encode::tally::{Fit, Tally};
 use crate::encode::value::{Input, MISSING, NULL, OBJECT, STRING};
-use crate::encode::{Grade, Space};
+use crate::encode::{Grade, Role, Space};
 use crate::logic::{FALSE, Field, Formula, Logic, Model, TRUE};
 use crate::request::{REPLY, Request, message, notification, object, string};
 
@@ -52,7 +52,7 @@ impl<'p> Space<'p> {
         self.is(self.rpc.form, CALL)
     }
 
-    pub(super) fn is_mcp(&self, judge: &Inspection) -> Formula {
+    pub(super) fn is_mcp(&self, judge: &Inspection, role: Role) -> Formula {
         let Unknowns { not_mcp, form, revision, method, name, .. } = self.rpc;
         // Counting to 128 is costly, and tells nothing apart where every endpoint does it.
         let names =
@@ -82,7 +82,9 @@ impl<'p> Space<'p> {
             };
             self.all([self.is(revision, spoken.as_str()), is_sound])
         };
-        let accepted = judge.mcp_versions.iter().filter_map(|name| Revision::parse(name)).map(under);
+        let is_listed =
+            |spoken: &Revision| role == Role::Boundary || judge.mcp_versions.contains(&spoken.as_str());
+        let accepted = Revision::ALL.into_iter().filter(is_listed).map(under);
         // The handshake is where a revision is chosen.
         let is_handshake = self.all([is_call, self.is(method, "initialize")]);
         self.all([!not_mcp, self.any(accepted.chain([is_handshake]))])

@@ -40,7 +40,6 @@ impl<'p> Space<'p> {
         let is_object =
             self.all([self.is(encoding, READABLE), self.some(self.value.body, self.kind_in(&[OBJECT]))]);
         let refused = self.any([
-            self.is_too_large(route),
             self.all([self.some_judge(route, |judge| judge.reads_bodies), self.is(encoding, AMBIGUOUS)]),
             self.all([is_graphql, !self.all([self.is_graphql_message(), is_object])]),
         ]);

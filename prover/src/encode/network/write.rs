@@ -1,10 +1,11 @@
 //! A solution as network requests.
 
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reeve_policies::WEBSOCKET_BINARY;
 use reeve_policies::network::WEBSOCKET_TEXT;
+use serde_json::Value;
 
-use super::http::{AMBIGUOUS, UNREADABLE};
+use super::http::{AMBIGUOUS, FORM, UNREADABLE};
 use crate::encode::value::{BAD_STRING, other_cases};
 use crate::encode::{Scene, Space};
 use crate::logic::Model;
@@ -14,19 +15,16 @@ impl Space<'_> {
     /// A solution may have a body for each protocol, and a request has one. So each is tried.
     pub(in crate::encode) fn write_network(&self, model: &Model, scene: Scene<'_>) -> Vec<Request> {
         let connect = self.write_connection(model);
-        let mut requests = match scene {
-            Scene::Connect | Scene::Server(..) => return vec![connect],
-            Scene::Raw => return vec![connect.clone(), Request { raw: true, ..connect }],
-            Scene::BinaryMessage => return vec![self.write_head(model, connect, WEBSOCKET_BINARY)],
+        match scene {
+            Scene::Connect | Scene::Server(..) => vec![connect],
+            Scene::Raw => vec![connect.clone(), Request { raw: true, ..connect }],
+            Scene::BinaryMessage => vec![self.write_head(model, connect, WEBSOCKET_BINARY)],
             Scene::TextMessage => self.write_texts(model, self.write_head(model, connect, WEBSOCKET_TEXT)),
             Scene::Http => {
                 let method = self.text(model, self.http.head.method);
                 self.write_requests(model, self.write_head(model, connect, &method))
             }
-        };
-        let size = self.text(model, self.http.head.size).parse().ok().filter(|size| *size > 0);
-        requests.iter_mut().for_each(|request| request.pad_to = size);
-        requests
+        }
     }
 
     fn write_head(&self, model: &Model, mut request: Request, method: &str) -> Request {
@@ -91,9 +89,9 @@ impl Space<'_> {
         }
         requests.extend([&post, &head].into_iter().flat_map(|head| self.write_messages(model, head)));
         let body = self.write_body(model);
-        requests.push(body.clone().map_or(head.clone(), |json| head.with_json(json)));
-        // Padding makes an empty body unreadable.
-        requests.extend(body.is_none().then(|| head.with_json("{}".into())));
+        let is_form = head.headers.get("content-type").is_some_and(|it| it == FORM);
+        requests.extend(body.iter().filter(|_| is_form).filter_map(|json| Some(head.with_text(form(json)?))));
+        requests.push(body.map_or(head.clone(), |json| head.with_json(json)));
         requests
     }
 
@@ -122,9 +120,22 @@ impl Space<'_> {
 }
 
 fn add_query(request: &mut Request, key: &str, value: &str) {
-    const ESCAPED: &percent_encoding::AsciiSet =
-        &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
     let url = request.url.get_or_insert_default();
-    let [key, value] = [key, value].map(|text| utf8_percent_encode(text, ESCAPED));
-    *url += &format!("{}{key}={value}", if url.contains('?') { '&' } else { '?' });
+    *url += &format!("{}{}", if url.contains('?') { '&' } else { '?' }, pair(key, value));
+}
+
+/// None unless it is an object of strings, and arrays of strings.
+fn form(json: &str) -> Option<String> {
+    let mut pairs = Vec::new();
+    for (key, value) in json.parse::<Value>().ok()?.as_object()? {
+        for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
+            pairs.push(pair(key, value.as_str()?));
+        }
+    }
+    Some(pairs.join("&"))
+}
+
+fn pair(key: &str, value: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'/');
+    [key, value].map(|text| utf8_percent_encode(text, ESCAPED).to_string()).join("=")
 }

@@ -45,7 +45,7 @@ pub(super) struct Unknowns<'p> {
     others: Bag,
     items: Vec<Bag>,
     later_items: Bag,
-    /// Whether the text matches each regex that has no language here.
+    /// Whether the assertions hold, for each regex that has no language here.
     opaque: RefCell<BTreeMap<String, Formula>>,
     /// A REST body, or a WebSocket message.
     pub(super) body: Bag,

@@ -51,15 +51,12 @@ impl Space<'_> {
     }
 
     fn text_matches(&self, pattern: &Pattern) -> Formula {
-        match self.try_lang(pattern) {
-            Some(lang) => self.text_in(lang),
-            None => *self
-                .value
-                .opaque
-                .borrow_mut()
-                .entry(pattern.hir().to_string())
-                .or_insert_with(|| self.flag()),
+        if let Some(lang) = self.try_lang(pattern) {
+            return self.text_in(lang);
         }
+        let mut opaque = self.value.opaque.borrow_mut();
+        let asserted = *opaque.entry(pattern.expression().into()).or_insert_with(|| self.flag());
+        self.all([asserted, self.text_in(self.langs.without_assertions(&pattern.hir()))])
     }
 
     fn equals(&self, constants: &[Constant]) -> Outcome {

@@ -12,7 +12,8 @@ use crate::logic::{Field, Formula, Lang, Logic};
 
 /// What comes before and after the host in a usual URL.
 const BEFORE_HOST: &str = "(?i-u:https?)://([a-zA-Z0-9._~:-]*@)?";
-const AFTER_HOST: &str = "(:[0-9]{0,4})?([/?#].*)?";
+const AFTER_HOST: &str =
+    "(:([0-9]{0,4}|[0-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?([/?#].*)?";
 /// All that a browser could take for an http(s) URL.
 const ANY_URL: &str = r"[\x00- ]*(?i-u:h[\t\n\r]*t[\t\n\r]*t[\t\n\r]*p[\t\n\r]*(s[\t\n\r]*)?):.*";
 /// Those that other parsers read the same way.
