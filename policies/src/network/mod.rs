@@ -31,7 +31,7 @@ pub(crate) use decide::{decide_connect, decide_frame, decide_http};
 pub use graphql::{Operation, OperationType};
 pub use matcher::{CallMatcher, GraphqlMatcher, RequestMatcher, RestMatcher};
 pub use middleware::Middleware;
-pub use route::{Head, Route};
+pub use route::{Head, Route, is_method_override};
 pub use rpc::{CORE_METHODS, is_client_method};
 pub use scope::Scope;
 pub use target::canonical_path;

@@ -12,6 +12,11 @@ use crate::{Decision, Enforcement, Host, Policy};
 
 const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 
+/// For a header's name in lower case.
+pub fn is_method_override(name: &str) -> bool {
+    METHOD_OVERRIDES.contains(&name.replace('_', "-").as_str())
+}
+
 /// A request up to its body.
 #[derive(Debug, Clone, Copy)]
 pub struct Head<'a> {

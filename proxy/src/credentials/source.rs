@@ -64,6 +64,8 @@ pub enum SourceError {
     TooLong,
     #[error("gives a value that is not text")]
     NotText,
+    #[error("gives a placeholder, not a secret: start Reeve outside the agent's environment")]
+    Placeholder,
 }
 
 impl Source {
@@ -82,6 +84,7 @@ impl Source {
         let text = decode(bytes).filter(|text| !text.contains('\0')).ok_or(SourceError::NotText)?;
         match text.trim_start_matches('\u{feff}').trim_ascii() {
             "" => Err(SourceError::Empty),
+            value if super::mentions_placeholder(value) => Err(SourceError::Placeholder),
             value => Ok(value.into()),
         }
     }
@@ -166,6 +169,7 @@ mod tests {
         assert!(
             error.to_string().contains("exit status: 3") && !format!("{error} {error:?}").contains("hunter")
         );
+        assert!(matches!(shell("echo reeve:resolve:env:KEY"), Err(SourceError::Placeholder)));
         assert!(matches!(shell("true"), Err(SourceError::Empty)));
         assert!(matches!(shell(r"printf 'a\0b'"), Err(SourceError::NotText)));
     }

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONNECTION, EXPECT, HOST, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE};
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, EXPECT, HOST, SEC_WEBSOCKET_EXTENSIONS, TE, TRAILER, UPGRADE,
+};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Version};
 use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
+use reeve_policies::network::is_method_override;
 
 use super::body::{self, Body, Gathered};
 use super::reply::Reply;
@@ -49,7 +52,11 @@ pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<I
         {
             is_waiting &= unread.size_hint().lower() > limit as u64;
             match body::gather(unread, limit).await {
-                Ok(Gathered::Whole(whole, _)) => asked.body = Some(whole),
+                Ok(Gathered::Whole(whole, _)) => {
+                    // It is sent with a length, which leaves no place for trailers.
+                    asked.headers.remove(TRAILER);
+                    asked.body = Some(whole);
+                }
                 Ok(Gathered::TooLong(rest)) => body = Some(rest),
                 Err(_) => return Err(refuse(&parts, Denial::malformed("the body broke off, or stalled"))),
             }
@@ -64,19 +71,39 @@ pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<I
                 denial.response(Some((&way.passage, parts.method.as_str(), parts.uri.path()))).map(body::full)
             })
         }
-        Err(refusal) => {
-            body.filter(|_| !is_waiting).into_iter().for_each(drain);
-            refusal.map(body::full)
-        }
+        Err(refusal) => refuse_unread(refusal, body, is_waiting, parts.version),
     }
 }
 
 /// Answers a request that never reaches the pipeline.
 pub(crate) fn turn_away(request: Request<Incoming>, denial: &Denial) -> Response {
-    if !request.headers().contains_key(EXPECT) && !request.body().is_end_stream() {
-        drain(body::boxed(request.into_body()));
+    let (parts, incoming) = request.into_parts();
+    let unread = (!incoming.is_end_stream()).then(|| body::boxed(incoming));
+    refuse_unread(denial.response(None), unread, parts.headers.contains_key(EXPECT), parts.version)
+}
+
+fn refuse_unread(
+    mut refusal: http::Response<String>,
+    mut unread: Option<Body>,
+    is_waiting: bool,
+    version: Version,
+) -> Response {
+    if !is_waiting || unread.is_none() {
+        unread.into_iter().for_each(drain);
+        return refusal.map(body::full);
     }
-    denial.response(None).map(body::full)
+    // The client may send its body or not, so the connection is of no further use. It is read only once the refusal
+    // is on its way, since reading it any sooner would ask for it.
+    let length = refusal.body().len();
+    refusal.headers_mut().insert(CONTENT_LENGTH, length.into());
+    if version < Version::HTTP_2 {
+        refusal.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    let then_drain = move |frame| {
+        unread.take().into_iter().for_each(drain);
+        frame
+    };
+    refusal.map(|text| body::boxed(body::full(text).map_frame(then_drain)))
 }
 
 /// Closing a connection with bytes unread would reset it, and the client would never see why.
@@ -133,7 +160,7 @@ async fn forward(
         (false, false) if version == Version::HTTP_2 && asked.route.is_none() => Wire::PlainHttp2,
         (false, false) => Wire::Plain,
     };
-    let streamed = streamed.map(|body| while_permitted(gateway, &grant, without_credential_trailers(body)));
+    let streamed = streamed.map(|body| while_permitted(gateway, &grant, without_unjudged_trailers(body)));
     let mut reply = Reply::new(gateway, &grant);
     let request = permit.into_request(streamed, |headers| {
         reply.ask(headers);
@@ -179,11 +206,14 @@ fn adapt_upgrade(headers: &mut HeaderMap, is_websocket: bool) {
 }
 
 /// Trailers come after the request was judged, and some servers read them as headers.
-fn without_credential_trailers(body: Body) -> Body {
+fn without_unjudged_trailers(body: Body) -> Body {
     body::boxed(body.map_frame(|mut frame| {
         if let Some(trailers) = frame.trailers_mut() {
-            let unwanted: Vec<_> =
-                trailers.keys().filter(|name| is_credential_header(name)).cloned().collect();
+            let unwanted: Vec<_> = trailers
+                .keys()
+                .filter(|name| is_credential_header(name) || is_method_override(name.as_str()))
+                .cloned()
+                .collect();
             unwanted.iter().for_each(|name| drop(trailers.remove(name)));
         }
         frame

@@ -39,7 +39,7 @@ impl Wanted {
         Some(wanted)
     }
 
-    /// None if the response does not hold the start of what was wanted.
+    /// None if the response does not hold the start of what was wanted, with its margins.
     pub(super) fn narrow(self, parts: &mut Parts, body: Body) -> Option<Body> {
         let given = parts.headers.get(CONTENT_RANGE)?.to_str().ok()?.strip_prefix("bytes ")?.to_owned();
         let ((start, end), total) =
@@ -54,6 +54,12 @@ impl Wanted {
             parts.headers.insert(CONTENT_RANGE, format!("bytes */{total}").try_into().ok()?);
             parts.headers.remove(CONTENT_LENGTH);
             return Some(body::empty());
+        }
+        // Whatever made the upstream send less, what lies at an edge of its part could not be checked.
+        let is_to_the_end = total.parse() == Ok(end + 1);
+        let last = if is_to_the_end { last } else { last.min(end.checked_sub(MARGIN)?) };
+        if first > last || start > first.saturating_sub(MARGIN) {
+            return None;
         }
         let cut = Cut { skip: first.checked_sub(start)?, left: last - first + 1 };
         parts.headers.insert(CONTENT_RANGE, format!("bytes {first}-{last}/{total}").try_into().ok()?);

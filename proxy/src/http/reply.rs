@@ -18,6 +18,7 @@ use crate::pipeline::{Denial, Grant};
 
 /// A body that declares no more than this is scrubbed whole, and keeps a `Content-Length`.
 const SMALL_BODY_BYTES: u64 = 64 << 10;
+const GRPC: &str = "application/grpc";
 const MAX_CODINGS: usize = 2;
 
 pub(super) struct Reply<'a> {
@@ -49,8 +50,8 @@ impl<'a> Reply<'a> {
             self.range.is_none() && headers::list(request, ACCEPT_ENCODING).iter().any(|it| it == "gzip");
         request
             .insert(ACCEPT_ENCODING, HeaderValue::from_static(if takes_gzip { "gzip" } else { "identity" }));
-        if let Some(codings) = request.get_mut("grpc-accept-encoding") {
-            *codings = HeaderValue::from_static("identity");
+        if headers::media_type(request).starts_with(GRPC) {
+            request.insert("grpc-accept-encoding", HeaderValue::from_static("identity"));
         }
     }
 
@@ -82,7 +83,7 @@ impl<'a> Reply<'a> {
             let media_type = headers::media_type(&parts.headers);
             let length = body.size_hint().exact();
             let is_partial = parts.status == StatusCode::PARTIAL_CONTENT;
-            let is_framed = is_partial || media_type.starts_with("application/grpc");
+            let is_framed = is_partial || media_type.starts_with(GRPC);
             let is_small = length.is_some_and(|length| length <= SMALL_BODY_BYTES);
             if is_small
                 && !is_framed
@@ -123,7 +124,8 @@ fn is_text(media_type: &str) -> bool {
 }
 
 fn small(mut parts: Parts, whole: Bytes, trailers: Option<HeaderMap>, scrubber: &Scrubber) -> Response {
-    let whole = scrubber.scrub_whole(whole, Cover::Placeholder);
+    let cover = if is_text(&headers::media_type(&parts.headers)) { Cover::Placeholder } else { Cover::Stars };
+    let whole = scrubber.scrub_whole(whole, cover);
     parts.headers.insert(CONTENT_LENGTH, whole.len().into());
     let Some(mut trailers) = trailers else { return Response::from_parts(parts, body::full(whole)) };
     scrub_headers(&mut trailers, scrubber);
@@ -134,10 +136,12 @@ fn small(mut parts: Parts, whole: Bytes, trailers: Option<HeaderMap>, scrubber: 
 fn decode(parts: &mut Parts, mut body: Body) -> Result<Body, Denial> {
     let mut codings = headers::list(&parts.headers, CONTENT_ENCODING);
     codings.retain(|coding| coding != "identity");
-    if codings.is_empty() {
+    let refusal = || unreadable("is compressed in a way that was not asked for, so it cannot be checked");
+    if parts.headers.get_all("grpc-encoding").iter().any(|coding| coding != "identity") {
+        return Err(refusal());
+    } else if codings.is_empty() {
         return Ok(body);
     }
-    let refusal = || unreadable("is compressed in a way that was not asked for, so it cannot be checked");
     if codings.len() > MAX_CODINGS || parts.status == StatusCode::PARTIAL_CONTENT {
         return Err(refusal());
     }

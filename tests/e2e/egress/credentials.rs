@@ -45,6 +45,8 @@ async fn a_secret_goes_to_the_places_that_its_credential_names() {
         ["-H", &format!("X-File-Name: {PLACEHOLDER}"), "https://api.test/"],
         ["-H", &format!("X-Token: a=b; c={PLACEHOLDER}"), "https://api.test/"],
         ["-X", "GET", &format!("https://api.test/?name={PLACEHOLDER}")],
+        ["-X", "GET", &format!("https://api.test/?key=own%20{PLACEHOLDER}")],
+        ["-u", &format!("x:own {PLACEHOLDER}"), "https://api.test/"],
         ["-X", "PUT", &format!("https://api.test/files/{PLACEHOLDER}")],
         ["-X", "PUT", &format!("https://api.test/bot{PLACEHOLDER}/{PLACEHOLDER}")],
     ] {
@@ -107,12 +109,19 @@ async fn the_agents_own_key_is_refused_on_a_providers_endpoint() {
         &["-H", BEARER, "-H", "X-Api-Key: its-own", "https://api.test/"],
         &["-u", "its:own", "https://api.test/"],
         &["https://api.test/?access_token=its-own"],
+        &["https://api.test/?a=1;access_token=its-own"],
+        &["-u", &format!("its-own-0123456789abcdef:{PLACEHOLDER}"), "https://api.test/"],
+        &["-u", &format!("{PLACEHOLDER}:its-own-0123456789abcdef"), "https://api.test/"],
+        &["-H", &format!("Authorization: its-own-0123456789abcdef {PLACEHOLDER}"), "https://api.test/"],
         &["https://api.test/botits-own/send"],
     ] {
         let refusal = stage.refused(args, 403, "foreign_credential").await;
         assert!(refusal["message"].as_str().unwrap().contains(PLACEHOLDER));
     }
     assert_eq!(stage.curl(&["-H", own, "https://other.test/"]).await.status, 200);
+    for login in [format!("a.long.name@example.com:{PLACEHOLDER}"), format!("{PLACEHOLDER}:")] {
+        assert_eq!(stage.curl(&["-u", &login, "https://api.test/"]).await.status, 200);
+    }
 
     config["providers"]["p"]["foreign_credentials"] = "allow".into();
     let stage = Stage::new(&api(FULL), config).await;

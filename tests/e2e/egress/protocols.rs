@@ -153,4 +153,7 @@ async fn the_regex_middleware_redacts_keys_in_bodies_and_messages() {
         .refused(&["-H", "Content-Encoding: gzip", "-d", text, "https://api.test/"], 403, "middleware_denied")
         .await;
     assert_eq!(Socket::open(&stage).await.say(text).await, redacted);
+    stage.origin.only();
+    assert_eq!(Socket::open(&stage).await.say(text.as_bytes()).await, "closed 1008");
+    stage.origin.assert_untouched();
 }

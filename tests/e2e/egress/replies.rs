@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::origin::{Origin, Response, Seen, echo, reply, write};
-use super::stage::{BEARER, FULL, NAMES, PLACEHOLDER, READ_ONLY, SECRET, Stage, api, provider};
+use super::stage::{BEARER, FULL, NAMES, PLACEHOLDER, READ_ONLY, SECRET, Stage, api, ask, provider};
 use crate::support::{Rig, in_time};
 
 async fn answering(answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Stage {
@@ -137,4 +137,46 @@ async fn a_redirect_goes_back_to_the_client() {
     let got = stage.curl(&["-H", BEARER, "https://api.test/"]).await;
     assert!(got.status == 302 && got.head.contains("location: https://other.test/"), "{got:?}");
     stage.origin.only();
+}
+
+#[tokio::test]
+async fn what_cannot_be_searched_whole_is_not_passed_on() {
+    let stage = answering(|seen| match &*seen.target {
+        "/grpc" => {
+            reply(200, &[("content-type", "application/grpc"), ("grpc-encoding", "gzip")], "compressed")
+        }
+        "/head" => reply(206, &[("content-range", "bytes 0-9/21")], &SECRET[..10]),
+        "/tail" => reply(206, &[("content-range", "bytes 10-20/21")], &SECRET[10..]),
+        _ => reply(200, &[("content-type", "application/octet-stream")], SECRET),
+    });
+    let stage = stage.await;
+    let grpc =
+        stage.curl(&["-H", "Content-Type: application/grpc", "-d", "a", "https://api.test/grpc"]).await;
+    assert_eq!((grpc.status, stage.origin.only().header("grpc-accept-encoding")), (502, "identity"));
+    for (range, url) in [("0-20", "https://api.test/head"), ("10-20", "https://api.test/tail")] {
+        assert_eq!(stage.curl(&["--range", range, url]).await.status, 502);
+    }
+    assert_eq!(stage.curl(&["https://api.test/binary"]).await.body, "*".repeat(SECRET.len()));
+}
+
+#[tokio::test]
+async fn a_host_that_a_route_gives_a_secret_is_scrubbed_by_every_way_in() {
+    let route = format!("https://api.test/{PLACEHOLDER}");
+    let config =
+        json!({"providers": {"p": {"credentials": {"TOKEN": {"file": "token"}}}}, "routes": {"r": route}});
+    let origin = Origin::start(&NAMES, true, |_| reply(200, &[], SECRET)).await;
+    let stage = Stage::before(origin, Rig::new(), &api(FULL), config).await;
+    assert_eq!(stage.curl(&["https://api.test/log"]).await.body, PLACEHOLDER);
+}
+
+#[tokio::test]
+async fn a_client_that_does_not_wait_for_its_continue_still_gets_the_refusal() {
+    let stage = Stage::new(&api(READ_ONLY), json!({})).await;
+    let head = format!(
+        "PUT / HTTP/1.1\r\nHost: api.test\r\nExpect: 100-continue\r\nContent-Length: {}\r\n\r\n",
+        16 << 20
+    );
+    let answer = ask(&mut stage.secure("api.test", "http/1.1").await, &(head + &"a".repeat(16 << 20))).await;
+    assert!(answer.starts_with("HTTP/1.1 403"), "{answer}");
+    stage.origin.assert_untouched();
 }

@@ -33,6 +33,12 @@ pub(crate) fn is_credential_header(name: &HeaderName) -> bool {
     USUAL_HEADERS.iter().any(|usual| is_alike(name, usual))
 }
 
+/// Beside a placeholder, anything shorter is a user's name or a word such as `Bearer`, and so is a mail address.
+fn may_be_key(text: &str) -> bool {
+    const MIN_KEY_BYTES: usize = 20;
+    text.len() >= MIN_KEY_BYTES && !text.contains('@')
+}
+
 /// Some servers read `_` in a header's name as `-`.
 fn is_alike(name: &HeaderName, other: &str) -> bool {
     let fold = |byte| if byte == b'_' { b'-' } else { byte };
@@ -99,28 +105,41 @@ impl<'a> Site<'a> {
         let login = if name == AUTHORIZATION { basic(value) } else { None };
         let filled = substitute(login.as_deref().unwrap_or(value), |text, placeholder| {
             let Found { provider, key, range } = self.find(text, placeholder)?;
-            let scheme = text[..range.start].strip_suffix(' ');
-            let is_whole = range.end == text.len()
-                && (range.start == 0
-                    || scheme.is_some_and(|word| !word.trim_end().contains([' ', ',', ';', '='])));
+            let (before, after) = (&text[..range.start], &text[range.end..]);
+            let is_whole = match login {
+                Some(_) => {
+                    before.is_empty() && after.starts_with(':') || before.ends_with(':') && after.is_empty()
+                }
+                None => {
+                    let is_scheme = |word: &str| !word.trim_end().contains([' ', ',', ';', '=']);
+                    after.is_empty() && (before.is_empty() || before.strip_suffix(' ').is_some_and(is_scheme))
+                }
+            };
             if !(is_credential_header(name) || is_listed(&key.places)) {
                 return Err(misplaced(placeholder.key, format_args!("the header `{name}`")));
             }
-            if login.is_none() && !is_whole {
+            if !is_whole {
                 return Err(misplaced(placeholder.key, format_args!("the middle of the header `{name}`")));
             }
             Ok(Some((range, self.release(provider, key, used)?.into())))
         })?;
-        match filled {
-            Some(login_text) if login.is_some() => {
-                Ok(Some(format!("Basic {}", BASE64_STANDARD.encode(login_text))))
+        // A server may take the user's name, or the word before a token, for the key.
+        let has_own_key = match (&filled, &login) {
+            (None, _) => !value.is_empty(),
+            (Some(_), None) => value.split_once(' ').is_some_and(|(scheme, _)| may_be_key(scheme)),
+            (Some(_), Some(login)) => {
+                let others =
+                    substitute(login, |text, it| Ok(Some((self.find(text, it)?.range, String::new()))))?;
+                others.is_some_and(|others| may_be_key(others.trim_matches(':')))
             }
-            None if !value.is_empty() => {
-                let is_place = |places: &Places| is_credential_header(name) || is_listed(places);
-                self.refuse_foreign(is_place, format_args!("the header `{name}`")).map(|()| None)
-            }
-            filled => Ok(filled),
+        };
+        if has_own_key {
+            let is_place = |places: &Places| is_credential_header(name) || is_listed(places);
+            self.refuse_foreign(is_place, format_args!("the header `{name}`"))?;
         }
+        Ok(filled.map(
+            |text| if login.is_some() { format!("Basic {}", BASE64_STANDARD.encode(text)) } else { text },
+        ))
     }
 
     /// What follows the first `own` bytes, which are the operator's.
@@ -148,12 +167,16 @@ impl<'a> Site<'a> {
         rewrite_values(query, |name, value| {
             let filled = substitute(value, |text, placeholder| {
                 let Found { provider, key, range } = self.find(text, placeholder)?;
-                if !key.places.query.iter().any(|listed| listed == name) {
+                if !key.places.query.iter().any(|listed| listed == name) || range.len() < text.len() {
                     return Err(misplaced(placeholder.key, format_args!("the query's {}", Quoted(name))));
                 }
                 Ok(Some((range, self.release(provider, key, used)?.into())))
             })?;
-            if filled.is_none() && !value.is_empty() {
+            // Some servers end a pair at `;` too.
+            let hidden = value.split(';').skip(1).filter_map(|pair| Some(pair.split_once('=')?.0));
+            for name in
+                name.rsplit(';').take(1).chain(hidden).filter(|_| filled.is_none() && !value.is_empty())
+            {
                 let is_name = |known: &str| known.eq_ignore_ascii_case(name);
                 let is_place = |places: &Places| {
                     USUAL_QUERY_KEYS.into_iter().chain(places.query.iter().map(String::as_str)).any(is_name)

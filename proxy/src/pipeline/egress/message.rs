@@ -40,6 +40,7 @@ fn examine(
             |frame: Frame<'_>| heed(event, decide(policy, &Request::Frame { destination, upgrade, frame }));
         let Message::Text(text) = message else {
             judge(Frame::Binary)?;
+            middleware::check_unread(policy, destination.host, "a binary message")?;
             return site.check_unread().map(|()| Injection::default());
         };
         judge(Frame::Text(text.as_bytes()))?;
