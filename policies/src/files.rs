@@ -11,7 +11,7 @@ use crate::{Decision, Diagnostic, Origin, Span};
 
 const MAX_PATHS: usize = 256;
 const MAX_PATH_BYTES: usize = 4096;
-const WORKDIR: &str = "${workdir}";
+pub const WORKDIR: &str = "${workdir}";
 
 /// Granted when no file has a `filesystem_policy`, with the working folder.
 const DEFAULT_READ: [&str; 7] = ["/bin", "/usr", "/lib", "/proc", "/dev/urandom", "/etc", "/var/log"];

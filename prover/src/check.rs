@@ -118,9 +118,11 @@ fn first_excess(pair: Pair<'_>, known: Known, deadline: Instant) -> Changes {
         // A network rule brings file grants with it. Against a boundary that has no such rule, it is the rule to show.
         if pair.narrower.sections().endpoints.is_empty() && !pair.wider.sections().endpoints.is_empty() {
             pair.compare_traffic(deadline, findings)?;
+            pair.compare_files(known, findings)?;
+        } else {
+            pair.compare_files(known, findings)?;
+            pair.compare_traffic(deadline, findings)?;
         }
-        pair.compare_files(known, findings)?;
-        pair.compare_traffic(deadline, findings)?;
         if known == Known::Nothing { pair.compare_with_links(deadline, findings) } else { Ok(()) }
     })
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use reeve_proof::command::Check;
 
-use crate::config::{Config, Location};
+use crate::config::Config;
 use crate::failure::Outcome;
 
 /// Prove that policies stay inside a boundary
@@ -33,10 +33,7 @@ impl Args {
     pub(super) fn run(self) -> Outcome {
         let Args { check, config } = self;
         let Some(config) = config else { return Ok(check.run(&check.timeout.prover(), check.pairs())) };
-        let pairs = Location::named(&config)
-            .map_err(Into::into)
-            .and_then(|it| Config::proofs(&it, check.boundary.as_deref()));
-        Ok(match pairs {
+        Ok(match Config::proofs(&config, check.boundary.as_deref()) {
             Ok(pairs) => check.run(&check.timeout.prover(), pairs),
             Err(errors) => check.fail(config.display().to_string(), errors.one_line()),
         })

@@ -4,7 +4,6 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use reeve_policies::text::{Quoted, printable};
 use reeve_policies::{Diagnostic, Policy};
 use reeve_proof::command::Named;
@@ -13,7 +12,7 @@ use reeve_proof::{Machine, Outcome, Prover};
 use super::schema::File;
 use super::{Config, Errors, Inputs, Loader, Location, Role, Secrets};
 
-pub(super) const SYSTEM_BOUNDARY: &str = "/etc/reeve/boundary.yaml";
+const SYSTEM_BOUNDARY: &str = "/etc/reeve/boundary.yaml";
 
 /// A policy as it would run.
 struct Effective {
@@ -25,8 +24,8 @@ struct Effective {
 
 impl Config {
     /// Each policy with each boundary. No secret is read, and no command is run.
-    pub(crate) fn proofs(location: &Location, extra: Option<&Path>) -> Result<Vec<(Named, Named)>, Errors> {
-        offline(location, |loader, file| {
+    pub(crate) fn proofs(config: &Path, extra: Option<&Path>) -> Result<Vec<(Named, Named)>, Errors> {
+        offline(config, |loader, file| {
             let mut boundaries = loader.boundaries(file, Path::new(SYSTEM_BOUNDARY))?;
             boundaries.extend(extra.map(|path| (path.display().to_string(), path.into())));
             if boundaries.is_empty() {
@@ -39,8 +38,8 @@ impl Config {
     }
 
     /// The top-level policy or a client's, with its providers' rules. No secret is read, and no command is run.
-    pub(crate) fn policy_of(location: &Location, client: Option<&str>) -> Result<Arc<Policy>, Errors> {
-        let all = offline(location, |loader, file| loader.effective(file))?;
+    pub(crate) fn policy_of(config: &Path, client: Option<&str>) -> Result<Arc<Policy>, Errors> {
+        let all = offline(config, |loader, file| loader.effective(file))?;
         let found = all.into_iter().find(|it| it.client.as_deref() == client).map(|it| it.policy);
         Ok(found.ok_or_else(|| {
             Diagnostic::error(format!("the config has no client {}", Quoted(client.unwrap_or_default())))
@@ -49,20 +48,24 @@ impl Config {
 }
 
 fn offline<T>(
-    location: &Location,
+    config: &Path,
     work: impl FnOnce(&mut Loader<'_>, &File) -> Result<T, Errors>,
 ) -> Result<T, Errors> {
+    let location = Location::named(config)?;
     let (mut inputs, secrets) = (Inputs::default(), Secrets::default());
     let file = location.read(&mut inputs)?;
-    let mut loader = Loader::new(location, Role::Stdio, &secrets, &mut inputs);
+    let mut loader = Loader::new(&location, Role::Stdio, &secrets, &mut inputs);
     loader.read_profiles(&file)?;
     work(&mut loader, &file)
 }
 
 impl Loader<'_> {
     /// Anything but a proof is an error.
-    pub(super) fn prove(&mut self, file: &File, system: &Path) -> Result<(), Errors> {
-        let boundaries = self.boundaries(file, system)?;
+    pub(super) fn prove(&mut self, file: &File) -> Result<(), Errors> {
+        let boundaries = self.boundaries(file, Path::new(SYSTEM_BOUNDARY))?;
+        if boundaries.is_empty() {
+            return Ok(());
+        }
         let machine = Machine::here();
         for ((name, policy), (boundary, limit)) in self.pairs(file, &boundaries)? {
             let outcome = Prover::default().check(policy, limit, &machine);
@@ -93,14 +96,14 @@ impl Loader<'_> {
         let own = file.boundary.as_ref().map(|written| self.path(written)).transpose()?;
         let load = |path: std::path::PathBuf| {
             self.inputs.watch(&path);
-            Ok((shown(&path), (&self.load_watched(Some(&path), &[], Timestamp::now())?.policy).into()))
+            Ok((shown(&path), (&self.load_watched(Some(&path), &[])?.policy).into()))
         };
         own.into_iter().chain((!is_absent).then(|| system.into())).map(load).collect()
     }
 
     fn pairs(&mut self, file: &File, boundaries: &[Named]) -> Result<Vec<(Named, Named)>, Errors> {
         let mut distinct: Vec<Effective> = Vec::new();
-        for one in if boundaries.is_empty() { Vec::new() } else { self.effective(file)? } {
+        for one in self.effective(file)? {
             if !distinct.iter().any(|other| Arc::ptr_eq(&other.policy, &one.policy)) {
                 distinct.push(one);
             }
@@ -115,8 +118,8 @@ impl Loader<'_> {
     fn effective(&mut self, file: &File) -> Result<Vec<Effective>, Errors> {
         let clients = file.clients.iter().flat_map(|clients| clients.iter());
         let each = clients.map(|(name, client)| {
-            let providers: Vec<String> = client.providers.iter().map(|name| name.value.clone()).collect();
-            (Some(name.value.clone()), client.policy.as_ref().or(file.policy.as_ref()), Some(providers))
+            let (written, providers) = client.grants(file);
+            (Some(name.value.clone()), written, Some(providers))
         });
         let mut all = Vec::new();
         for (client, written, providers) in [(None, file.policy.as_ref(), None)].into_iter().chain(each) {
@@ -160,6 +163,6 @@ mod tests {
             assert!(loader.boundaries(file, &system).is_err());
             Ok(())
         };
-        offline(&Location::named(&config).unwrap(), check).unwrap();
+        offline(&config, check).unwrap();
     }
 }

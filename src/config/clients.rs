@@ -8,7 +8,7 @@ use reeve_proxy::settings::{ClientSettings, Rate};
 use ring::digest::{SHA256, digest};
 
 use super::policies::Timeline;
-use super::schema::{File, Text};
+use super::schema::{self, File, Text};
 use super::secrets::check_known;
 use super::{Errors, Loader};
 
@@ -36,6 +36,14 @@ impl Client {
     }
 }
 
+impl schema::Client {
+    /// The policy file and the providers that it runs with, which are also what a boundary is proved for.
+    pub(super) fn grants<'f>(&'f self, file: &'f File) -> (Option<&'f Text>, Vec<String>) {
+        let providers = self.providers.iter().map(|name| name.value.clone()).collect();
+        (self.policy.as_ref().or(file.policy.as_ref()), providers)
+    }
+}
+
 impl Loader<'_> {
     pub(super) fn clients(&mut self, file: &File) -> Result<Vec<Client>, Errors> {
         let Some(written) = &file.clients else { return Ok(Vec::new()) };
@@ -50,8 +58,8 @@ impl Loader<'_> {
         for (name, client) in written.iter() {
             check_name(name)?;
             client.providers.iter().try_for_each(|name| check_known("provider", name, &file.providers))?;
-            let providers: Vec<String> = client.providers.iter().map(|name| name.value.clone()).collect();
-            let policy = self.policy(client.policy.as_ref().or(file.policy.as_ref()), Some(&providers))?;
+            let (policy, providers) = client.grants(file);
+            let policy = self.policy(policy, Some(&providers))?;
             let token = self.token(name, client)?;
             let token_hash =
                 token.and_then(|token| digest(&SHA256, token.expose().as_bytes()).as_ref().try_into().ok());

@@ -144,7 +144,7 @@ impl<'a> Loader<'a> {
         let allowed_origins = file.allowed_origins.iter().map(network::origin).collect::<Result<_, _>>()?;
         self.read_profiles(file)?;
         let policy = self.main_policy(file)?;
-        self.prove(file, Path::new(boundary::SYSTEM_BOUNDARY))?;
+        self.prove(file)?;
         let clients = self.clients(file)?;
         let (credentials, providers) = self.providers(file)?;
         let routes = routes::routes(&file.routes, &credentials)?;

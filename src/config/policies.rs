@@ -57,7 +57,7 @@ impl Loader<'_> {
         let profiled: Vec<String> =
             with_profiles.filter(|it| providers.is_none_or(|all| all.contains(it))).collect();
         let Some(written) = written else {
-            let Loaded { policy, .. } = self.load_watched(None, &profiled, Timestamp::now())?;
+            let Loaded { policy, .. } = self.load_watched(None, &profiled)?;
             return Ok(Arc::new(Timeline(vec![Arc::new(policy)])));
         };
         let path = self.path(written)?;
@@ -69,7 +69,7 @@ impl Loader<'_> {
         self.inputs.read(&path).map_err(|error| {
             Diagnostic::error(format!("cannot read the policy {}: {error}", path.display())).at(written)
         })?;
-        let Loaded { policy, warnings, .. } = self.load_watched(Some(&path), &profiled, Timestamp::now())?;
+        let Loaded { policy, warnings, .. } = self.load_watched(Some(&path), &profiled)?;
         if !policy.unenforceable().is_empty() {
             return Err(Errors(
                 policy.unenforceable().iter().map(|why| why.clone().with_severity(Severity::Error)).collect(),
@@ -95,8 +95,8 @@ impl Loader<'_> {
         &mut self,
         path: Option<&Path>,
         profiled: &[String],
-        now: Timestamp,
     ) -> Result<Loaded, Errors> {
+        let now = Timestamp::now();
         loop {
             let composer = path.into_iter().fold(Composer::new(Some(now)), Composer::file);
             let profiles = self.profiles.iter().filter(|(name, _)| profiled.contains(name));

@@ -100,26 +100,7 @@ impl RequestMatcher {
 
     pub(super) fn test_operation<'p>(&'p self, operation: &Operation, side: Side) -> Fit<'p> {
         let RequestMatcher::Graphql(rule) = self else { return Fit::No };
-        let kind = rule
-            .operation_type
-            .as_ref()
-            .map_or(Fit::Yes, |kind| check(*kind == operation.kind, "the operation", kind));
-        let name = || {
-            rule.operation_name
-                .as_ref()
-                .map_or(Fit::Yes, |name| check(name.matches(&operation.name), "its name", name))
-        };
-        let listed = |field: &&String| rule.fields.iter().any(|pattern| pattern.matches(field));
-        kind.and(name).and(|| match side {
-            _ if rule.fields.is_empty() => Fit::Yes,
-            Side::Deny => Fit::when(operation.fields.iter().any(|field| listed(&field))),
-            Side::Allow => match operation.fields.iter().find(|field| !listed(field)) {
-                Some(field) => {
-                    Fit::Fails(Fault::new("the root field", None, Problem::Unlisted(field.clone())))
-                }
-                None => Fit::when(!operation.fields.is_empty()),
-            },
-        })
+        rule.test(operation, side)
     }
 
     pub(super) fn test_call<'p>(&'p self, call: &Call<'_>, side: Side) -> Fit<'p> {
@@ -178,6 +159,35 @@ impl RestMatcher {
     pub(super) fn covers(&self, method: &str) -> bool {
         self.method.as_ref().is_none_or(|own| {
             own.eq_ignore_ascii_case(method) || own == "GET" && method.eq_ignore_ascii_case("HEAD")
+        })
+    }
+}
+
+impl GraphqlMatcher {
+    pub fn matches(&self, operation: &Operation, side: Side) -> bool {
+        self.test(operation, side).holds(side)
+    }
+
+    fn test<'p>(&'p self, operation: &Operation, side: Side) -> Fit<'p> {
+        let kind = self
+            .operation_type
+            .as_ref()
+            .map_or(Fit::Yes, |kind| check(*kind == operation.kind, "the operation", kind));
+        let name = || {
+            self.operation_name
+                .as_ref()
+                .map_or(Fit::Yes, |name| check(name.matches(&operation.name), "its name", name))
+        };
+        let listed = |field: &&String| self.fields.iter().any(|pattern| pattern.matches(field));
+        kind.and(name).and(|| match side {
+            _ if self.fields.is_empty() => Fit::Yes,
+            Side::Deny => Fit::when(operation.fields.iter().any(|field| listed(&field))),
+            Side::Allow => match operation.fields.iter().find(|field| !listed(field)) {
+                Some(field) => {
+                    Fit::Fails(Fault::new("the root field", None, Problem::Unlisted(field.clone())))
+                }
+                None => Fit::when(!operation.fields.is_empty()),
+            },
         })
     }
 }

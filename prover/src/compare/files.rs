@@ -1,17 +1,17 @@
 //! `filesystem_policy`, `landlock` and `process`. These need no solver.
 
-use reeve_policies::files::{Files, Paths};
+use std::collections::BTreeSet;
+
+use reeve_policies::Origin;
+use reeve_policies::files::{Files, Paths, WORKDIR};
 use reeve_policies::schema::Compatibility;
 use reeve_policies::text::Quoted;
-use reeve_policies::{Origin, Verdict};
 use reeve_proof::{Domain, Example, Reason, Undecided};
 use serde_json::json;
 
 use super::example::of_setting;
 use super::{Findings, Halt, Pair};
 use crate::request::Request;
-
-const WORKDIR: &str = "${workdir}";
 
 /// What is known of where paths lead.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +64,7 @@ impl Pair<'_> {
         let lists = [&ours.read_write, &ours.read_only, &ours.unix_sockets, deny, protect];
         let mut entries: Vec<_> = lists.into_iter().flat_map(|paths| &paths.0).collect();
         entries.sort_by_key(|(path, origin)| (origin.span.is_nowhere(), path.starts_with(WORKDIR)));
-        let mut shown = Vec::new();
+        let mut shown = BTreeSet::new();
         for (path, _) in entries {
             let excess = |access| {
                 self.replay(&Request { file: Some(path.clone()), access: Some(access), ..Request::default() })
@@ -72,8 +72,7 @@ impl Pair<'_> {
             let Some((example, refuser)) = ["write", "read", "connect"].into_iter().find_map(excess) else {
                 continue;
             };
-            if !shown.contains(&cause(&example, refuser)) {
-                shown.push(cause(&example, refuser));
+            if shown.insert(cause(&example, refuser)) {
                 findings.add(example)?;
             }
         }
@@ -86,10 +85,7 @@ impl Pair<'_> {
 
 /// A default has one id for many paths.
 fn cause(example: &Example, refuser: Option<&str>) -> String {
-    let rule = example
-        .rule
-        .as_ref()
-        .filter(|rule| rule.file.is_some() && example.decisions == Some((Verdict::Allow, Verdict::Deny)));
+    let rule = example.rule.as_ref().filter(|rule| rule.file.is_some());
     format!("{} {refuser:?}", rule.map_or(&example.summary, |rule| &rule.id))
 }
 

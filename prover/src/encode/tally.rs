@@ -19,6 +19,10 @@ impl Grade {
     pub(super) const ALLOW: Grade = Grade { permitted: TRUE, allowed: TRUE };
     pub(super) const DENY: Grade = Grade { permitted: FALSE, allowed: FALSE };
 
+    fn map(self, change: impl Fn(Formula) -> Formula) -> Grade {
+        Grade { permitted: change(self.permitted), allowed: change(self.allowed) }
+    }
+
     fn zip(self, other: Grade, join: impl Fn(Formula, Formula) -> Formula) -> Grade {
         Grade { permitted: join(self.permitted, other.permitted), allowed: join(self.allowed, other.allowed) }
     }
@@ -97,12 +101,12 @@ impl<'p> Space<'p> {
 
     /// Denies unless `condition` holds.
     pub(super) fn only_if(&self, condition: Formula, grade: Grade) -> Grade {
-        grade.zip(grade, |verdict, _| self.all([condition, verdict]))
+        grade.map(|verdict| self.all([condition, verdict]))
     }
 
     /// Allows where `condition` holds.
     pub(super) fn unless(&self, condition: Formula, grade: Grade) -> Grade {
-        grade.zip(grade, |verdict, _| self.any([condition, verdict]))
+        grade.map(|verdict| self.any([condition, verdict]))
     }
 
     /// `otherwise` is worked out only if it can apply, and so is `then`.

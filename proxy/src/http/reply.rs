@@ -93,7 +93,8 @@ impl<'a> Reply<'a> {
                 let Ok(Gathered::Whole(whole, trailers)) = body::gather(body, usize::MAX).await else {
                     return Err(unreadable("broke off"));
                 };
-                return Ok(small(parts, whole, trailers, scrubber));
+                let cover = if is_text(&media_type) { Cover::Placeholder } else { Cover::Stars };
+                return Ok(small(parts, whole, trailers, scrubber, cover));
             }
             let keeps_length = is_framed || length.is_some() && !is_small && !is_text(&media_type);
             if !keeps_length {
@@ -123,8 +124,13 @@ fn is_text(media_type: &str) -> bool {
         || ["json", "xml", "urlencoded", "yaml", "javascript"].iter().any(|end| media_type.ends_with(end))
 }
 
-fn small(mut parts: Parts, whole: Bytes, trailers: Option<HeaderMap>, scrubber: &Scrubber) -> Response {
-    let cover = if is_text(&headers::media_type(&parts.headers)) { Cover::Placeholder } else { Cover::Stars };
+fn small(
+    mut parts: Parts,
+    whole: Bytes,
+    trailers: Option<HeaderMap>,
+    scrubber: &Scrubber,
+    cover: Cover,
+) -> Response {
     let whole = scrubber.scrub_whole(whole, cover);
     parts.headers.insert(CONTENT_LENGTH, whole.len().into());
     let Some(mut trailers) = trailers else { return Response::from_parts(parts, body::full(whole)) };

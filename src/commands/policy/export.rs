@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::PolicyArgs;
-use crate::config::{Config, Location};
+use crate::config::Config;
 use crate::failure::{Failure, Outcome};
 use crate::output;
 
@@ -36,10 +36,7 @@ impl Args {
     pub(super) fn run(self) -> Outcome {
         let exported = match &self.config {
             Some(config) => {
-                let policy = Location::named(config)
-                    .map_err(Into::into)
-                    .and_then(|it| Config::policy_of(&it, self.client.as_deref()));
-                policy.map_err(Failure::input)?.export()
+                Config::policy_of(config, self.client.as_deref()).map_err(Failure::input)?.export()
             }
             None => self.policy.load()?.export(),
         };

@@ -21,6 +21,8 @@ use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
+use crate::support::Identity;
+
 pub(super) type Body = UnsyncBoxBody<Bytes, io::Error>;
 pub(super) type Response = http::Response<Body>;
 pub(super) type Feed = mpsc::UnboundedSender<io::Result<Frame<Bytes>>>;
@@ -175,17 +177,11 @@ impl Shared {
 }
 
 fn identity(names: &[&str], offers_h2: bool) -> (String, TlsAcceptor) {
-    let mut authority = rcgen::CertificateParams::default();
-    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "Origin CA");
-    let authority =
-        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
-    let key = rcgen::KeyPair::generate().unwrap();
-    let leaf = rcgen::CertificateParams::new(names.iter().map(|name| name.to_string()).collect::<Vec<_>>());
-    let chain = vec![leaf.unwrap().signed_by(&key, &authority).unwrap().der().clone()];
+    let Identity { ca, certificate, key } = Identity::issue(names);
+    let chain = vec![certificate.der().clone()];
     let config = rustls::ServerConfig::builder_with_provider(reeve_proxy::crypto().into());
     let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let mut config = config.with_single_cert(chain, key.serialize_der().try_into().unwrap()).unwrap();
     config.alpn_protocols = offers_h2.then(|| b"h2".into()).into_iter().chain([b"http/1.1".into()]).collect();
-    (authority.pem(), Arc::new(config).into())
+    (ca, Arc::new(config).into())
 }

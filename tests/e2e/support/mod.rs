@@ -17,6 +17,7 @@
 mod client;
 mod fixture;
 pub(crate) mod http;
+mod identity;
 mod message;
 mod process;
 pub(crate) mod programs;
@@ -26,6 +27,7 @@ mod wait;
 
 pub(crate) use client::{Client, ClientBuilder};
 pub(crate) use fixture::{Upstream, Wire};
+pub(crate) use identity::Identity;
 pub(crate) use message::Message;
 pub(crate) use process::{Process, is_running};
 pub(crate) use rig::{Reeve, Rig};

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::fixture::Fixture;
-use super::{Client, ClientBuilder, Process, Upstream};
+use super::{Client, ClientBuilder, Identity, Process, Upstream};
 
 pub(crate) struct Rig {
     folder: TempDir,
@@ -117,18 +117,8 @@ pub(super) fn issue_certificate(folder: &std::path::Path) {
     if folder.join("ca.pem").exists() {
         return;
     }
-    let mut authority = rcgen::CertificateParams::default();
-    authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "Test CA");
-    let authority =
-        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
-    let key = rcgen::KeyPair::generate().unwrap();
-    let leaf =
-        rcgen::CertificateParams::new(["localhost", "127.0.0.1", "mcp.test"].map(String::from)).unwrap();
-    let leaf = leaf.signed_by(&key, &authority).unwrap();
-    for (name, pem) in
-        [("ca.pem", authority.pem()), ("cert.pem", leaf.pem()), ("key.pem", key.serialize_pem())]
-    {
+    let Identity { ca, certificate, key } = Identity::issue(&["localhost", "127.0.0.1", "mcp.test"]);
+    for (name, pem) in [("ca.pem", ca), ("cert.pem", certificate.pem()), ("key.pem", key.serialize_pem())] {
         std::fs::write(folder.join(name), pem).unwrap();
     }
 }

@@ -1,6 +1,6 @@
 //! GraphQL operations. A batch gets the lowest decision of its items, so one item stands for any batch.
 
-use reeve_policies::network::{GraphqlMatcher, Inspection, Operation, OperationType, RequestMatcher};
+use reeve_policies::network::{GraphqlMatcher, Inspection, OperationType, RequestMatcher};
 use reeve_policies::rules::Side;
 
 use super::route::Route;
@@ -94,7 +94,7 @@ impl<'p> Space<'p> {
         if judge.persisted_queries.is_empty() {
             return Fit { key: (name, names), rest: given };
         }
-        let fitting = judge.persisted_queries.iter().filter(|(_, operation)| fits(rule, operation, side));
+        let fitting = judge.persisted_queries.iter().filter(|(_, operation)| rule.matches(operation, side));
         let persisted = self.matches(id, self.langs.one_of(fitting.map(|(id, _)| id)));
         let rest =
             self.choose(self.is(form, PERSISTED), persisted, self.all([given, self.matches(name, names)]));
@@ -117,17 +117,4 @@ impl<'p> Space<'p> {
             _ => None,
         }
     }
-}
-
-/// For an operation that an endpoint has registered.
-fn fits(rule: &GraphqlMatcher, operation: &Operation, side: Side) -> bool {
-    let Operation { kind, name, fields } = operation;
-    let is_listed = |field: &String| rule.fields.iter().any(|pattern| pattern.matches(field));
-    rule.operation_type.is_none_or(|wanted| wanted == *kind)
-        && rule.operation_name.as_ref().is_none_or(|pattern| pattern.matches(name))
-        && match side {
-            _ if rule.fields.is_empty() => true,
-            Side::Allow => !fields.is_empty() && fields.iter().all(is_listed),
-            Side::Deny => fields.iter().any(is_listed),
-        }
 }

@@ -115,8 +115,9 @@ impl Asked {
             let site = self.site(settings, &route);
             let injection =
                 self.place_credentials(settings, &site, redacted.as_ref().or(self.body.as_ref()))?;
-            let is_routed = settings.routes.values().any(|it| it.host == *host && !it.credentials.is_empty());
-            let may_know_secrets = !injection.used.is_empty() || is_routed || site.may_know_secrets();
+            let is_routed =
+                || settings.routes.values().any(|it| it.host == *host && !it.credentials.is_empty());
+            let may_know_secrets = !injection.used.is_empty() || is_routed() || site.may_know_secrets();
             Ok(Examined { endpoint, target: route.target().into(), injection, redacted, may_know_secrets })
         })
     }
