@@ -2,13 +2,21 @@
 
 mod api;
 pub mod audit;
+mod desk;
 mod event;
+mod history;
+mod pending;
 pub mod socket;
 mod state;
 mod status;
 
 pub use api::{ControlClient, ControlServer, RELOAD_REFUSED};
 pub use audit::{AuditError, AuditLog};
+pub use desk::{DeskClient, DeskServer, code};
 pub use event::{Event, LiveEvent, Side, Verdict};
+pub use history::{Cause, EffectivePolicy, Revision};
+pub use pending::{
+    Answered, Author, Boundary, BoundaryResult, Finding, Kind, Pending, Severity, Term, TermKind,
+};
 pub use state::StateDir;
 pub use status::{Coverage, InstanceStatus, Mode, Protection, SandboxStatus, ServerState, ServerStatus};
