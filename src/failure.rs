@@ -13,6 +13,8 @@ pub(crate) enum Failure {
     Input(String),
     /// The input was fine and the work could not be done: exit 1.
     Runtime(String),
+    /// The command of `run` or `exec` could not be confined: exit 125.
+    Unconfined(String),
     /// Whoever read stdout has gone, as `head` does: exit 0, in silence.
     StdoutClosed,
 }
@@ -26,10 +28,16 @@ impl Failure {
         Failure::Runtime(cause.to_string())
     }
 
+    /// A failure to run a command, told apart from the command's own status 1.
+    pub(crate) fn unconfined(self) -> Self {
+        if let Failure::Runtime(message) = self { Failure::Unconfined(message) } else { self }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         let (message, code) = match self {
             Failure::Input(message) => (message, 2),
             Failure::Runtime(message) => (message, 1),
+            Failure::Unconfined(message) => (message, 125),
             Failure::StdoutClosed => return ExitCode::SUCCESS,
         };
         // A rendered diagnostic brings its own label.

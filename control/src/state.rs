@@ -14,6 +14,15 @@ impl StateDir {
         StateDir(path.into())
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The private homes of named sandboxes.
+    pub fn homes(&self) -> PathBuf {
+        self.0.join("homes")
+    }
+
     pub fn audit(&self) -> PathBuf {
         self.0.join("audit")
     }
@@ -31,6 +40,11 @@ impl StateDir {
     /// The configs that the user has trusted.
     pub fn trust(&self) -> PathBuf {
         self.0.join("trust")
+    }
+
+    /// Makes one of the folders above, or one inside it.
+    pub fn make_folder(path: &Path) -> io::Result<()> {
+        make_private(path)
     }
 
     /// Replaces a file in one of the folders above, so that a reader sees all of it or none.

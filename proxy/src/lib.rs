@@ -4,6 +4,7 @@
 //! and writes the audit record. Only then does `mcp::upstream` send it, and scrub what comes back. Network
 //! traffic goes the same way through `http`, `pipeline::egress` and `dial`.
 
+mod confinement;
 pub mod credentials;
 mod dial;
 pub mod doors;

@@ -11,6 +11,7 @@ use ipnet::IpNet;
 use reeve_policies::{Host, Policy};
 use rustls::pki_types::CertificateDer;
 
+pub use crate::confinement::{Confinement, Launched, Launcher, Pending, Process};
 use crate::credentials::{Filled, Provider, Scrubber};
 pub use crate::route::Route;
 
@@ -58,6 +59,7 @@ pub struct Program {
     pub cwd: PathBuf,
     /// One child serves every caller, and may not send requests of its own.
     pub shared: bool,
+    pub confinement: Confinement,
 }
 
 #[derive(Debug, Clone, PartialEq)]

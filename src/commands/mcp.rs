@@ -36,7 +36,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
         let location = Location::find(self.config.as_deref(), state).map_err(Failure::input)?;
-        let start = Start::load(location, Role::Stdio)?;
+        let start = Start::load(location, Role::Stdio, state)?;
         let settings = start.config.settings(jiff::Timestamp::now());
         check_named(
             "server",

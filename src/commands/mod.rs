@@ -4,12 +4,16 @@ mod audit;
 mod ca;
 mod check;
 mod demo;
+mod doctor;
 mod events;
+mod exec;
 mod explain;
 mod mcp;
 mod policy;
 mod ps;
+mod run;
 mod serve;
+mod stop;
 mod trust;
 
 use std::path::{self, PathBuf};
@@ -32,25 +36,29 @@ pub(crate) struct Cli {
     #[arg(long, global = true, env = "REEVE_STATE_DIR", value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
 
-    /// How much to log on stderr: off, error, warn, info, debug or trace
-    #[arg(long, global = true, env = "REEVE_LOG", default_value = "info", value_name = "LEVEL")]
-    log: LevelFilter,
+    /// How much to log on stderr: off, error, warn, info, debug or trace [default: info, and for `run` warn]
+    #[arg(long, global = true, env = "REEVE_LOG", value_name = "LEVEL")]
+    log: Option<LevelFilter>,
 }
 
 #[derive(clap::Subcommand)]
 enum Command {
     Serve(serve::Args),
     Mcp(mcp::Args),
+    Run(Box<run::Args>),
     Check(Box<check::Args>),
     Explain(Box<explain::Args>),
     #[command(subcommand)]
     Policy(policy::Command),
     Ps(ps::Args),
+    Exec(exec::Args),
+    Stop(stop::Args),
     Events(events::Args),
     #[command(subcommand)]
     Audit(audit::Command),
     Trust(trust::Args),
     Ca(ca::Args),
+    Doctor(doctor::Args),
     Demo(demo::Args),
     #[command(hide = true)]
     DemoServer(demo::server::Args),
@@ -58,20 +66,27 @@ enum Command {
 
 impl Cli {
     pub(crate) fn run(self) -> Outcome {
-        logs::start(self.log);
+        // `run` shares its terminal with the command.
+        let usual =
+            if matches!(self.command, Command::Run(_)) { LevelFilter::WARN } else { LevelFilter::INFO };
+        logs::start(self.log.unwrap_or(usual));
         let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(logs::queue);
         let state = || state_dir(self.state_dir);
         match self.command {
             Command::Serve(args) => args.run(&state()?),
             Command::Mcp(args) => args.run(&state()?),
+            Command::Run(args) => args.run(&state()?),
             Command::Check(args) => args.run(),
             Command::Explain(args) => args.run(),
             Command::Policy(command) => command.run(),
             Command::Ps(args) => args.run(&state()?),
+            Command::Exec(args) => args.run(&state()?),
+            Command::Stop(args) => args.run(&state()?),
             Command::Events(args) => args.run(&state()?),
             Command::Audit(command) => command.run(&state()?),
             Command::Trust(args) => args.run(&state()?),
             Command::Ca(args) => args.run(&state()?),
+            Command::Doctor(args) => args.run(),
             Command::Demo(args) => args.run(),
             Command::DemoServer(args) => args.run(),
         }

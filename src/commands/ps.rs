@@ -5,17 +5,21 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Context;
-use reeve_control::{ControlClient, InstanceStatus, Mode, ServerState, ServerStatus, StateDir, socket};
-use reeve_policies::text::printable;
+use reeve_control::{
+    ControlClient, Coverage, InstanceStatus, Mode, SandboxStatus, ServerState, ServerStatus, StateDir, socket,
+};
+use reeve_policies::text::{Quoted, closest, printable};
 use serde::Serialize;
+use tokio::net::UnixStream;
 use tokio::task::JoinSet;
 
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
+use crate::sandboxes::door;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// List the running instances, with the state of each one's servers
+/// List the running instances, with the state of each one's sandboxes and servers
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -27,10 +31,10 @@ pub(super) struct Args {
 }
 
 #[derive(Serialize)]
-struct Listed {
+pub(super) struct Listed {
     #[serde(flatten)]
-    status: InstanceStatus,
-    socket: String,
+    pub status: InstanceStatus,
+    pub socket: String,
 }
 
 impl Args {
@@ -48,6 +52,34 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// The instance with this id, or the `reeve run` whose sandbox has this name.
+pub(super) async fn find(state: &StateDir, name: &str) -> Result<Listed, Failure> {
+    let names = |Listed { status, .. }: &Listed| {
+        let own = status
+            .sandboxes
+            .iter()
+            .map(|sandbox| sandbox.name.clone())
+            .filter(|name| !name.starts_with("server:"));
+        own.chain([status.id.clone()]).collect::<Vec<_>>()
+    };
+    let instances = ask_all(state).await?;
+    let known: Vec<String> = instances.iter().flat_map(names).collect();
+    instances.into_iter().find(|listed| names(listed).iter().any(|own| own == name)).ok_or_else(|| {
+        let help = closest(name, known.iter().map(String::as_str))
+            .map_or("see `reeve ps`".into(), |it| format!("did you mean `{it}`?"));
+        Failure::input(format_args!("nothing named {} is running: {help}", Quoted(name)))
+    })
+}
+
+pub(super) async fn enter_sandbox(state: &StateDir, name: &str) -> Result<UnixStream, Failure> {
+    let Listed { status, .. } = find(state, name).await?;
+    if status.mode != Mode::Run {
+        return Err(Failure::input(format_args!("{} is not a sandbox of `reeve run`", Quoted(name))));
+    }
+    let entered = door::enter(state, &status.id).await;
+    entered.map_err(|error| Failure::runtime(format_args!("cannot reach the sandbox: {error}")).unconfined())
 }
 
 /// Oldest first. One that does not answer is logged and left out.
@@ -72,8 +104,11 @@ async fn ask(path: PathBuf) -> Option<Listed> {
 
 fn describe(status: &InstanceStatus) -> Vec<String> {
     let InstanceStatus { id, pid, started, config, policy_revision, .. } = status;
-    let mode = if status.mode == Mode::Serve { "serve" } else { "mcp" };
-    let door = status.url.as_deref().unwrap_or("stdio");
+    let (mode, door) = match status.mode {
+        Mode::Serve => ("serve", status.url.as_deref().unwrap_or_default()),
+        Mode::Mcp => ("mcp", "stdio"),
+        Mode::Run => ("run", "sandbox"),
+    };
     let mut lines = vec![
         format!("{id}  reeve {mode}  {door}  pid {pid}  since {started:.0}"),
         format!("  config {config}, policy revision {policy_revision}"),
@@ -85,6 +120,7 @@ fn describe(status: &InstanceStatus) -> Vec<String> {
             .map(|error| format!("  RELOAD REFUSED, the last good config is in force: {error}")),
     );
     lines.extend(status.audit_error.iter().map(|error| format!("  REFUSING EVERY REQUEST: {error}")));
+    lines.extend(status.sandboxes.iter().flat_map(describe_sandbox));
     let width = status.servers.iter().map(|server| server.name.len()).fold("SERVER".len(), usize::max);
     let row = |[name, transport, state, connections, restarts, revision, error]: [&str; 7]| {
         format!(
@@ -112,5 +148,18 @@ fn describe(status: &InstanceStatus) -> Vec<String> {
             error,
         ]));
     }
+    lines
+}
+
+fn describe_sandbox(SandboxStatus { name, backend, command, protections }: &SandboxStatus) -> Vec<String> {
+    let (whole, lacking): (Vec<_>, Vec<_>) = protections.iter().partition(|it| it.enforced == Coverage::Full);
+    let whole: Vec<_> = whole.iter().map(|protection| protection.name.as_str()).collect();
+    let mut lines = vec![
+        format!("  sandbox {name} ({backend}): {}", command.join(" ")),
+        format!("    in force: {}", whole.join(", ")),
+    ];
+    lines.extend(
+        lacking.iter().map(|protection| format!("    WITHOUT {}: {}", protection.name, protection.detail)),
+    );
     lines
 }

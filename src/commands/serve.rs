@@ -32,8 +32,11 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
         let location = Location::find(self.config.as_deref(), state).map_err(Failure::input)?;
-        let mut start =
-            Start::load(location, Role::Http { listen: self.listen.map(|listen| listen.0), bound: None })?;
+        let mut start = Start::load(
+            location,
+            Role::Http { listen: self.listen.map(|listen| listen.0), bound: None },
+            state,
+        )?;
         let address = start.config.listen.context("the config has no address to listen on")?;
         let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
         let listener = runtime.block_on(TcpListener::bind(address)).map_err(|error| {

@@ -1,6 +1,7 @@
 //! `reeve trust`
 
-use std::path::PathBuf;
+use std::io::{IsTerminal, Write};
+use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
 
@@ -11,20 +12,31 @@ use serde_json::json;
 use crate::config::location::{self, FILE_NAME, Trust};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
+use crate::sandboxes::exposure::{self, Change};
 
-/// Let a folder's reeve.yaml, as it is now, be used there without --config
+/// Accept a policy or config that changed while a workload could write there, or trust a folder's reeve.yaml
 ///
-/// A config can run commands and read secrets, and an agent or a cloned repository could have planted this one.
-/// Read it first. Any change to it needs trusting again.
+/// A file that changed is shown as a diff, and in a terminal you are asked first. Where none has changed, this lets
+/// the folder's reeve.yaml, as it is now, be used there without --config. A config can run commands and read
+/// secrets, and an agent or a cloned repository could have planted this one, so read it first.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   reeve trust
+  reeve trust --dry-run policy.yaml
   reeve trust --revoke ~/work/app")]
 pub(super) struct Args {
-    /// The reeve.yaml, or its folder
+    /// The file, or a folder above it
     #[arg(default_value = ".")]
     path: PathBuf,
+
+    /// Only show what has changed
+    #[arg(long, conflicts_with_all = ["revoke", "yes"])]
+    dry_run: bool,
+
+    /// Accept what has changed without being asked
+    #[arg(long, short, conflicts_with = "revoke")]
+    yes: bool,
 
     /// Take the trust back
     #[arg(long)]
@@ -36,12 +48,63 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
+        let above = self.path.canonicalize().or_else(|_| location::real(&self.path)).unwrap_or_default();
+        let is_meant = |path: &Path| {
+            [location::real(path), path.canonicalize()]
+                .into_iter()
+                .flatten()
+                .any(|path| above.is_absolute() && path.starts_with(&above))
+        };
+        let mut changes = exposure::awaiting(state).map_err(Failure::runtime)?;
+        changes.retain(|change| {
+            is_meant(&change.path) || path::absolute(&self.path).is_ok_and(|it| it == change.path)
+        });
+        if self.dry_run || !(self.revoke || changes.is_empty()) {
+            self.review(&changes, state)
+        } else {
+            self.trust_config(state)
+        }
+    }
+
+    fn review(&self, changes: &[Change], state: &StateDir) -> Outcome {
+        let (mut reviewed, mut status) = (Vec::new(), ExitCode::SUCCESS);
+        for change in changes {
+            let (path, diff) = (change.path.to_string_lossy(), change.diff());
+            if !self.output.is_json() {
+                diff.lines().try_for_each(|line| output::line(printable(line)))?;
+            }
+            let trusted = !self.dry_run && (self.yes || self.output.is_json() || confirm()?);
+            if trusted {
+                change
+                    .accept(state)
+                    .map_err(|error| Failure::runtime(format_args!("cannot accept {path}: {error}")))?;
+            } else {
+                status = ExitCode::FAILURE;
+            }
+            if !self.output.is_json() {
+                output::line(format_args!(
+                    "{} is {}",
+                    printable(&path),
+                    if trusted { "trusted" } else { "not trusted" }
+                ))?;
+            }
+            reviewed.push(json!({ "path": path, "trusted": trusted, "diff": diff }));
+        }
+        if self.output.is_json() {
+            output::json(&json!({ "changes": reviewed }))?;
+        } else if changes.is_empty() {
+            output::line("no file there awaits your trust")?;
+        }
+        Ok(status)
+    }
+
+    fn trust_config(self, state: &StateDir) -> Outcome {
         let named = if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path };
         let path = location::real(&named)
             .map_err(|error| Failure::input(format_args!("cannot find {}: {error}", named.display())))?;
         if !path.ends_with(FILE_NAME) {
             return Err(Failure::input(format_args!(
-                "only a {FILE_NAME} needs trust: pass any other config with --config"
+                "no workload has changed this file, and otherwise only a {FILE_NAME} needs trust: pass any other config with --config"
             )));
         }
         let record = location::trust_record(&path, state);
@@ -49,8 +112,7 @@ impl Args {
             (fs::remove_file(&record).or_else(ignore_absence), None)
         } else {
             let trust = Trust::of(&path).map_err(Failure::input)?;
-            let json = serde_json::to_vec(&trust).map_err(Failure::runtime)?;
-            (StateDir::replace_file(&record, &json), Some(trust.sha256))
+            (trust.store(&record), Some(trust.sha256))
         };
         stored
             .map_err(|error| Failure::runtime(format_args!("cannot write {}: {error}", record.display())))?;
@@ -66,6 +128,17 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// A script has given its answer by running the command.
+fn confirm() -> Result<bool, Failure> {
+    if !io::stdin().is_terminal() {
+        return Ok(true);
+    }
+    let _ = write!(io::stderr(), "Accept this change? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).map_err(Failure::runtime)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 fn ignore_absence(error: io::Error) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! The boundaries that a config's policies must be proved to stay inside: its own, and the system's.
 
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use reeve_policies::text::{Quoted, printable};
@@ -9,17 +9,25 @@ use reeve_policies::{Diagnostic, Policy};
 use reeve_proof::command::Named;
 use reeve_proof::{Machine, Outcome, Prover};
 
-use super::schema::File;
+use super::policies::Parts;
+use super::schema::{File, Text};
 use super::{Config, Errors, Inputs, Loader, Location, Role, Secrets};
 
 const SYSTEM_BOUNDARY: &str = "/etc/reeve/boundary.yaml";
 
 /// A policy as it would run.
 struct Effective {
-    /// None for the top-level one.
-    client: Option<String>,
+    holder: Holder,
     name: String,
     policy: Arc<Policy>,
+}
+
+#[derive(PartialEq)]
+enum Holder {
+    Top,
+    Client(String),
+    /// A sandboxed server, with its working folder.
+    Server(PathBuf),
 }
 
 impl Config {
@@ -33,14 +41,19 @@ impl Config {
                     .help("add one, or pass `--boundary FILE`")
                     .into());
             }
-            loader.pairs(file, &boundaries)
+            let against = |one: &Effective| {
+                let named: Named = (one.name.clone(), (&*one.policy).into());
+                boundaries.iter().map(move |boundary| (named.clone(), boundary.clone()))
+            };
+            Ok(loader.distinct(file)?.iter().flat_map(against).collect())
         })
     }
 
     /// The top-level policy or a client's, with its providers' rules. No secret is read, and no command is run.
     pub(crate) fn policy_of(config: &Path, client: Option<&str>) -> Result<Arc<Policy>, Errors> {
         let all = offline(config, |loader, file| loader.effective(file))?;
-        let found = all.into_iter().find(|it| it.client.as_deref() == client).map(|it| it.policy);
+        let holder = client.map_or(Holder::Top, |name| Holder::Client(name.into()));
+        let found = all.into_iter().find(|it| it.holder == holder).map(|it| it.policy);
         Ok(found.ok_or_else(|| {
             Diagnostic::error(format!("the config has no client {}", Quoted(client.unwrap_or_default())))
         })?)
@@ -53,8 +66,8 @@ fn offline<T>(
 ) -> Result<T, Errors> {
     let location = Location::named(config)?;
     let (mut inputs, secrets) = (Inputs::default(), Secrets::default());
-    let file = location.read(&mut inputs)?;
-    let mut loader = Loader::new(&location, Role::Stdio, &secrets, &mut inputs);
+    let file = location.read(&mut inputs, None)?;
+    let mut loader = Loader::new(&location, Role::Stdio, None, &secrets, &mut inputs);
     loader.read_profiles(&file)?;
     work(&mut loader, &file)
 }
@@ -66,14 +79,16 @@ impl Loader<'_> {
         if boundaries.is_empty() {
             return Ok(());
         }
-        let machine = Machine::here();
-        for ((name, policy), (boundary, limit)) in self.pairs(file, &boundaries)? {
-            let outcome = Prover::default().check(policy, limit, &machine);
-            let error = Diagnostic::error(format!(
-                "{} against {}: {outcome}",
-                printable(&name),
-                printable(&boundary)
-            ));
+        let all = self.distinct(file)?;
+        let pairs = all.iter().flat_map(|one| boundaries.iter().map(move |boundary| (one, boundary)));
+        for (Effective { holder, name, policy }, (boundary, limit)) in pairs {
+            let mut machine = Machine::here();
+            if let Holder::Server(folder) = holder {
+                machine.workdir = folder.to_str().map(Into::into);
+            }
+            let outcome = Prover::default().check(&**policy, limit.clone(), &machine);
+            let error =
+                Diagnostic::error(format!("{} against {}: {outcome}", printable(name), printable(boundary)));
             return Err(Errors::from(match outcome {
                 Outcome::Within => continue,
                 Outcome::Exceeds(example) => {
@@ -94,46 +109,45 @@ impl Loader<'_> {
             .symlink_metadata()
             .is_err_and(|it| matches!(it.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory));
         let own = file.boundary.as_ref().map(|written| self.path(written)).transpose()?;
-        let load = |path: std::path::PathBuf| {
+        let load = |path: PathBuf| {
             self.inputs.watch(&path);
-            Ok((shown(&path), (&self.load_watched(Some(&path), &[])?.policy).into()))
+            Ok((shown(&path), (&self.load_watched(&Parts::of_file(path.clone()))?.policy).into()))
         };
         own.into_iter().chain((!is_absent).then(|| system.into())).map(load).collect()
     }
 
-    fn pairs(&mut self, file: &File, boundaries: &[Named]) -> Result<Vec<(Named, Named)>, Errors> {
+    fn distinct(&mut self, file: &File) -> Result<Vec<Effective>, Errors> {
         let mut distinct: Vec<Effective> = Vec::new();
         for one in self.effective(file)? {
-            if !distinct.iter().any(|other| Arc::ptr_eq(&other.policy, &one.policy)) {
+            let is_known = distinct.iter().any(|other| Arc::ptr_eq(&other.policy, &one.policy));
+            if !is_known || matches!(one.holder, Holder::Server(_)) {
                 distinct.push(one);
             }
         }
-        let against = |one: &Effective| {
-            let named: Named = (one.name.clone(), (&*one.policy).into());
-            boundaries.iter().map(move |boundary| (named.clone(), boundary.clone()))
-        };
-        Ok(distinct.iter().flat_map(against).collect())
+        Ok(distinct)
     }
 
     fn effective(&mut self, file: &File) -> Result<Vec<Effective>, Errors> {
-        let clients = file.clients.iter().flat_map(|clients| clients.iter());
-        let each = clients.map(|(name, client)| {
+        let (written, top) = self.top_policy(file)?;
+        let mut all = vec![(Holder::Top, self.label(written.as_ref())?, top)];
+        for (name, client) in file.clients.iter().flat_map(|clients| clients.iter()) {
             let (written, providers) = client.grants(file);
-            (Some(name.value.clone()), written, Some(providers))
-        });
-        let mut all = Vec::new();
-        for (client, written, providers) in [(None, file.policy.as_ref(), None)].into_iter().chain(each) {
-            let name = written
-                .map(|it| self.path(it))
-                .transpose()?
-                .map_or("the providers' rules".into(), |it| shown(&it));
-            all.push(Effective {
-                client,
-                name,
-                policy: self.policy(written, providers.as_deref())?.as_loaded(),
-            });
+            let policy = self.policy(written, Some(&providers))?;
+            all.push((Holder::Client(name.value.clone()), self.label(written)?, policy));
         }
-        Ok(all)
+        for (name, server) in file.servers.iter() {
+            let Some(written) = server.sandbox_policy() else { continue };
+            let (policy, _) = self.server_policy(file, name, written)?;
+            all.push((Holder::Server(self.folder_of(server)?), self.label(Some(written))?, policy));
+        }
+        let all = all.into_iter();
+        Ok(all.map(|(holder, name, policy)| Effective { holder, name, policy: policy.as_loaded() }).collect())
+    }
+
+    fn label(&self, written: Option<&Text>) -> Result<String, Diagnostic> {
+        let unwritten =
+            if self.location.run.is_some() { "the default policy" } else { "the providers' rules" };
+        Ok(written.map(|it| self.path(it)).transpose()?.map_or(unwritten.into(), |it| shown(&it)))
     }
 }
 

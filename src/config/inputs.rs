@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use reeve_policies::Source;
-use ring::digest::{SHA256, digest};
+
+use super::location::sha256;
 
 /// Within this long of a write, another may leave the file's times as they are, so its content is compared.
 const CLOCK_GRAIN_SECONDS: u64 = 2;
@@ -23,7 +24,7 @@ struct Seen {
     /// `None` while the metadata cannot vouch for the content.
     stamp: Option<Stamp>,
     /// A hash of the content.
-    content: Result<Vec<u8>, io::ErrorKind>,
+    content: Result<String, io::ErrorKind>,
 }
 
 type Stamp = (u64, u64, u64, i64, i64);
@@ -44,6 +45,15 @@ impl Inputs {
             self.0.insert(path.to_owned(), Seen::now(path).0);
         }
         is_new
+    }
+
+    pub(super) fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.0.keys().map(PathBuf::as_path)
+    }
+
+    /// Each file, and the SHA-256 of what it held if it could be read.
+    pub(super) fn hashes(&self) -> impl Iterator<Item = (&Path, Option<&str>)> {
+        self.0.iter().map(|(path, seen)| (path.as_path(), seen.content.as_deref().ok()))
     }
 
     /// Whether any file differs from when it was last looked at.
@@ -73,8 +83,7 @@ impl Seen {
             File::open(path)?.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
             Ok(bytes)
         });
-        let content =
-            bytes.as_ref().map(|bytes| digest(&SHA256, bytes).as_ref().to_vec()).map_err(io::Error::kind);
+        let content = bytes.as_ref().map(|bytes| sha256(bytes)).map_err(io::Error::kind);
         (Seen { stamp: stamp.filter(|_| content.is_ok()), content }, bytes)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 use std::{env, fs, io};
 
 use reeve_control::StateDir;
@@ -9,8 +10,9 @@ use reeve_policies::{Diagnostic, Source};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use super::Inputs;
+use super::own_files::check_unchanged;
 use super::schema::File;
+use super::{Inputs, Run};
 
 pub(crate) const FILE_NAME: &str = "reeve.yaml";
 const TRUST_VERSION: u32 = 1;
@@ -21,6 +23,9 @@ pub(crate) struct Location {
     pub path: PathBuf,
     /// For a config that was found in the current folder, the file that must vouch for it at every load.
     trust_record: Option<PathBuf>,
+    /// There is no config, which `reeve run` can do without. `path` is then where one would be.
+    pub is_absent: bool,
+    pub run: Option<Arc<Run>>,
 }
 
 /// The stored word that a config with this content, at this path, may be used.
@@ -45,7 +50,7 @@ impl Location {
             let record = trust_record(&path, state);
             // One that was trusted once is what the user means, so a change to it is an error and not a detour.
             let was_trusted = record.exists();
-            let local = Location { path, trust_record: Some(record) };
+            let local = Location { trust_record: Some(record), ..Location::at(path) };
             if was_trusted {
                 return Ok(local);
             }
@@ -55,7 +60,7 @@ impl Location {
             Some(path) if path.exists() => {
                 distrust
                     .inspect(|distrust| tracing::warn!("using {}: {}", path.display(), distrust.one_line()));
-                Ok(Location { path, trust_record: None })
+                Ok(Location::at(path))
             }
             users => Err(distrust.unwrap_or_else(|| {
                 let or_users =
@@ -66,15 +71,38 @@ impl Location {
     }
 
     pub(crate) fn named(path: &Path) -> Result<Self, Diagnostic> {
-        Ok(Location { path: path::absolute(path).map_err(unreadable(path))?, trust_record: None })
+        Ok(Location::at(path::absolute(path).map_err(unreadable(path))?))
+    }
+
+    /// As [`Self::find`], except that there need be no config.
+    pub(crate) fn for_run(named: Option<&Path>, run: Run, state: &StateDir) -> Result<Self, Diagnostic> {
+        let found = Location::find(named, state).or_else(|why| {
+            if named.is_some() {
+                return Err(why);
+            }
+            if Path::new(FILE_NAME).exists() {
+                tracing::warn!("using no config: {}", why.one_line());
+            }
+            Ok(Location { is_absent: true, ..Location::named(FILE_NAME.as_ref())? })
+        });
+        Ok(Location { run: Some(run.into()), ..found? })
+    }
+
+    fn at(path: PathBuf) -> Self {
+        Location { path, trust_record: None, is_absent: false, run: None }
     }
 
     pub(super) fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    pub(super) fn read(&self, inputs: &mut Inputs) -> Result<File, Diagnostic> {
+    /// With a state folder, a config that awaits `reeve trust` is refused.
+    pub(super) fn read(&self, inputs: &mut Inputs, state: Option<&StateDir>) -> Result<File, Diagnostic> {
+        if self.is_absent {
+            return parse(&self.path, b"version: 1");
+        }
         let bytes = inputs.read(&self.path).map_err(unreadable(&self.path))?;
+        state.map_or(Ok(()), |state| check_unchanged(state, inputs, &[]))?;
         if let Some(record) = &self.trust_record {
             let trust = inputs.read(record).ok().and_then(|json| serde_json::from_slice::<Trust>(&json).ok());
             match trust.filter(|trust| trust.version == TRUST_VERSION) {
@@ -97,7 +125,15 @@ impl Trust {
     pub(crate) fn of(path: &Path) -> Result<Self, Diagnostic> {
         let bytes = Inputs::default().read(path).map_err(unreadable(path))?;
         parse(path, &bytes)?;
-        Ok(Trust { version: TRUST_VERSION, path: path.display().to_string(), sha256: sha256(&bytes) })
+        Ok(Trust::with_hash(path, sha256(&bytes)))
+    }
+
+    pub(crate) fn with_hash(path: &Path, sha256: String) -> Self {
+        Trust { version: TRUST_VERSION, path: path.display().to_string(), sha256 }
+    }
+
+    pub(crate) fn store(&self, record: &Path) -> io::Result<()> {
+        StateDir::replace_file(record, &serde_json::to_vec(self)?)
     }
 }
 
@@ -130,6 +166,6 @@ fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
     move |error| Diagnostic::error(format!("cannot read {}: {error}", path.display()))
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(crate) fn sha256(bytes: &[u8]) -> String {
     digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -7,6 +7,7 @@ mod clients;
 mod inputs;
 pub(crate) mod location;
 mod network;
+mod own_files;
 mod policies;
 mod providers;
 mod routes;
@@ -15,6 +16,7 @@ mod secrets;
 mod servers;
 mod tls;
 mod units;
+mod workloads;
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -23,6 +25,7 @@ use std::sync::Arc;
 use std::{env, fmt};
 
 use jiff::Timestamp;
+use reeve_control::StateDir;
 use reeve_control::audit::DEFAULT_MAX_FILE_BYTES;
 use reeve_policies::Diagnostic;
 use reeve_policies::schema::Profile;
@@ -31,13 +34,17 @@ use reeve_proxy::credentials::{Provider, Scrubber, mentions_placeholder};
 use reeve_proxy::settings::{DialSettings, Limits, Route, ServerSettings, Settings, Transport};
 use rustls::sign::CertifiedKey;
 
+use crate::sandboxes::Sandboxes;
 use clients::Client;
 pub(crate) use inputs::Inputs;
 pub(crate) use location::Location;
-use policies::Timeline;
+pub(crate) use own_files::OwnFiles;
+use policies::{Parts, Timeline};
 use schema::{File, Text};
 pub(crate) use secrets::Secrets;
-pub(crate) use units::Listen;
+pub(crate) use units::{Interval, Listen, Size};
+pub(crate) use workloads::Run;
+use workloads::Workload;
 
 const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7411);
 
@@ -51,6 +58,8 @@ pub(crate) enum Role {
         bound: Option<SocketAddr>,
     },
     Stdio,
+    /// `reeve run`
+    Sandbox,
 }
 
 pub(crate) struct Config {
@@ -60,7 +69,9 @@ pub(crate) struct Config {
     pub max_audit_file_bytes: u64,
     pub secrets: Secrets,
     pub warnings: Vec<Diagnostic>,
+    pub own_files: Arc<OwnFiles>,
     servers: Vec<ServerSettings>,
+    workloads: Vec<Workload>,
     policy: Arc<Timeline>,
     clients: Vec<Client>,
     providers: Vec<Arc<Provider>>,
@@ -78,16 +89,18 @@ pub(crate) struct Errors(Vec<Diagnostic>);
 
 /// One attempt at loading.
 struct Loader<'a> {
+    location: &'a Location,
     /// Where relative paths begin.
     folder: &'a Path,
     role: Role,
+    /// `None` where the policies are only looked at, and not put in force.
+    state: Option<&'a StateDir>,
     inputs: &'a mut Inputs,
     earlier: &'a Secrets,
     secrets: Secrets,
     /// By provider.
     profiles: Vec<(String, Arc<Profile>)>,
-    /// Each file, the providers whose profiles were composed with it, and the result.
-    policies: Vec<(PathBuf, Vec<String>, Arc<Timeline>)>,
+    policies: Vec<(Parts, Arc<Timeline>)>,
     warnings: Vec<Diagnostic>,
 }
 
@@ -100,11 +113,12 @@ impl Config {
     pub(crate) fn load(
         location: &Location,
         role: Role,
+        sandboxes: &Arc<Sandboxes>,
         earlier: &Secrets,
         inputs: &mut Inputs,
     ) -> Result<Self, Errors> {
-        let file = location.read(inputs)?;
-        Loader::new(location, role, earlier, inputs).config(&file)
+        let file = location.read(inputs, Some(&sandboxes.state))?;
+        Loader::new(location, role, Some(&sandboxes.state), earlier, inputs).config(&file, sandboxes)
     }
 
     /// What the gateway runs on, without the rules that have expired by `now`.
@@ -113,7 +127,7 @@ impl Config {
             servers: self.servers.clone(),
             policy: self.policy.at(now),
             clients: self.clients.iter().map(|client| client.settings(now)).collect(),
-            workloads: Vec::new(),
+            workloads: self.workloads.iter().map(|workload| workload.settings(now)).collect(),
             providers: self.providers.clone(),
             routes: self.routes.clone(),
             scrubber: self.scrubber.clone(),
@@ -126,13 +140,30 @@ impl Config {
 }
 
 impl<'a> Loader<'a> {
-    fn new(location: &'a Location, role: Role, earlier: &'a Secrets, inputs: &'a mut Inputs) -> Self {
+    fn new(
+        location: &'a Location,
+        role: Role,
+        state: Option<&'a StateDir>,
+        earlier: &'a Secrets,
+        inputs: &'a mut Inputs,
+    ) -> Self {
         let (secrets, profiles, policies, warnings) = Default::default();
-        Loader { folder: location.folder(), role, inputs, earlier, secrets, profiles, policies, warnings }
+        Loader {
+            location,
+            folder: location.folder(),
+            role,
+            state,
+            inputs,
+            earlier,
+            secrets,
+            profiles,
+            policies,
+            warnings,
+        }
     }
 
     /// Policies and addresses come before secrets, so that a slip in them is told before any command is run.
-    fn config(mut self, file: &File) -> Result<Config, Errors> {
+    fn config(mut self, file: &File, sandboxes: &Arc<Sandboxes>) -> Result<Config, Errors> {
         let listen = self.listen(file)?;
         let identity =
             file.tls.as_ref().filter(|_| listen.is_some()).map(|tls| self.identity(tls)).transpose()?;
@@ -144,14 +175,18 @@ impl<'a> Loader<'a> {
         let allowed_origins = file.allowed_origins.iter().map(network::origin).collect::<Result<_, _>>()?;
         self.read_profiles(file)?;
         let policy = self.main_policy(file)?;
+        let workloads = self.workloads(file, &policy)?;
         self.prove(file)?;
         let clients = self.clients(file)?;
+        let own_files = Arc::new(self.own_files(file));
         let (credentials, providers) = self.providers(file)?;
         let routes = routes::routes(&file.routes, &credentials)?;
         dial.parent = file.upstream_proxy.as_ref().map(|it| self.parent(it, &credentials)).transpose()?;
         let mut servers = Vec::new();
         for (name, written) in file.servers.iter() {
-            let server = self.server(name, written, &credentials)?;
+            let confinement = self.confinement(name, written, &workloads, &own_files, sandboxes)?;
+            let masked = written.sandbox_policy().map(|_| workloads::unrevealed(file, &credentials));
+            let server = self.server(name, written, masked.as_ref().unwrap_or(&credentials), confinement)?;
             if let (Transport::Http(remote), Some(url), Role::Http { bound, .. }) =
                 (&server.transport, &written.url, self.role)
                 && bound.or(listen).is_some_and(|own| {
@@ -174,7 +209,9 @@ impl<'a> Loader<'a> {
             scrubber: Arc::new(self.secrets.scrubber()),
             secrets: self.secrets,
             warnings: self.warnings,
+            own_files,
             servers,
+            workloads,
             policy,
             clients,
             providers,

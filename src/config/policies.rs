@@ -1,14 +1,15 @@
 //! The policies that a config names, and whether they fit its servers.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use reeve_policies::files::Files;
 use reeve_policies::text::{Quoted, closest};
-use reeve_policies::{Composer, Diagnostic, Loaded, Policy, ServerIdentity, Severity};
+use reeve_policies::{Composer, Diagnostic, Loaded, Policy, ServerIdentity, Severity, Source};
 use reeve_proxy::settings::{ServerSettings, Transport};
 
+use super::own_files::check_unchanged;
 use super::schema::{File, Text};
 use super::{Errors, Loader, Role};
 
@@ -34,17 +35,43 @@ impl Timeline {
     }
 }
 
+/// What one policy is composed of.
+#[derive(Default, PartialEq)]
+pub(super) struct Parts {
+    pub file: Option<PathBuf>,
+    /// The providers whose profiles are added.
+    profiled: Vec<String>,
+    /// Only a sandbox's policy has these, and it has the default grants even if there is no file.
+    presets: Option<Vec<String>>,
+}
+
+impl Parts {
+    pub(super) fn of_file(path: PathBuf) -> Self {
+        Parts { file: Some(path), ..Parts::default() }
+    }
+}
+
 impl Loader<'_> {
     pub(super) fn main_policy(&mut self, file: &File) -> Result<Arc<Timeline>, Errors> {
         let is_needed = file
             .clients
             .as_ref()
             .is_none_or(|clients| clients.iter().any(|(_, client)| client.policy.is_none()));
-        if file.policy.is_none() && is_needed && self.profiles.is_empty() {
+        if file.policy.is_none() && is_needed && self.profiles.is_empty() && self.location.run.is_none() {
             let warning = Diagnostic::warning("the config names no `policy`, so every call is denied");
             self.warnings.push(warning.help("add `policy: policy.yaml`"));
         }
-        self.policy(file.policy.as_ref(), None)
+        self.top_policy(file).map(|(_, timeline)| timeline)
+    }
+
+    /// The policy of `reeve run`'s command, or else of the callers that have none of their own, and its file.
+    pub(super) fn top_policy(&mut self, file: &File) -> Result<(Option<Text>, Arc<Timeline>), Errors> {
+        let Some(run) = &self.location.run else {
+            return Ok((file.policy.clone(), self.policy(file.policy.as_ref(), None)?));
+        };
+        let written = run.written_policy().or(file.policy.clone());
+        let timeline = self.sandbox_policy(written.as_ref(), run.chosen_providers(file)?, &run.presets)?;
+        Ok((written, timeline))
     }
 
     /// A file composed with the profiles of `providers`, or of all providers.
@@ -53,29 +80,47 @@ impl Loader<'_> {
         written: Option<&Text>,
         providers: Option<&[String]>,
     ) -> Result<Arc<Timeline>, Errors> {
+        self.compose(written, providers, None)
+    }
+
+    /// As [`Self::policy`], for a sandbox.
+    pub(super) fn sandbox_policy(
+        &mut self,
+        written: Option<&Text>,
+        providers: Option<&[String]>,
+        presets: &[String],
+    ) -> Result<Arc<Timeline>, Errors> {
+        self.compose(written, providers, Some(presets.into()))
+    }
+
+    fn compose(
+        &mut self,
+        written: Option<&Text>,
+        providers: Option<&[String]>,
+        presets: Option<Vec<String>>,
+    ) -> Result<Arc<Timeline>, Errors> {
         let with_profiles = self.profiles.iter().map(|(name, _)| name.clone());
-        let profiled: Vec<String> =
-            with_profiles.filter(|it| providers.is_none_or(|all| all.contains(it))).collect();
-        let Some(written) = written else {
-            let Loaded { policy, .. } = self.load_watched(None, &profiled)?;
-            return Ok(Arc::new(Timeline(vec![Arc::new(policy)])));
-        };
-        let path = self.path(written)?;
-        if let Some((.., timeline)) =
-            self.policies.iter().find(|(known, with, _)| (known, with) == (&path, &profiled))
-        {
+        let profiled = with_profiles.filter(|it| providers.is_none_or(|all| all.contains(it))).collect();
+        let parts = Parts { file: written.map(|it| self.path(it)).transpose()?, profiled, presets };
+        if let Some((_, timeline)) = self.policies.iter().find(|(known, _)| *known == parts) {
             return Ok(timeline.clone());
         }
-        self.inputs.read(&path).map_err(|error| {
-            Diagnostic::error(format!("cannot read the policy {}: {error}", path.display())).at(written)
-        })?;
-        let Loaded { policy, warnings, .. } = self.load_watched(Some(&path), &profiled)?;
+        if let Some((path, written)) = parts.file.as_ref().zip(written) {
+            self.inputs.read(path).map_err(|error| {
+                Diagnostic::error(format!("cannot read the policy {}: {error}", path.display())).at(written)
+            })?;
+        }
+        let Loaded { policy, warnings, .. } = self.load_watched(&parts)?;
         if !policy.unenforceable().is_empty() {
             return Err(Errors(
                 policy.unenforceable().iter().map(|why| why.clone().with_severity(Severity::Error)).collect(),
             ));
         }
-        self.warnings.extend(warnings.into_iter().chain(out_of_reach(&policy, self.role)));
+        if parts.file.is_some() {
+            let is_confined = parts.presets.is_some() || self.location.run.is_some();
+            let unenforced = out_of_reach(&policy, self.role).filter(|_| !is_confined);
+            self.warnings.extend(warnings.into_iter().chain(unenforced));
+        }
         let mut stages = vec![Arc::new(policy)];
         while let Some(expiry) =
             stages.last().and_then(|last| last.next_expiry()).filter(|_| stages.len() <= EXPIRIES_AHEAD)
@@ -85,24 +130,29 @@ impl Loader<'_> {
             stages.push(Arc::new(later.policy));
         }
         let timeline = Arc::new(Timeline(stages));
-        self.policies.push((path, profiled, timeline.clone()));
+        self.policies.push((parts, timeline.clone()));
         Ok(timeline)
     }
 
     /// Only loading tells which files a policy includes, and a file must be watched before it is read, or a
     /// change in between would be missed. So a policy that includes others is loaded twice.
-    pub(super) fn load_watched(
-        &mut self,
-        path: Option<&Path>,
-        profiled: &[String],
-    ) -> Result<Loaded, Errors> {
+    pub(super) fn load_watched(&mut self, parts: &Parts) -> Result<Loaded, Errors> {
         let now = Timestamp::now();
         loop {
-            let composer = path.into_iter().fold(Composer::new(Some(now)), Composer::file);
-            let profiles = self.profiles.iter().filter(|(name, _)| profiled.contains(name));
+            let composer = Composer::new(Some(now));
+            let composer = match (&parts.file, &parts.presets) {
+                (Some(path), _) => composer.file(path),
+                (None, Some(_)) => composer.source(&Source::new("the default policy", "version: 1")),
+                (None, None) => composer,
+            };
+            let composer = parts.presets.iter().flatten().fold(composer, |all, preset| all.preset(preset));
+            let profiles = self.profiles.iter().filter(|(name, _)| parts.profiled.contains(name));
             let loaded = profiles.fold(composer, |all, (name, profile)| all.profile(name, profile)).finish();
             let files = loaded.as_ref().map_or_else(|error| &error.files, |loaded| &loaded.files);
             if files.iter().filter(|file| self.inputs.watch(file)).count() == 0 {
+                let sources: Vec<_> =
+                    loaded.iter().flat_map(|loaded| loaded.policy.recipe().sources()).collect();
+                self.state.map_or(Ok(()), |state| check_unchanged(state, self.inputs, &sources))?;
                 return loaded.map_err(|error| Errors(error.errors));
             }
         }
@@ -110,8 +160,9 @@ impl Loader<'_> {
 
     /// Refuses a server that is not the one a policy pins, and warns of names that are on one side only.
     pub(super) fn check_fit(&mut self, file: &File, servers: &[ServerSettings]) -> Result<(), Diagnostic> {
+        let policies = self.policies.iter();
         let policies: Vec<_> =
-            self.policies.iter().map(|(path, _, timeline)| (path, &timeline.0[0])).collect();
+            policies.filter_map(|(parts, timeline)| Some((parts.file.as_ref()?, &timeline.0[0]))).collect();
         for ((name, written), server) in file.servers.iter().zip(servers) {
             // As written: a pin is the same on every machine, wherever the config's folder is.
             let command: Vec<String> = written
@@ -126,7 +177,7 @@ impl Loader<'_> {
             };
             for (_, policy) in &policies {
                 policy
-                    .check_pin(name, identity, false)
+                    .check_pin(name, identity, written.sandbox_policy().is_some())
                     .map_err(|error| error.label(name, "configured here"))?;
             }
             if !policies.is_empty() && !policies.iter().any(|(_, policy)| policy.knows_server(name)) {
@@ -162,9 +213,11 @@ fn out_of_reach(policy: &Policy, role: Role) -> impl Iterator<Item = Diagnostic>
         [read_only, read_write, deny, protect, unix_sockets].into_iter().flat_map(|paths| paths.0.values());
     let network = match role {
         Role::Http { .. } => ("`binaries`", "outside a sandbox, the calling program cannot be verified"),
-        Role::Stdio => ("`network_policies`", "it judges MCP messages alone; `reeve serve` is also a proxy"),
+        Role::Stdio | Role::Sandbox => {
+            ("`network_policies`", "it judges MCP messages alone; `reeve serve` is also a proxy")
+        }
     };
-    let files = ("`filesystem_policy`", "it confines neither the agent nor the servers");
+    let files = ("`filesystem_policy`", "only `reeve run` and a server's `sandbox` confine a program");
     let sections = [
         (network, policy.network().endpoints.first().map(|endpoint| &endpoint.origin)),
         (files, paths.find(|origin| !origin.span.is_nowhere())),

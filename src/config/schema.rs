@@ -55,7 +55,8 @@ pub(super) struct Server {
     pub headers: Option<Spanned<Map<Text>>>,
     pub transport: Option<Spanned<Transport>>,
     pub rate_limit: Option<RateLimit>,
-    sandbox: Unenforced,
+    /// A policy, or `none`.
+    pub sandbox: Option<Text>,
     image: Unenforced,
     oauth: Unenforced,
 }
@@ -123,7 +124,7 @@ pub(super) struct Origin {
     pub refresh: Option<Spanned<Interval>>,
     pub r#in: Option<Spanned<Places>>,
     pub prefix: Option<Text>,
-    reveal: Unenforced,
+    pub reveal: Option<Spanned<bool>>,
 }
 
 #[derive(Deserialize)]
@@ -176,15 +177,9 @@ impl File {
         let file: File = yaml::parse(source)?;
         refuse([("advisor", &file.advisor), ("approvals", &file.approvals)])?;
         for (_, server) in file.servers.iter() {
-            refuse([("sandbox", &server.sandbox), ("image", &server.image), ("oauth", &server.oauth)])?;
+            refuse([("image", &server.image), ("oauth", &server.oauth)])?;
         }
         Ok(file)
-    }
-}
-
-impl Origin {
-    pub(super) fn check_enforceable(&self) -> Result<(), Diagnostic> {
-        refuse([("reveal", &self.reveal)])
     }
 }
 

@@ -84,13 +84,18 @@ impl Loader<'_> {
         let ScalarOr::Other(origin) = &place.value else {
             return Err(Diagnostic::error("a token is not written in the config").at(place).help(ORIGINS));
         };
-        if origin.r#in.is_some() || origin.prefix.is_some() || origin.refresh.is_some() {
-            let error = Diagnostic::error("`in`, `prefix` and `refresh` are for a provider's credentials");
+        if origin.r#in.is_some()
+            || origin.prefix.is_some()
+            || origin.refresh.is_some()
+            || origin.reveal.is_some()
+        {
+            let error =
+                Diagnostic::error("`in`, `prefix`, `refresh` and `reveal` are for a provider's credentials");
             return Err(error.at(place).help(ORIGINS));
         }
         let source = self.source(origin, place)?;
         let (what, label) = (format!("the token of `{}`", name.value), format!("reeve:token:{}", name.value));
-        if let Role::Stdio = self.role {
+        if let Role::Stdio | Role::Sandbox = self.role {
             let is_at_hand = !matches!(source, Source::Command { .. });
             if is_at_hand && let Err(error) = self.fetch(source, &what, label, place) {
                 tracing::debug!("{}", error.one_line());
@@ -111,7 +116,6 @@ impl Loader<'_> {
     }
 
     pub(super) fn source<T>(&self, origin: &Origin, place: &Spanned<T>) -> Result<Source, Diagnostic> {
-        origin.check_enforceable()?;
         if let (Some(refresh), None) = (&origin.refresh, &origin.command) {
             let error = Diagnostic::error("`refresh` is only for a secret with a `command`");
             return Err(error.at(refresh).help("a file is read again whenever it changes"));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::env;
+use std::path::PathBuf;
 
 use http::{HeaderName, HeaderValue};
 use reeve_policies::text::closest;
 use reeve_policies::yaml::Spanned;
 use reeve_policies::{Diagnostic, Span};
 use reeve_proxy::credentials::{Credentials, FillError, Filled, Place, mentions_placeholder};
-use reeve_proxy::settings::{Program, Remote, ServerSettings, Transport, Wire};
+use reeve_proxy::settings::{Confinement, Program, Remote, ServerSettings, Transport, Wire};
 use url::Url;
 
 use super::Loader;
@@ -49,6 +50,7 @@ impl Loader<'_> {
         name: &Text,
         server: &Server,
         credentials: &Credentials,
+        confinement: Confinement,
     ) -> Result<ServerSettings, Diagnostic> {
         check_name(name)?;
         let filler = Filler { server: name, credentials };
@@ -58,7 +60,7 @@ impl Loader<'_> {
                     "url",
                     [("headers", span(&server.headers)), ("transport", span(&server.transport))],
                 )?;
-                Transport::Stdio(self.program(command, server, &filler)?)
+                Transport::Stdio(self.program(command, server, &filler, confinement)?)
             }
             (None, Some(url)) => {
                 only_with(
@@ -67,6 +69,7 @@ impl Loader<'_> {
                         ("env", span(&server.env)),
                         ("cwd", span(&server.cwd)),
                         ("shared", span(&server.shared)),
+                        ("sandbox", span(&server.sandbox)),
                     ],
                 )?;
                 Transport::Http(self.remote(url, server, &filler)?)
@@ -85,8 +88,11 @@ impl Loader<'_> {
         command: &Spanned<Vec<Text>>,
         server: &Server,
         filler: &Filler<'_>,
+        confinement: Confinement,
     ) -> Result<Program, Diagnostic> {
+        // A sandbox has a minimal environment of its own.
         let mut env: BTreeMap<String, Filled> = env::vars_os()
+            .filter(|_| server.sandbox_policy().is_none())
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .filter(|(name, _)| BASE_ENV.contains(&name.as_str()) || name.starts_with("LC_"))
             .map(|(name, value)| (name, Filled::plain(value)))
@@ -105,9 +111,14 @@ impl Loader<'_> {
         Ok(Program {
             command: self.command(command)?,
             env: env.into_iter().collect(),
-            cwd: server.cwd.as_ref().map_or_else(|| Ok(self.folder.to_owned()), |cwd| self.path(cwd))?,
+            cwd: self.folder_of(server)?,
+            confinement,
             shared: server.shared.as_ref().is_some_and(|shared| shared.value),
         })
+    }
+
+    pub(super) fn folder_of(&self, server: &Server) -> Result<PathBuf, Diagnostic> {
+        server.cwd.as_ref().map_or_else(|| Ok(self.folder.to_owned()), |cwd| self.path(cwd))
     }
 
     fn remote(&mut self, url: &Text, server: &Server, filler: &Filler<'_>) -> Result<Remote, Diagnostic> {

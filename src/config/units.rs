@@ -16,13 +16,13 @@ const MAX_INTERVAL: Duration = Duration::from_hours(365 * 24);
 pub(crate) struct Listen(pub SocketAddr);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Size(pub u64);
+pub(crate) struct Size(pub u64);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Count(pub usize);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Interval(pub Duration);
+pub(crate) struct Interval(pub Duration);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct RateLimit(pub Rate);

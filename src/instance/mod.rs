@@ -21,6 +21,7 @@ use tokio::sync::Notify;
 
 use crate::config::{Config, Inputs, Location, Role, Secrets};
 use crate::failure::{Failure, Outcome};
+use crate::sandboxes::Sandboxes;
 use control::Control;
 use reload::Reloader;
 use signals::Signals;
@@ -30,13 +31,15 @@ use tls::Identity;
 pub(crate) struct Start {
     location: Location,
     role: Role,
+    sandboxes: Arc<Sandboxes>,
     inputs: Inputs,
     pub config: Config,
 }
 
 pub(crate) struct Instance {
     pub gateway: Arc<Gateway>,
-    audit: Arc<AuditLog>,
+    pub audit: Arc<AuditLog>,
+    pub sandboxes: Arc<Sandboxes>,
     identity: Option<Arc<Identity>>,
     location: Location,
     role: Role,
@@ -56,12 +59,12 @@ struct InForce {
 }
 
 impl Start {
-    pub(crate) fn load(location: Location, role: Role) -> Result<Self, Failure> {
-        let mut inputs = Inputs::default();
-        let config =
-            Config::load(&location, role, &Secrets::default(), &mut inputs).map_err(Failure::input)?;
+    pub(crate) fn load(location: Location, role: Role, state: &StateDir) -> Result<Self, Failure> {
+        let (sandboxes, mut inputs) = (Sandboxes::new(state), Inputs::default());
+        let config = Config::load(&location, role, &sandboxes, &Secrets::default(), &mut inputs)
+            .map_err(Failure::input)?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.one_line()));
-        Ok(Start { location, role, inputs, config })
+        Ok(Start { location, role, sandboxes, inputs, config })
     }
 
     /// Notes the listener's real address.
@@ -90,17 +93,18 @@ impl Start {
         state: &StateDir,
         door: impl AsyncFnOnce(&Instance) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let Start { location, role, inputs, config } = self;
+        let Start { location, role, sandboxes, inputs, config } = self;
         let mut signals = Signals::listen().context("cannot handle signals")?;
         let audit = Arc::new(AuditLog::open(state).map_err(anyhow::Error::msg)?);
         audit.set_max_file_bytes(config.max_audit_file_bytes);
         let socket = ControlSocket::bind(state, audit.instance())
             .with_context(|| format!("cannot open a control socket in {}", state.run().display()))?;
-        let instance = Arc::new(Instance::new(config, location, role, audit, state));
+        let instance = Arc::new(Instance::new(config, location, role, audit, sandboxes));
         let reloader = Reloader::spawn(instance.clone(), inputs).context("cannot watch the config")?;
         let outcome = tokio::select! {
             outcome = door(&instance) => outcome,
-            () = signals.until_stop(&reloader) => Ok(()),
+            // `reeve run` passes its signals on to the command.
+            () = signals.until_stop(&reloader), if !matches!(role, Role::Sandbox) => Ok(()),
             () = reload::expire_rules(&instance, &reloader) => Ok(()),
             () = socket.serve(Control { instance: instance.clone(), reloader: reloader.clone() }.into_rpc()) => Ok(()),
         };
@@ -116,15 +120,32 @@ impl Start {
 }
 
 impl Instance {
-    fn new(config: Config, location: Location, role: Role, audit: Arc<AuditLog>, state: &StateDir) -> Self {
+    fn new(
+        config: Config,
+        location: Location,
+        role: Role,
+        audit: Arc<AuditLog>,
+        sandboxes: Arc<Sandboxes>,
+    ) -> Self {
         let started = Timestamp::now();
         let settings = config.settings(started);
         let identity = config.identity.clone().map(Identity::new);
         let (policy_revision, next_expiry) = summary(&settings);
         let in_force =
             Mutex::new(InForce { config, policy_revision, next_expiry, reloads: 0, reload_error: None });
-        let gateway = Gateway::new(settings, audit.clone(), state);
-        Instance { gateway, audit, identity, location, role, started, in_force, applied: Notify::new() }
+        let gateway = Gateway::new(settings, audit.clone(), &sandboxes.state);
+        sandboxes.bind(&gateway, &audit);
+        Instance {
+            gateway,
+            audit,
+            sandboxes,
+            identity,
+            location,
+            role,
+            started,
+            in_force,
+            applied: Notify::new(),
+        }
     }
 
     /// Hands the config in force, as of now, to all that runs on it.
@@ -147,6 +168,7 @@ impl Instance {
         let (mode, bound) = match self.role {
             Role::Http { bound, .. } => (Mode::Serve, bound),
             Role::Stdio => (Mode::Mcp, None),
+            Role::Sandbox => (Mode::Run, None),
         };
         let scheme = if self.identity.is_some() { "https" } else { "http" };
         let in_force = self.in_force.lock();
@@ -156,7 +178,11 @@ impl Instance {
             mode,
             version: env!("CARGO_PKG_VERSION").into(),
             started: self.started,
-            config: self.location.path.display().to_string(),
+            config: if self.location.is_absent {
+                "none".into()
+            } else {
+                self.location.path.display().to_string()
+            },
             listen: bound.map(|address| address.to_string()),
             url: bound.map(|address| format!("{scheme}://{address}")),
             policy_revision: in_force.policy_revision.clone(),
@@ -164,7 +190,7 @@ impl Instance {
             reload_error: in_force.reload_error.clone(),
             audit_error: self.audit.error(),
             servers: self.gateway.status(),
-            sandboxes: Vec::new(),
+            sandboxes: self.sandboxes.status(),
         }
     }
 }
@@ -172,5 +198,6 @@ impl Instance {
 /// The main policy's revision, and when a rule of any policy next expires.
 fn summary(settings: &Settings) -> (String, Option<Timestamp>) {
     let policies = settings.clients.iter().map(|client| &client.policy).chain([&settings.policy]);
+    let policies = policies.chain(settings.workloads.iter().map(|workload| &workload.policy));
     (settings.policy.revision().into(), policies.filter_map(|policy| policy.next_expiry()).min())
 }

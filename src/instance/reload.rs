@@ -107,8 +107,12 @@ impl Watcher {
                 self.unsettled |= secrets.renew(&source, fresh);
             }
         }
+        if self.refreshing.is_some() {
+            // A rejection that has come meanwhile is left for the next round.
+            return;
+        }
         let due = secrets.due(gateway.credential_rejected());
-        if self.refreshing.is_none() && !due.is_empty() {
+        if !due.is_empty() {
             let run = || due.into_iter().map(|source| (source.clone(), fetch_again(&source))).collect();
             // With no thread to be had, they are still due at the next poll.
             self.refreshing = thread::Builder::new().name("credentials".into()).spawn(run).ok();
@@ -116,14 +120,14 @@ impl Watcher {
     }
 
     fn reload(&mut self) -> Result<(), String> {
-        let Instance { location, role, in_force, .. } = &*self.instance;
+        let Instance { location, role, sandboxes, in_force, .. } = &*self.instance;
         let mut secrets = in_force.lock().config.secrets.clone();
         if self.run_commands {
             secrets.forget_commands();
             self.refreshing = None;
         }
         let mut settled = std::mem::take(&mut self.inputs);
-        let loaded = Config::load(location, *role, &secrets, &mut self.inputs);
+        let loaded = Config::load(location, *role, sandboxes, &secrets, &mut self.inputs);
         self.unsettled = self.inputs.changed() || settled.changed();
         if self.unsettled {
             return Err("a file changed while it was read; it is read again once it stays the same".into());
@@ -131,7 +135,7 @@ impl Watcher {
         // A command that keeps failing must not keep a later edit of the policy out.
         self.run_commands = false;
         let mut in_force = in_force.lock();
-        match loaded.and_then(|config| check_live(&in_force.config, config)) {
+        match loaded.and_then(|config| check_live(&in_force.config, config, &self.instance)) {
             Ok(config) => {
                 let known: Vec<String> = in_force.config.warnings.iter().map(Diagnostic::one_line).collect();
                 let warnings = config.warnings.iter().map(Diagnostic::one_line);
@@ -161,7 +165,10 @@ fn fetch_again(source: &Source) -> Option<Secret> {
 }
 
 /// Refuses the whole of a change that only a restart can make: its other parts may count on that one.
-fn check_live(running: &Config, new: Config) -> Result<Config, Errors> {
+fn check_live(running: &Config, new: Config, instance: &Instance) -> Result<Config, Errors> {
+    if let Some(run) = &instance.location.run {
+        running.check_sandbox(&new, run, &instance.sandboxes)?;
+    }
     let change = if new.listen != running.listen {
         "changing `listen`"
     } else if new.identity.is_some() != running.identity.is_some() {

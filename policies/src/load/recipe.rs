@@ -23,6 +23,12 @@ pub(super) enum Ingredient {
 }
 
 impl Recipe {
+    pub fn sources(&self) -> impl Iterator<Item = &Source> + Clone {
+        self.ingredients
+            .iter()
+            .map(|(Ingredient::Policy { source, .. } | Ingredient::Profile { source, .. })| source)
+    }
+
     /// Rules that have expired by `now` are dropped. With no time, all are in force.
     pub fn compose(&self, now: Option<Timestamp>) -> Result<Loaded, LoadError> {
         let mut composer = Composer::new(now);

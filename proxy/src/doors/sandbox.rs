@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reeve_policies::Host;
+use reeve_policies::{Host, Policy};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Gateway;
@@ -40,9 +40,9 @@ impl Egress {
         super::http::serve_vouched(self.gateway.clone(), self.caller.clone(), program, stream).await;
     }
 
-    /// Whether any rule names this host. Nothing is looked up.
-    pub fn knows(&self, host: &Host) -> bool {
-        self.gateway.pipeline.knows_host(&self.caller, host)
+    /// The policy in force.
+    pub fn policy(&self) -> Option<Arc<Policy>> {
+        self.caller.policy(&self.gateway.pipeline.settings()).cloned()
     }
 
     /// The certificate that the workload must trust, as PEM.

@@ -99,11 +99,6 @@ impl Pipeline {
     pub(crate) async fn relay_revoked(&self, permit: &ConnectionPermit) -> Denial {
         self.until_refused(&permit.lease, |settings| judge_relay(settings, permit)).await
     }
-
-    /// Whether any rule lets this caller reach this host, on whatever port and with whatever program.
-    pub(crate) fn knows_host(&self, caller: &crate::pipeline::Caller, host: &reeve_policies::Host) -> bool {
-        self.policy(caller).network().endpoints.iter().any(|endpoint| endpoint.host.matches(host.as_str()))
-    }
 }
 
 fn judge_relay(settings: &Settings, permit: &ConnectionPermit) -> (Event, Result<(), Denial>) {

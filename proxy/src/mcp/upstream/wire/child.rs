@@ -1,22 +1,24 @@
 //! A server that runs as a child process and speaks on its standard streams.
 
+use std::ffi::OsString;
 use std::io;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use reeve_policies::jsonrpc::Message;
+use rustix::fs::{Access, access};
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncRead, AsyncWriteExt};
-use tokio::process::{self, ChildStdin, Command};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::process::{self, Command};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use crate::framing::{Lines, Piece};
 use crate::mcp::upstream::inbox::Inbox;
 use crate::mcp::upstream::{Failure, Room};
-use crate::settings::Program;
+use crate::settings::{Confinement, Launched, Pending, Process, Program};
 
 /// How long a child gets to exit after its input is closed, and again after SIGTERM.
 const GRACE: Duration = Duration::from_secs(1);
@@ -34,11 +36,15 @@ pub(in crate::mcp::upstream) struct Child {
 }
 
 impl Child {
-    pub(super) fn start(program: &Program, inbox: &Arc<Inbox>) -> Result<Child, Failure> {
+    pub(super) async fn start(program: &Program, inbox: &Arc<Inbox>) -> Result<Child, Failure> {
         inbox.upstream.admit_child(inbox, inbox.upstream.setup().limits.max_children)?;
-        let group = Group::start(program)?;
+        let launched = match &program.confinement {
+            Confinement::None => Group::start(program, &[])?,
+            Confinement::Shield(prefix) => Group::start(program, prefix)?,
+            Confinement::Sandbox(launcher) => launcher.launch(program).await.map_err(Failure::new)?,
+        };
         let (input, lines) = mpsc::channel(16);
-        inbox.upstream.cleanup.spawn(group.run(lines, inbox.clone()));
+        inbox.upstream.cleanup.spawn(run(launched, lines, inbox.clone()));
         Ok(Child { input })
     }
 
@@ -58,9 +64,13 @@ struct Group {
 }
 
 impl Group {
-    fn start(program: &Program) -> Result<Group, Failure> {
-        let (name, arguments) =
-            program.command.split_first().ok_or_else(|| Failure::new("it has no command"))?;
+    fn start(program: &Program, prefix: &[OsString]) -> Result<Launched, Failure> {
+        let name = program.command.first().ok_or_else(|| Failure::new("it has no command"))?;
+        let unstarted = |error: io::Error| Failure::new(format!("cannot start `{name}`: {error}"));
+        // Behind a prefix, a missing program would only show as an exit status.
+        find(name, program).map_err(unstarted)?;
+        let words: Vec<OsString> =
+            prefix.iter().cloned().chain(program.command.iter().map(Into::into)).collect();
         let warden = Command::new("/bin/sh")
             .args(["-c", WARDEN, "reeve-warden"])
             .env_clear()
@@ -73,8 +83,8 @@ impl Group {
             .map_err(|error| Failure::new(format!("cannot start /bin/sh to watch over it: {error}")))?;
         let id = warden.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let id = id.ok_or_else(|| Failure::new("/bin/sh exited at once"))?;
-        let server = Command::new(name)
-            .args(arguments)
+        let mut server = Command::new(&words[0])
+            .args(&words[1..])
             .env_clear()
             .envs(program.env.iter().map(|(key, value)| (key, value.expose())))
             .current_dir(&program.cwd)
@@ -83,68 +93,84 @@ impl Group {
             .stderr(Stdio::piped())
             .process_group(id.as_raw_pid())
             .spawn()
-            .map_err(|error| Failure::new(format!("cannot start `{name}`: {error}")))?;
-        Ok(Group { id, warden, server })
-    }
-
-    async fn run(mut self, lines: mpsc::Receiver<Vec<u8>>, inbox: Arc<Inbox>) {
-        let (stdin, stdout, stderr) =
-            (self.server.stdin.take(), self.server.stdout.take(), self.server.stderr.take());
-        let limit = inbox.setup.limits.max_message_bytes;
-        let logger = inbox.clone();
-        let mut logs = tokio::spawn(read(stderr, MAX_STDERR_LINE, move |line| {
-            match line {
-                Piece::Whole(line) => logger.log("says", &String::from_utf8_lossy(&line)),
-                Piece::TooLong(_) => logger.log("wrote a line to stderr that is too long to log", ""),
-            }
-            None
-        }));
-        let mut output = Box::pin(read(stdout, limit, |line| inbox.receive(line, None)));
-        let status = tokio::select! {
-            biased;
-            () = inbox.stopped.cancelled() => None,
-            () = write(stdin, lines) => None,
-            () = &mut output => timeout(GRACE, self.server.wait()).await.ok(),
-            status = self.server.wait() => {
-                let _ = timeout(LAST_WORDS, &mut output).await;
-                Some(status)
-            }
+            .map_err(unstarted)?;
+        let (Some(stdin), Some(stdout), Some(stderr)) =
+            (server.stdin.take(), server.stdout.take(), server.stderr.take())
+        else {
+            return Err(Failure::new("it has no pipes"));
         };
-        inbox.fail(describe(status));
-        self.stop().await;
-        let _ = timeout(LAST_WORDS, &mut logs).await;
-        logs.abort();
+        let process = Box::new(Group { id, warden, server });
+        Ok(Launched { stdin: Box::new(stdin), stdout: Box::new(stdout), stderr: Box::new(stderr), process })
+    }
+}
+
+impl Process for Group {
+    fn wait(&mut self) -> Pending<'_, String> {
+        Box::pin(async {
+            match self.server.wait().await {
+                Ok(status) => match status.code() {
+                    Some(code) => format!("it exited with status {code}"),
+                    None => format!("it was ended by {status}"),
+                },
+                Err(error) => format!("it was lost: {error}"),
+            }
+        })
     }
 
-    /// The input is closed by now. The warden is reaped last, so until then the group's id cannot be reused.
-    async fn stop(&mut self) {
-        for signal in [Signal::TERM, Signal::KILL] {
-            let _ = timeout(GRACE, self.server.wait()).await;
-            let _ = kill_process_group(self.id, signal);
+    /// The warden is reaped last, so until then the group's id cannot be reused.
+    fn stop(mut self: Box<Self>) -> Pending<'static, ()> {
+        Box::pin(async move {
+            for signal in [Signal::TERM, Signal::KILL] {
+                let _ = timeout(GRACE, self.server.wait()).await;
+                let _ = kill_process_group(self.id, signal);
+            }
+            // The server itself may have left the group.
+            let _ = timeout(GRACE, self.server.kill()).await;
+            let _ = self.warden.wait().await;
+        })
+    }
+}
+
+/// Whether there is such a program, in the places where `execvp` looks.
+fn find(name: &str, program: &Program) -> io::Result<()> {
+    let is_there = |folder: &str| access(program.cwd.join(folder).join(name), Access::EXEC_OK);
+    if name.contains('/') {
+        return Ok(is_there("")?);
+    }
+    let path =
+        program.env.iter().find(|(key, _)| key == "PATH").map_or("/bin:/usr/bin", |(_, path)| path.expose());
+    path.split(':').find_map(|folder| is_there(folder).ok()).ok_or(rustix::io::Errno::NOENT.into())
+}
+
+async fn run(launched: Launched, lines: mpsc::Receiver<Vec<u8>>, inbox: Arc<Inbox>) {
+    let Launched { stdin, stdout, stderr, mut process } = launched;
+    let limit = inbox.setup.limits.max_message_bytes;
+    let logger = inbox.clone();
+    let mut logs = tokio::spawn(read(stderr, MAX_STDERR_LINE, move |line| {
+        match line {
+            Piece::Whole(line) => logger.log("says", &String::from_utf8_lossy(&line)),
+            Piece::TooLong(_) => logger.log("wrote a line to stderr that is too long to log", ""),
         }
-        // The server itself may have left the group.
-        let _ = timeout(GRACE, self.server.kill()).await;
-        let _ = self.warden.wait().await;
-    }
+        None
+    }));
+    let mut output = Box::pin(read(stdout, limit, |line| inbox.receive(line, None)));
+    let how = tokio::select! {
+        biased;
+        () = inbox.stopped.cancelled() => None,
+        () = write(stdin, lines) => None,
+        () = &mut output => timeout(GRACE, process.wait()).await.ok(),
+        how = process.wait() => {
+            let _ = timeout(LAST_WORDS, &mut output).await;
+            Some(how)
+        }
+    };
+    inbox.fail(Failure::new(how.unwrap_or_else(|| "it closed its input or output".into())));
+    process.stop().await;
+    let _ = timeout(LAST_WORDS, &mut logs).await;
+    logs.abort();
 }
 
-fn describe(status: Option<io::Result<ExitStatus>>) -> Failure {
-    Failure::new(match status {
-        Some(Ok(status)) => match status.code() {
-            Some(code) => format!("it exited with status {code}"),
-            None => format!("it was ended by {status}"),
-        },
-        Some(Err(error)) => format!("it was lost: {error}"),
-        None => "it closed its input or output".into(),
-    })
-}
-
-async fn read(
-    stream: Option<impl AsyncRead + Unpin>,
-    limit: usize,
-    mut each: impl FnMut(Piece) -> Option<Room>,
-) {
-    let Some(stream) = stream else { return };
+async fn read(stream: impl AsyncRead + Unpin, limit: usize, mut each: impl FnMut(Piece) -> Option<Room>) {
     let mut lines = Lines::new(stream, limit);
     while let Ok(Some(line)) = lines.next().await {
         OptionFuture::from(each(line)).await;
@@ -153,8 +179,7 @@ async fn read(
     }
 }
 
-async fn write(stdin: Option<ChildStdin>, mut lines: mpsc::Receiver<Vec<u8>>) {
-    let Some(mut stdin) = stdin else { return };
+async fn write(mut stdin: impl AsyncWrite + Unpin, mut lines: mpsc::Receiver<Vec<u8>>) {
     while let Some(line) = lines.recv().await
         && stdin.write_all(&line).await.is_ok()
     {}

@@ -37,7 +37,7 @@ impl Wire {
     /// The transport lives until the inbox is stopped.
     pub(super) async fn open(inbox: &Arc<Inbox>, flavour: Flavour) -> Result<Wire, Failure> {
         Ok(match (&inbox.setup.transport, flavour) {
-            (Transport::Stdio(program), _) => Wire::Child(Child::start(program, inbox)?),
+            (Transport::Stdio(program), _) => Wire::Child(Child::start(program, inbox).await?),
             (Transport::Http(remote), Flavour::Streamable) => {
                 Wire::Streamable(Streamable::new(Endpoint::new(remote, inbox)?))
             }

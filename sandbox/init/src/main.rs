@@ -1,0 +1,66 @@
+//! The first process of a sandbox. It builds the [`fence`], does the [`work`] of starting and ending processes
+//! inside it, and keeps [`watch`] over their system calls.
+//!
+//! It is static and holds no secret, so a backend can put it in any image or guest.
+
+#![cfg_attr(not(target_os = "linux"), allow(rustdoc::broken_intra_doc_links))]
+
+#[cfg(target_os = "linux")]
+mod fence;
+#[cfg(target_os = "linux")]
+mod probe;
+#[cfg(target_os = "linux")]
+mod sys;
+#[cfg(target_os = "linux")]
+mod watch;
+#[cfg(target_os = "linux")]
+mod work;
+
+use std::fmt::Display;
+use std::io;
+use std::process::ExitCode;
+#[cfg(target_os = "linux")]
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+fn main() -> ExitCode {
+    let Err(error) = run() else { return ExitCode::SUCCESS };
+    eprintln!("{error}");
+    ExitCode::from(125)
+}
+
+#[cfg(target_os = "linux")]
+fn run() -> io::Result<()> {
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    match &arguments[..] {
+        [] => work::run(),
+        [mode, feature] if mode == "probe" => probe::run(&feature.to_string_lossy()),
+        [mode, covers, program, arguments @ ..] if mode == "shield" => {
+            fence::shield(&serde_json::from_slice::<Vec<_>>(covers.as_encoded_bytes())?, program, arguments)
+        }
+        _ => Err(io::Error::other("this program is started by `reeve`")),
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn run() -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported).doing("confine anything but on Linux")
+}
+
+/// Says what an error got in the way of.
+trait Doing<T> {
+    /// `what` completes "cannot …".
+    fn doing(self, what: impl Display) -> io::Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Doing<T> for Result<T, E> {
+    fn doing(self, what: impl Display) -> io::Result<T> {
+        self.map_err(Into::into)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot {what}: {error}")))
+    }
+}
+
+/// A panic ends the init, so no lock is ever found poisoned.
+#[cfg(target_os = "linux")]
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

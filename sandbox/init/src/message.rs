@@ -1,0 +1,158 @@
+//! The messages that begin a stream. Each is JSON, after its length as four big-endian bytes.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+/// Above the longest command line that Linux takes, as JSON.
+const MAX_MESSAGE_BYTES: u32 = 16 << 20;
+const MAX_CALL_BYTES: u32 = 64 << 10;
+
+/// The init's answer to its plan.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Started {
+    Ready {
+        /// 0 when there is no Landlock.
+        landlock_abi: u32,
+    },
+    /// The host refuses namespaces, or what must be done in them. A plan with no view may still work.
+    NoNamespaces(String),
+    Failed(String),
+}
+
+/// Begins a stream that the supervisor opens.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// The stream is a channel of its own, on which the client opens four streams. The first takes a [`Launch`]
+    /// and [`Control`]s, and gives [`Report`]s. The others are standard input, output and error.
+    Session {
+        /// The sandbox ends with its main session.
+        is_main: bool,
+    },
+    /// The stream is joined to this port of the sandbox's loopback.
+    Dial(u16),
+    /// Asks every process to end, and ends them after this many milliseconds.
+    Stop { grace_millis: u64 },
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Launch {
+    pub command: Vec<OsString>,
+    /// On top of the plan's.
+    pub env: Vec<(String, String)>,
+    /// With one, standard output is a terminal.
+    pub terminal: Option<Terminal>,
+    /// Errors go where the output goes, so that the two stay in order.
+    pub merge_errors: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Terminal {
+    pub size: Size,
+    /// Standard input is the terminal too.
+    pub is_input: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Size {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Control {
+    Resize(Size),
+    /// By Linux's number.
+    Signal(i32),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Report {
+    /// By job control. It goes on at `SIGCONT`.
+    Suspended,
+    Ended(End),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    Exited(u8),
+    Killed(u8),
+    TimedOut,
+    NotFound(String),
+    NotStarted(String),
+}
+
+/// Begins a stream that the init opens. The answer is a `bool`, and after `true` come the connection's bytes.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Call {
+    Connect {
+        host: String,
+        port: u16,
+        program: Result<Program, String>,
+    },
+    Gateway {
+        program: Result<Program, String>,
+    },
+    /// Only tells of a refusal, and its answer is not waited for.
+    RefusedSocket {
+        path: String,
+    },
+}
+
+/// Who is connecting, as the kernel has it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    pub binary: String,
+    /// Nearest first.
+    pub ancestors: Vec<String>,
+}
+
+pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> io::Result<()> {
+    stream.write_all(&encode(message)?).await
+}
+
+pub async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+    let length = checked(stream.read_u32().await?)?;
+    read(stream, length).await
+}
+
+/// An init can begin thousands of these at once, so they are held to a lower limit.
+pub async fn receive_call(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Call> {
+    let length = stream.read_u32().await?.min(MAX_CALL_BYTES);
+    read(stream, length.into()).await
+}
+
+async fn read<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin), length: u64) -> io::Result<T> {
+    // Grown as the bytes come, so that a length alone takes no memory.
+    let mut json = Vec::with_capacity(length.min(1024) as usize);
+    stream.take(length).read_to_end(&mut json).await?;
+    Ok(serde_json::from_slice(&json)?)
+}
+
+pub fn send_blocking(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    stream.write_all(&encode(message)?)
+}
+
+pub fn receive_blocking<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
+    let mut length = [0; 4];
+    stream.read_exact(&mut length)?;
+    let mut json = vec![0; checked(u32::from_be_bytes(length))? as usize];
+    stream.read_exact(&mut json)?;
+    Ok(serde_json::from_slice(&json)?)
+}
+
+fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let json = serde_json::to_vec(message)?;
+    let length = checked(json.len().try_into().unwrap_or(u32::MAX))? as u32;
+    Ok([&length.to_be_bytes(), &json[..]].concat())
+}
+
+fn checked(length: u32) -> io::Result<u64> {
+    match length {
+        ..=MAX_MESSAGE_BYTES => Ok(length.into()),
+        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "a message is over 16 MiB")),
+    }
+}

@@ -1,0 +1,89 @@
+//! All that the init is told before it confines anything. The supervisor has made every decision.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Where the workload finds the MCP gateway, on its loopback.
+pub const GATEWAY_PORT: u16 = 7411;
+/// Where the init answers DNS queries, in a network namespace.
+pub const RESOLVER: [u8; 4] = [127, 0, 0, 1];
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Plan {
+    /// With a view the init makes namespaces. Without one, seccomp and Landlock are the whole fence.
+    pub view: Option<View>,
+    pub user: User,
+    /// For Landlock, by the paths that the workload sees.
+    pub grants: Vec<Grant>,
+    /// Sockets from outside that may be connected to, or folders of them.
+    pub unix_sockets: Vec<PathBuf>,
+    pub workdir: PathBuf,
+    pub env: Vec<(String, String)>,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct User {
+    pub uid: u32,
+    pub gid: u32,
+    /// The ids are the machine's own. Otherwise a user namespace maps them to the caller's.
+    pub is_real: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    pub path: PathBuf,
+    pub access: Access,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Access {
+    /// The names in a folder, and not what they hold.
+    List,
+    Read,
+    Write,
+}
+
+/// A file tree that holds only what is put in it, besides a `/proc` and a `/dev` of its own.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct View {
+    /// Parents first. No path passes through a symlink.
+    pub entries: Vec<(PathBuf, Entry)>,
+    /// Laid over the entries, parents first.
+    pub covers: Vec<(PathBuf, Cover)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Entry {
+    Bind {
+        source: PathBuf,
+        writable: bool,
+    },
+    /// An empty folder in memory, which is the workload's own.
+    Scratch {
+        mode: u32,
+    },
+    /// A read-only file with this text.
+    File(String),
+    Link(PathBuf),
+    Folder,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Cover {
+    /// It cannot be renamed or removed, so what is below it keeps its path.
+    Pin,
+    ReadOnly,
+    Hide,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Limits {
+    /// The `cgroup.procs` files that the workload joins.
+    pub cgroups: Vec<PathBuf>,
+    /// `RLIMIT_NPROC`, where there is no cgroup for it.
+    pub processes: Option<u64>,
+    pub time: Option<Duration>,
+}

@@ -1,0 +1,64 @@
+//! The one thread that is under Landlock and the filter. Every process of the workload descends from it.
+
+use std::fs::File;
+use std::io;
+use std::process::Command;
+use std::sync::{Arc, mpsc};
+use std::thread;
+
+use reeve_init::plan::Plan;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::sync::oneshot;
+
+use crate::fence::{access, filter};
+use crate::sys::{Group, Listener, Prelude};
+
+type Job = Box<dyn FnOnce() + Send>;
+
+pub(super) struct Launcher {
+    jobs: mpsc::Sender<Job>,
+    prelude: Prelude,
+    env: Vec<(String, String)>,
+}
+
+impl Launcher {
+    pub(super) fn start(plan: &Plan, cgroups: Arc<[File]>) -> io::Result<(Self, Listener)> {
+        // The init holds a descriptor for each connection. The workload gets the limit that its user has.
+        let files = getrlimit(Resource::Nofile);
+        setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+        let mut limits = vec![(Resource::Nofile, files)];
+        if let limit @ Some(_) = plan.limits.processes {
+            limits.push((Resource::Nproc, Rlimit { current: limit, maximum: limit }));
+        }
+        // The first process of a namespace takes no signal from within it. Any other init needs this instead.
+        let domain = plan.view.is_none().then(access::signal_scope).transpose()?.map(Arc::new);
+        let prelude = Prelude { group: Group::Detached, cgroups, limits, domain };
+
+        let ((jobs, queue), (confined, outcome)) = (mpsc::channel::<Job>(), mpsc::channel());
+        let (env, plan) = (plan.env.clone(), plan.clone());
+        thread::Builder::new().spawn(move || {
+            let listener = access::restrict(&plan).and_then(|()| filter::install(plan.view.is_some()));
+            if confined.send(listener).is_ok() {
+                queue.into_iter().for_each(|job| job());
+            }
+        })?;
+        Ok((Launcher { jobs, prelude, env }, outcome.recv().map_err(io::Error::other)??))
+    }
+
+    /// A command with the sandbox's environment and limits. It is confined only if it is spawned in [`Self::run`].
+    pub(super) fn command(&self, program: &std::ffi::OsStr, group: Group) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(self.env.iter().cloned());
+        Prelude { group, ..self.prelude.clone() }.attach(&mut command);
+        command
+    }
+
+    pub(super) async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let (done, outcome) = oneshot::channel();
+        drop(self.jobs.send(Box::new(|| drop(done.send(job())))));
+        outcome.await.map_err(io::Error::other)?
+    }
+}

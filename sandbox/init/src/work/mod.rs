@@ -1,0 +1,162 @@
+//! The life of a sandbox: confine, say so, carry out the supervisor's orders, and leave nothing running.
+
+mod launcher;
+mod processes;
+mod session;
+mod streams;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, UdpSocket};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use reeve_init::channel::{Channel, Side, Stream};
+use reeve_init::message::{self, Order, Started};
+use reeve_init::plan::{Plan, RESOLVER};
+use tokio::io::copy_bidirectional;
+use tokio::sync::Notify;
+
+use self::launcher::Launcher;
+use self::processes::Processes;
+use self::streams::Pipe;
+use crate::fence::{self, Isolated, mounts};
+use crate::watch::Watch;
+use crate::{Doing, sys};
+
+/// How long a workload that is out of time may take over `SIGTERM`.
+const TIMEOUT_GRACE: Duration = Duration::from_secs(2);
+
+struct Sandbox {
+    launcher: Launcher,
+    processes: Arc<Processes>,
+    watch: Arc<Watch>,
+    /// Asks the main session's processes to end.
+    stopping: Notify,
+    timed_out: AtomicBool,
+}
+
+enum Refusal {
+    Namespaces(io::Error),
+    Other(io::Error),
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Refusal::Other(error)
+    }
+}
+
+pub(crate) fn run() -> io::Result<()> {
+    sys::close_inherited_descriptors()?;
+    // Off the operator's terminal and its signals. Where this fails, the init leads a session already.
+    let _ = rustix::process::setsid();
+    sys::ignore_hangup();
+    let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    fence::release_streams()?;
+    let plan: Plan = message::receive_blocking(&mut input)?;
+    match confine(&plan) {
+        Ok(Role::Init(confined)) => serve(plan, confined, input, output),
+        Ok(Role::Keeper(keeper)) => {
+            drop((input, output));
+            keeper.stand_by(plan.view.as_ref().map_or(&[], |view| &view.covers))
+        }
+        Err(Refusal::Namespaces(why)) => {
+            message::send_blocking(&mut output, &Started::NoNamespaces(why.to_string()))
+        }
+        Err(Refusal::Other(why)) => message::send_blocking(&mut output, &Started::Failed(why.to_string())),
+    }
+}
+
+enum Role {
+    Init(Confined),
+    Keeper(fence::Keeper),
+}
+
+struct Confined {
+    launcher: Launcher,
+    listener: sys::Listener,
+    resolver: Option<UdpSocket>,
+    landlock_abi: u32,
+}
+
+/// Each step needs rights that a later one gives up.
+fn confine(plan: &Plan) -> Result<Role, Refusal> {
+    let landlock_abi = fence::access::check(plan)?;
+    let join = |path: &PathBuf| {
+        File::options().write(true).open(path).doing(format_args!("open {}", path.display()))
+    };
+    let cgroups = plan.limits.cgroups.iter().map(join).collect::<io::Result<_>>()?;
+    let mut resolver = None;
+    if let Some(view) = &plan.view {
+        let mut building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
+            Isolated::Outside(keeper) => return Ok(Role::Keeper(keeper)),
+            Isolated::Inside { building } => building,
+        };
+        let _ = rustix::process::setsid();
+        mounts::Own::new().map_err(Refusal::Namespaces)?.enter(view, plan.user)?;
+        fence::covers::lay(&view.covers)?;
+        building.write_all(&[1])?;
+        resolver = Some(UdpSocket::bind((Ipv4Addr::from(RESOLVER), 53)).doing("listen for DNS queries")?);
+    }
+    fence::step_down(plan)?;
+    std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
+    let (launcher, listener) = Launcher::start(plan, cgroups)?;
+    Ok(Role::Init(Confined { launcher, listener, resolver, landlock_abi }))
+}
+
+/// Returns when the supervisor has closed the channel, or has died.
+fn serve(plan: Plan, confined: Confined, input: File, mut output: File) -> io::Result<()> {
+    let Confined { launcher, listener, resolver, landlock_abi } = confined;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let processes = Processes::reaping()?;
+    message::send_blocking(&mut output, &Started::Ready { landlock_abi })?;
+    let outcome = runtime.block_on(async {
+        let (channel, mut orders, driver) = Channel::new(Side::Inside, Pipe::new(input)?, Pipe::new(output)?);
+        let watch = Watch::start(&plan, listener, channel, resolver)?;
+        let (stopping, timed_out) = Default::default();
+        let sandbox =
+            Arc::new(Sandbox { launcher, processes: processes.clone(), watch, stopping, timed_out });
+        if let Some(time) = plan.limits.time {
+            tokio::spawn(sandbox.clone().time_out(time));
+        }
+        tokio::spawn(async move {
+            while let Some(stream) = orders.recv().await {
+                tokio::spawn(sandbox.clone().obey(stream));
+            }
+        });
+        driver.await
+    });
+    processes.end_all();
+    // Whoever waits for the channel to close then knows that the workload is gone.
+    std::process::exit(outcome.is_err().into())
+}
+
+impl Sandbox {
+    async fn obey(self: Arc<Self>, mut stream: Stream) -> io::Result<()> {
+        match message::receive(&mut stream).await? {
+            Order::Session { is_main } => session::serve(&self, stream, is_main).await?,
+            Order::Dial(port) => {
+                _ = copy_bidirectional(&mut stream, &mut self.watch.dial(port).await?).await?
+            }
+            Order::Stop { grace_millis } => self.stop(Duration::from_millis(grace_millis)).await,
+        }
+        Ok(())
+    }
+
+    async fn time_out(self: Arc<Self>, time: Duration) {
+        tokio::time::sleep(time).await;
+        self.timed_out.store(true, Ordering::Relaxed);
+        self.stop(TIMEOUT_GRACE).await;
+    }
+
+    async fn stop(&self, grace: Duration) {
+        self.stopping.notify_one();
+        tokio::time::sleep(grace).await;
+        self.processes.end_all();
+    }
+}

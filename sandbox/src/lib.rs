@@ -1,0 +1,38 @@
+//! Confines a command, so that Reeve is its only way out.
+//!
+//! A [`Spec`] says what is wanted, and its [`Layout`] what that means on this machine's disk. A [`Backend`] builds a
+//! fence with the init inside, and gives back one byte stream to it. All that follows is the same for every backend:
+//! the [`Sandbox`] hands connections to the [`Outside`], and a [`Session`] runs a command.
+
+mod backend;
+mod environment;
+mod layout;
+pub mod native;
+mod session;
+mod spec;
+mod supervisor;
+mod trail;
+
+pub use backend::{Backend, Protection};
+pub use layout::Layout;
+pub use reeve_init::channel::Stream;
+pub use reeve_init::message::{End, Launch, Program};
+pub use session::{Life, Session, attach};
+pub use spec::{Guarded, Limits, Spec};
+pub use supervisor::{Call, Outside, Sandbox, request_stop};
+
+/// Why a command cannot be confined, and what to do about it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(String);
+
+impl Refusal {
+    fn new(cause: impl std::fmt::Display, fix: impl std::fmt::Display) -> Self {
+        Refusal(format!("{cause}\n  help: {fix}"))
+    }
+
+    /// For `map_err`. `what` completes "cannot …".
+    fn cannot<E: std::fmt::Display>(what: impl std::fmt::Display) -> impl FnOnce(E) -> Self {
+        move |error| Refusal(format!("cannot {what}: {error}"))
+    }
+}

@@ -1,0 +1,128 @@
+//! The backend that needs nothing but the kernel: namespaces where the host allows them, and otherwise a fence of
+//! Landlock and seccomp alone.
+
+mod alone;
+mod cgroups;
+mod covers;
+mod probe;
+mod program;
+mod shield;
+mod user;
+mod view;
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::process::Stdio;
+use std::time::Duration;
+
+pub use probe::{Feature, probe};
+use reeve_init::message::{self, Started};
+use reeve_init::plan::{self, Plan};
+pub use shield::Shield;
+use tokio::process::{Child, Command};
+use tokio::time::timeout;
+
+use self::cgroups::Cgroups;
+use self::user::Account;
+use crate::backend::Fence;
+use crate::{Layout, Protection, Refusal, Spec};
+
+const START_TIMEOUT: Duration = Duration::from_secs(30);
+/// Only a process that is stuck in the kernel outlasts `SIGKILL` for this long.
+const END_TIMEOUT: Duration = Duration::from_secs(10);
+/// The first Landlock that governs truncation.
+const WHOLE_LANDLOCK: u32 = 3;
+const ALLOW_NAMESPACES: &str = "allow user namespaces: `reeve doctor` says how";
+
+struct Init {
+    process: Child,
+    stream: tokio::net::UnixStream,
+}
+
+pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
+    let account = Account::for_policy(spec.policy.files());
+    let cgroups = Cgroups::make(spec.limits)?;
+    let mut plan = view::plan(spec, layout, &account, cgroups.limits(true)?)?;
+    let mut scratch = None;
+    let mut protections = vec![
+        Protection::applied("namespaces", "its own processes, mounts and network, with no network device"),
+        account.protection(true),
+    ];
+    let (mut init, mut started) = Init::start(&plan).await?;
+    if let Started::NoNamespaces(why) = started {
+        init.end().await;
+        let without =
+            |refusal| Refusal(format!("this host refuses namespaces ({why}), and without them {refusal}"));
+        let alone =
+            alone::plan(spec, layout, &account, cgroups.limits(false).map_err(without)?).map_err(without)?;
+        (plan, protections, scratch) = (alone.plan, alone.protections, Some(alone.scratch));
+        let detail = format!("{why}; seccomp and Landlock fence it in, but it can list the host's processes");
+        protections.push(Protection::missing("namespaces", detail));
+        (init, started) = Init::start(&plan).await?;
+        if let Started::Failed(cause) = started {
+            init.end().await;
+            return Err(without(Refusal::new(cause, ALLOW_NAMESPACES)));
+        }
+    }
+    let landlock_abi = match started {
+        Started::Ready { landlock_abi } => landlock_abi,
+        Started::Failed(cause) | Started::NoNamespaces(cause) => {
+            init.end().await;
+            return Err(Refusal::new(cause, "`reeve doctor` tries each feature of the kernel"));
+        }
+    };
+    protections.push(match landlock_abi {
+        WHOLE_LANDLOCK.. => Protection::applied("landlock", format!("ABI {landlock_abi}")),
+        _ => Protection::missing(
+            "landlock",
+            "it needs Linux 6.2 with Landlock on; mounts alone hold the workload to its grants",
+        ),
+    });
+    protections
+        .push(Protection::applied("seccomp", "system calls are filtered, and each connection is judged"));
+    protections.extend(describe(&plan.limits, spec));
+    let Init { mut process, stream } = init;
+    let (from_init, to_init) = stream.into_split();
+    let removal = Box::pin(async move {
+        let _ = timeout(END_TIMEOUT, process.wait()).await;
+        drop((cgroups, scratch));
+    });
+    Ok(Fence { from_init: Box::new(from_init), to_init: Box::new(to_init), protections, removal })
+}
+
+fn describe(limits: &plan::Limits, spec: &Spec) -> impl Iterator<Item = Protection> {
+    let set = [
+        ("memory", spec.limits.memory_bytes.map(|bytes| format!("{bytes} bytes"))),
+        ("pids", spec.limits.processes.map(|count| format!("{count} processes and threads"))),
+        ("timeout", limits.time.map(|time| format!("{time:?}"))),
+    ];
+    set.into_iter().filter_map(|(name, limit)| Some(Protection::applied(name, limit?)))
+}
+
+impl Init {
+    async fn start(plan: &Plan) -> Result<(Self, Started), Refusal> {
+        let started = async {
+            let (ours, theirs) = UnixStream::pair()?;
+            let theirs = OwnedFd::from(theirs);
+            let process = Command::new(program::path()?)
+                .arg0(program::NAME)
+                .env_clear()
+                .stdin(theirs.try_clone()?)
+                .stdout(theirs)
+                .stderr(Stdio::null())
+                .spawn()?;
+            ours.set_nonblocking(true)?;
+            let mut stream = tokio::net::UnixStream::from_std(ours)?;
+            message::send(&mut stream, plan).await?;
+            let started = message::receive(&mut stream).await?;
+            std::io::Result::Ok((Init { process, stream }, started))
+        };
+        let started = timeout(START_TIMEOUT, started).await.map_err(std::io::Error::from).flatten();
+        started.map_err(Refusal::cannot("start the sandbox's init"))
+    }
+
+    async fn end(mut self) {
+        drop(self.stream);
+        let _ = timeout(END_TIMEOUT, self.process.wait()).await;
+    }
+}

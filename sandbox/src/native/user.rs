@@ -1,0 +1,86 @@
+//! Who the workload runs as.
+
+use std::fs;
+
+use reeve_init::plan::User;
+use reeve_policies::files::Files;
+use rustix::process::{getegid, geteuid};
+
+use crate::Protection;
+
+const NAME: &str = "sandbox";
+/// What root's workload sees itself as, when the policy names no user.
+const UNNAMED_ID: u32 = 1000;
+
+pub(super) struct Account {
+    pub(super) user: User,
+    pub(super) name: String,
+}
+
+impl Account {
+    /// Only root can really become another user. For anyone else a user namespace shows the ids that are asked for.
+    pub(super) fn for_policy(files: &Files) -> Self {
+        let (own_uid, own_gid, is_root) = (geteuid().as_raw(), getegid().as_raw(), geteuid().is_root());
+        let named = |id: &Option<String>, table| match id.as_deref()? {
+            NAME if is_root => find(table, |name, _| name == NAME).map(|(_, id)| id).filter(|id| *id != 0),
+            number => number.parse().ok(),
+        };
+        let (uid, gid) = (named(&files.run_as_user, "/etc/passwd"), named(&files.run_as_group, "/etc/group"));
+        let user = match is_root {
+            true => User {
+                uid: uid.unwrap_or(UNNAMED_ID),
+                gid: gid.or(uid).unwrap_or(UNNAMED_ID),
+                is_real: uid.is_some(),
+            },
+            false => User { uid: uid.unwrap_or(own_uid), gid: gid.unwrap_or(own_gid), is_real: false },
+        };
+        let known =
+            find("/etc/passwd", |_, id| id == user.uid).filter(|_| user.is_real || user.uid == own_uid);
+        Account { user, name: known.map_or(NAME.into(), |(name, _)| name) }
+    }
+
+    /// With no namespace to show other ids in.
+    pub(super) fn alone(&self) -> User {
+        let own = User { uid: geteuid().as_raw(), gid: getegid().as_raw(), is_real: true };
+        if self.user.is_real { self.user } else { own }
+    }
+
+    pub(super) fn protection(&self, has_namespaces: bool) -> Protection {
+        let (User { uid, gid, is_real }, alone) = (self.user, self.alone());
+        if is_real || (uid, gid) == (alone.uid, alone.gid) {
+            Protection::applied("user", format!("{uid}:{gid}, with no capabilities"))
+        } else if has_namespaces {
+            Protection::applied(
+                "user",
+                format!("{uid}:{gid}, with no capabilities; to the host's files it is user {}", alone.uid),
+            )
+        } else {
+            Protection::missing(
+                "user",
+                format!("it runs as {}:{}, with no capabilities", alone.uid, alone.gid),
+            )
+        }
+    }
+
+    /// `/etc/passwd` or `/etc/group`, with `line` in place of any other for its id.
+    pub(super) fn table_with(path: &str, id: u32, line: &str) -> String {
+        let table = fs::read_to_string(path).unwrap_or_default();
+        let others = table.lines().filter(|line| entry(line).is_none_or(|(_, other)| other != id));
+        others.chain([line]).flat_map(|line| [line, "\n"]).collect()
+    }
+
+    pub(super) fn group_name(&self) -> String {
+        let is_hosts = self.user.is_real || self.user.gid == getegid().as_raw();
+        find("/etc/group", |_, id| is_hosts && id == self.user.gid).map_or(NAME.into(), |(name, _)| name)
+    }
+}
+
+fn find(table: &str, wanted: impl Fn(&str, u32) -> bool) -> Option<(String, u32)> {
+    let table = fs::read_to_string(table).ok()?;
+    table.lines().filter_map(entry).find(|(name, id)| wanted(name, *id)).map(|(name, id)| (name.into(), id))
+}
+
+fn entry(line: &str) -> Option<(&str, u32)> {
+    let mut fields = line.split(':');
+    Some((fields.next()?, fields.nth(1)?.parse().ok()?))
+}

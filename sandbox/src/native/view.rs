@@ -1,0 +1,181 @@
+//! The plan where there are namespaces: a file tree that holds the grants and nothing else of the host's.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+use reeve_init::plan::{Access, Cover, Entry, Grant, Limits, Plan, RESOLVER, View};
+
+use super::covers::Covers;
+use super::user::Account;
+use crate::environment::{self, Places};
+use crate::trail::Trail;
+use crate::{Layout, Refusal, Spec};
+
+/// Reeve's folder in the sandbox.
+const OWN: &str = "/.reeve";
+/// Symlinks that programs are reached through, and that grant nothing themselves.
+const SYSTEM_LINKS: [&str; 6] = ["/bin", "/lib", "/lib32", "/lib64", "/libx32", "/sbin"];
+const ALTERNATIVES: &str = "/etc/alternatives";
+
+#[derive(Default)]
+struct Tree {
+    entries: BTreeMap<PathBuf, Entry>,
+    grants: Vec<Grant>,
+}
+
+pub(super) fn plan(spec: &Spec, layout: &Layout, account: &Account, limits: Limits) -> Result<Plan, Refusal> {
+    let mut tree = Tree::default();
+    // The tree holds only what is granted, and tools list the folders above their own.
+    tree.grant("/", Access::List);
+    for own in ["full", "null", "pts", "random", "shm", "tty", "urandom", "zero"] {
+        tree.grant(Path::new("/dev").join(own), Access::Write);
+    }
+    layout.proc.iter().for_each(|path| tree.grant(path, Access::Read));
+    let home = tree.add_private_folders(spec, layout, account)?;
+    tree.add_shares(layout);
+    if !tree.is_hosts(&spec.workdir) {
+        tree.entries.entry(spec.workdir.clone()).or_insert(Entry::Folder);
+    }
+    let covers = tree.covers(layout);
+    let places = tree.add_own_files(spec, layout, account, home);
+    Ok(Plan {
+        view: Some(View { entries: tree.entries.into_iter().collect(), covers }),
+        user: account.user,
+        grants: tree.grants,
+        unix_sockets: layout.unix_sockets.clone(),
+        workdir: spec.workdir.clone(),
+        env: environment::variables(spec, &account.name, &places),
+        limits,
+    })
+}
+
+impl Tree {
+    fn grant(&mut self, path: impl Into<PathBuf>, access: Access) {
+        self.grants.push(Grant { path: path.into(), access });
+    }
+
+    /// The mount that a path is on, and where that is.
+    fn mount_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Entry)> {
+        let mut entries = path.ancestors().filter_map(|above| Some((above, self.entries.get(above)?)));
+        entries.find(|(_, entry)| matches!(entry, Entry::Bind { .. } | Entry::Scratch { .. }))
+    }
+
+    /// Whether the workload sees the host's own file at this path.
+    fn is_hosts(&self, path: &Path) -> bool {
+        matches!(self.mount_of(path), Some((at, Entry::Bind { source, .. })) if source == at)
+    }
+
+    fn is_writable(&self, path: &Path) -> bool {
+        matches!(self.mount_of(path), Some((_, Entry::Bind { writable: true, .. } | Entry::Scratch { .. })))
+    }
+
+    /// Returns the home's path. It is the caller's own, so that granted `~/` paths show through.
+    fn add_private_folders(
+        &mut self,
+        spec: &Spec,
+        layout: &Layout,
+        account: &Account,
+    ) -> Result<PathBuf, Refusal> {
+        let tmp = Trail::of("/tmp".as_ref());
+        if layout.has_own_tmp && !layout.is_writable(&tmp.real) {
+            self.entries.extend(tmp.links.into_iter().map(|(place, target)| (place, Entry::Link(target))));
+            self.entries.insert(tmp.real.clone(), Entry::Scratch { mode: 0o1777 });
+            self.grant(tmp.real, Access::Write);
+        }
+        let hosts = spec.home.as_deref().map(Trail::of).map(|trail| trail.real);
+        let hosts =
+            hosts.filter(|home| home.is_dir() && home.parent().is_some() && !self.entries.contains_key(home));
+        if let Some(home) = hosts.clone().filter(|home| layout.shares.contains_key(home)) {
+            return Ok(home);
+        }
+        let home = hosts.unwrap_or_else(|| Path::new(OWN).join("home"));
+        let entry = match &spec.kept_home {
+            None => Entry::Scratch { mode: 0o700 },
+            Some(kept) => {
+                if account.user.is_real {
+                    std::os::unix::fs::chown(kept, Some(account.user.uid), Some(account.user.gid))
+                        .map_err(Refusal::cannot("hand the private home to its user"))?;
+                }
+                Entry::Bind { source: Trail::of(kept).real, writable: true }
+            }
+        };
+        self.entries.insert(home.clone(), entry);
+        self.grant(&home, Access::Write);
+        Ok(home)
+    }
+
+    fn add_shares(&mut self, layout: &Layout) {
+        for path in layout.shares.keys() {
+            // Grants add up, so what is below a writable one is writable.
+            let writable = layout.is_writable(path);
+            if !self.is_hosts(path) || writable != self.is_writable(path) {
+                self.entries.insert(path.clone(), Entry::Bind { source: path.clone(), writable });
+            }
+            self.grant(path, if writable { Access::Write } else { Access::Read });
+        }
+        let alternatives = Trail::of(ALTERNATIVES.as_ref()).real;
+        for path in layout.unix_sockets.iter().chain([&alternatives]) {
+            if !self.is_hosts(path) && path.exists() {
+                self.entries.insert(path.clone(), Entry::Bind { source: path.clone(), writable: false });
+            }
+        }
+        let system =
+            SYSTEM_LINKS.iter().filter_map(|path| Some((PathBuf::from(path), fs::read_link(path).ok()?)));
+        for (place, target) in system.chain(layout.links.clone()) {
+            if !self.is_hosts(&place) {
+                self.entries.entry(place).or_insert(Entry::Link(target));
+            }
+        }
+    }
+
+    fn covers(&self, layout: &Layout) -> Vec<(PathBuf, Cover)> {
+        let mut covers = Covers::default();
+        for barrier in &layout.barriers {
+            let real = &barrier.trail.real;
+            if self.is_hosts(real) && (barrier.hides || self.is_writable(real)) {
+                covers.add(real, if barrier.hides { Cover::Hide } else { Cover::ReadOnly });
+            }
+            covers.pin_trail(&barrier.trail, |folder| self.is_hosts(folder) && self.is_writable(folder));
+        }
+        // Moved aside, a grant would lose its covers, and another program could take the path of one in it.
+        for (path, _) in self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Bind { .. })) {
+            covers.pin(path, |folder| self.is_writable(folder));
+        }
+        covers.into_list()
+    }
+
+    /// What makes names resolve, certificates verify and the user have a name.
+    fn add_own_files(&mut self, spec: &Spec, layout: &Layout, account: &Account, home: PathBuf) -> Places {
+        let (name, uid, gid) = (&account.name, account.user.uid, account.user.gid);
+        let (system, roots) = environment::bundle(spec);
+        let bundle = system.unwrap_or_else(|| Path::new(OWN).join("ca-bundle.pem"));
+        let places = Places { tmp: None, authority: Path::new(OWN).join("ca.pem"), bundle, home };
+        let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let user = format!("{name}:x:{uid}:{gid}::{}:/bin/sh", places.home.display());
+        let always = [
+            (places.authority.clone(), spec.authority.clone()),
+            (places.bundle.clone(), roots),
+            ("/etc/hosts".into(), format!("127.0.0.1 localhost {hostname}\n::1 localhost\n")),
+            ("/etc/nsswitch.conf".into(), "passwd: files\ngroup: files\nhosts: files dns\n".into()),
+            ("/etc/resolv.conf".into(), format!("nameserver {}\n", Ipv4Addr::from(RESOLVER))),
+        ];
+        let accounts = [
+            ("/etc/passwd", Account::table_with("/etc/passwd", uid, &user)),
+            (
+                "/etc/group",
+                Account::table_with("/etc/group", gid, &format!("{}:x:{gid}:", account.group_name())),
+            ),
+        ];
+        let accounts = accounts.into_iter().map(|(path, text)| (PathBuf::from(path), text));
+        for (path, text) in accounts.filter(|(path, _)| layout.is_shared(path)).chain(always) {
+            // Nothing can be made in a folder of the host's.
+            if !self.is_hosts(&path) || path.symlink_metadata().is_ok() {
+                self.grant(&path, Access::Read);
+                self.entries.insert(path, Entry::File(text));
+            }
+        }
+        places
+    }
+}

@@ -1,0 +1,42 @@
+//! What a sandbox is asked to be.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_policies::Policy;
+
+#[derive(Debug, Clone)]
+pub struct Spec {
+    /// Only its static sections count here. Connections are judged outside, by whatever is in force then.
+    pub policy: Arc<Policy>,
+    /// Absolute, with no symlink in it.
+    pub workdir: PathBuf,
+    /// What `~` stands for.
+    pub home: Option<PathBuf>,
+    /// Where the private home is kept. Without one, it ends with the sandbox.
+    pub kept_home: Option<PathBuf>,
+    pub guarded: Guarded,
+    /// On top of the minimal environment.
+    pub env: Vec<(String, String)>,
+    /// The certificate that the workload must trust, as PEM.
+    pub authority: String,
+    pub limits: Limits,
+}
+
+/// Reeve's own files and folders, which no grant opens. Paths are absolute, and need not exist.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Guarded {
+    /// Neither read nor changed: credentials, keys and the state folder.
+    pub secret: Vec<PathBuf>,
+    /// Not changed: whatever says what is allowed.
+    pub fixed: Vec<PathBuf>,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Limits {
+    pub memory_bytes: Option<u64>,
+    /// Processes and threads.
+    pub processes: Option<u64>,
+    pub time: Option<Duration>,
+}

@@ -1,0 +1,127 @@
+//! A running sandbox, from outside. Nothing that its init says is trusted beyond that sandbox's own policy.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use reeve_init::channel::{Channel, Incoming, Side, Stream};
+pub use reeve_init::message::Call;
+use reeve_init::message::{self, Order};
+use reeve_policies::schema::Compatibility;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, copy_bidirectional};
+use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
+
+use crate::backend::Fence;
+use crate::{Backend, Layout, Protection, Refusal, Spec};
+
+/// Judges what the workload asks for, and carries what it allows.
+pub trait Outside: Send + Sync + 'static {
+    /// What it takes to carry a connection that was allowed.
+    type Passage: Send;
+
+    fn judge(&self, call: Call) -> impl Future<Output = Option<Self::Passage>> + Send;
+
+    fn carry(&self, passage: Self::Passage, stream: Stream) -> impl Future<Output = ()> + Send;
+}
+
+/// Dropping it ends the workload.
+pub struct Sandbox {
+    channel: Channel,
+    pub protections: Vec<Protection>,
+    alive: oneshot::Sender<()>,
+    ending: JoinHandle<()>,
+}
+
+impl Sandbox {
+    /// Builds the fence. Nothing runs in it until there is a [`Session`](crate::Session).
+    pub async fn start(
+        backend: Backend,
+        spec: &Spec,
+        layout: &Layout,
+        outside: Arc<impl Outside>,
+    ) -> Result<Self, Refusal> {
+        let Fence { from_init, to_init, protections, removal } = backend.build(spec, layout).await?;
+        let (channel, calls, driver) = Channel::new(Side::Outside, from_init, to_init);
+        let (alive, dropped) = oneshot::channel();
+        tokio::spawn(answer(calls, outside));
+        let ending = tokio::spawn(async move {
+            tokio::select! {
+                ended = driver => ended.unwrap_or_else(|error| tracing::warn!("lost the sandbox: {error}")),
+                _ = dropped => {}
+            }
+            removal.await;
+        });
+        let sandbox = Sandbox { channel, protections, alive, ending };
+        let missing = sandbox.protections.iter().filter(|protection| !protection.applied);
+        let missing: Vec<_> = missing.map(|it| format!("{} ({})", it.name, it.detail)).collect();
+        if spec.policy.files().landlock == Compatibility::HardRequirement && !missing.is_empty() {
+            sandbox.end().await;
+            let cause = format!(
+                "the policy says `hard_requirement`, and this host cannot apply: {}",
+                missing.join("; ")
+            );
+            return Err(Refusal::new(cause, "`reeve doctor` says what the host lacks"));
+        }
+        Ok(sandbox)
+    }
+
+    /// A stream to the init, for a [`Session`](crate::Session).
+    pub fn open(&self) -> Stream {
+        self.channel.open()
+    }
+
+    /// Joins a client of the operator's to the init, for a session or [`request_stop`].
+    pub fn admit<C>(&self, mut client: C) -> impl Future<Output = io::Result<()>> + use<C>
+    where
+        C: AsyncRead + AsyncWrite + Unpin,
+    {
+        let mut stream = self.open();
+        async move { copy_bidirectional(&mut client, &mut stream).await.map(drop) }
+    }
+
+    /// Joins a client to a port of the sandbox's loopback.
+    pub fn dial<C>(&self, port: u16, mut client: C) -> impl Future<Output = io::Result<()>> + use<C>
+    where
+        C: AsyncRead + AsyncWrite + Unpin,
+    {
+        let mut stream = self.open();
+        async move {
+            message::send(&mut stream, &Order::Dial(port)).await?;
+            copy_bidirectional(&mut client, &mut stream).await.map(drop)
+        }
+    }
+
+    /// Returns when no process of the workload is left.
+    pub async fn end(self) {
+        drop(self.alive);
+        let _ = self.ending.await;
+    }
+}
+
+async fn answer(mut calls: Incoming, outside: Arc<impl Outside>) {
+    while let Some(mut stream) = calls.recv().await {
+        let outside = outside.clone();
+        tokio::spawn(async move {
+            let call = message::receive_call(&mut stream).await?;
+            let passage = outside.judge(call).await;
+            message::send(&mut stream, &passage.is_some()).await?;
+            if let Some(passage) = passage {
+                outside.carry(passage, stream).await;
+            }
+            io::Result::Ok(())
+        });
+    }
+}
+
+/// Over a stream to the init: sends the workload `SIGTERM`, then after `grace` `SIGKILL`. Returns when it is gone.
+pub async fn request_stop(
+    mut stream: impl AsyncRead + AsyncWrite + Unpin,
+    grace: Duration,
+) -> io::Result<()> {
+    let grace_millis = grace.as_millis().try_into().unwrap_or(u64::MAX);
+    message::send(&mut stream, &Order::Stop { grace_millis }).await?;
+    // Nothing is ever sent back. Whether the stream ends or breaks, the init is done.
+    let _ = stream.read(&mut [0]).await;
+    Ok(())
+}

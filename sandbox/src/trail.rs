@@ -1,0 +1,73 @@
+//! Where a path really leads, and the symlinks on the way.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+/// As many as the kernel follows.
+const MAX_LINKS: usize = 40;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Trail {
+    /// With no symlink in it. What does not exist is kept as it was written.
+    pub(crate) real: PathBuf,
+    /// Each symlink's own real place, and what it holds.
+    pub(crate) links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Trail {
+    /// `path` is absolute.
+    pub(crate) fn of(path: &Path) -> Self {
+        let mut trail = Trail { real: "/".into(), links: Vec::new() };
+        trail.follow(path);
+        trail
+    }
+
+    fn follow(&mut self, path: &Path) {
+        for step in path.components() {
+            match step {
+                Component::CurDir | Component::Prefix(_) => {}
+                Component::RootDir => self.real = "/".into(),
+                Component::ParentDir => drop(self.real.pop()),
+                Component::Normal(name) => {
+                    self.real.push(name);
+                    if let Some(target) =
+                        fs::read_link(&self.real).ok().filter(|_| self.links.len() < MAX_LINKS)
+                    {
+                        self.links.push((self.real.clone(), target.clone()));
+                        self.real.pop();
+                        self.follow(&target);
+                    }
+                }
+            }
+        }
+    }
+
+    pub(crate) fn link_places(&self) -> impl Iterator<Item = &Path> {
+        self.links.iter().map(|(place, _)| place.as_path())
+    }
+
+    /// Every place at which a change would make the path lead to other content.
+    pub(crate) fn places(&self) -> impl Iterator<Item = &Path> {
+        self.link_places().chain([self.real.as_path()])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn links_are_followed_as_the_kernel_follows_them_and_a_loop_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        fs::create_dir_all(root.join("a/b")).unwrap();
+        symlink("a/b", root.join("deep")).unwrap();
+        symlink("loop", root.join("loop")).unwrap();
+        let trail = Trail::of(&root.join("deep/../missing/file"));
+        assert_eq!(trail.real, root.join("a/missing/file"));
+        assert_eq!(trail.links, [(root.join("deep"), "a/b".into())]);
+        assert!(!Trail::of(&root.join("loop")).real.exists());
+    }
+}

@@ -1,0 +1,221 @@
+//! `reeve run`
+
+pub(super) mod flags;
+mod summary;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{self, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use reeve_control::StateDir;
+use reeve_policies::text::printable;
+use reeve_sandbox::{Backend, End, Limits, Sandbox, attach};
+use ring::rand::{SystemRandom, generate};
+use rustix::fs::{FlockOperation, flock};
+use tokio::net::TcpListener;
+
+use self::flags::{Bytes, Publish, Variable};
+use self::summary::Refusals;
+use crate::config::{Interval, Location, Role, Run};
+use crate::failure::{Failure, Outcome};
+use crate::instance::{Instance, Start};
+use crate::sandboxes::Wanted;
+use crate::sandboxes::door::Door;
+
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Run a command in a sandbox whose only way out is Reeve
+///
+/// It exits with the command's status: 124 if its time ran out, 125 if it could not be confined, 126 if it could not
+/// be started, and 127 if it was not found.
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve run -- make test
+  reeve run --preset pypi -- pip install --user requests
+  reeve run --policy policy.yaml --provider github --name app --publish 8080:3000 -- bash")]
+pub(super) struct Args {
+    /// The config [default: a trusted ./reeve.yaml, else ~/.config/reeve/reeve.yaml, else none]
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// The policy, instead of the config's [default: the working folder, the system's programs, and no network]
+    #[arg(long, short, value_name = "FILE")]
+    policy: Option<PathBuf>,
+
+    /// Add a preset to the policy; `reeve policy preset` lists them
+    #[arg(long = "preset", value_name = "PRESET")]
+    presets: Vec<String>,
+
+    /// Give it this provider's placeholders [default: every provider with endpoints]
+    #[arg(long = "provider", value_name = "NAME")]
+    providers: Vec<String>,
+
+    /// What confines it
+    #[arg(long, default_value = "native", value_parser = flags::backend)]
+    backend: Backend,
+
+    /// Its name in `ps`, `exec`, `stop` and the audit log. Its home folder is kept under this name
+    #[arg(long, value_parser = flags::name)]
+    name: Option<String>,
+
+    /// Set a variable, or pass on one of yours
+    #[arg(long, short, value_name = "NAME[=VALUE]")]
+    env: Vec<Variable>,
+
+    /// Bring a port out, on the host's loopback unless an address is given
+    #[arg(long, value_name = "[ADDRESS:]HOST:INSIDE")]
+    publish: Vec<Publish>,
+
+    /// The most memory that it may use, such as 512MiB or 2g
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Bytes>,
+
+    /// The most processes and threads that it may have
+    #[arg(long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..=4_194_304))]
+    pids: Option<u64>,
+
+    /// End it after this long, such as 90s or 2h
+    #[arg(long, value_name = "TIME", value_parser = flags::time)]
+    timeout: Option<Interval>,
+
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Args {
+    pub(super) fn run(self, state: &StateDir) -> Outcome {
+        let name = self.name.clone().map_or_else(fresh_name, Ok)?;
+        let run = Run {
+            name: name.clone(),
+            policy: self.policy.as_deref().map(path::absolute).transpose().map_err(Failure::input)?,
+            presets: self.presets.clone(),
+            providers: self.providers.clone(),
+        };
+        let location = Location::for_run(self.config.as_deref(), run, state).map_err(Failure::input)?;
+        let start = Start::load(location, Role::Sandbox, state)?;
+        if let Some(Variable(name, _)) = self.env.iter().find(|it| start.config.holds_a_secret(&it.1)) {
+            return Err(Failure::input(format_args!(
+                "--env {} would hand a provider's secret to the workload: leave it out, and it gets a placeholder",
+                printable(name)
+            )));
+        }
+        let home = self.name.as_deref().map(|name| claim_home(state, name)).transpose()?;
+        let wanted = Wanted {
+            name,
+            backend: self.backend,
+            command: self.command.iter().map(|word| word.to_string_lossy().into()).collect(),
+            workdir: ".".into(),
+            kept_home: home.as_ref().map(|(path, _)| path.clone()),
+            env: self.env.iter().map(|Variable(name, value)| (name.clone(), value.clone())).collect(),
+            limits: Limits {
+                memory_bytes: self.memory.map(|size| size.0),
+                processes: self.pids,
+                time: self.timeout.map(|time| time.0),
+            },
+            own_files: start.config.own_files.clone(),
+        };
+        // One workload needs one thread, and both starts and connects sooner on it.
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+        let mut status = ExitCode::SUCCESS;
+        let outcome = start.run(runtime, state, async |instance| {
+            status = self.supervise(instance, wanted, state).await?;
+            Ok(())
+        });
+        outcome.map(|_| status).map_err(Failure::unconfined)
+    }
+
+    async fn supervise(
+        &self,
+        instance: &Instance,
+        wanted: Wanted,
+        state: &StateDir,
+    ) -> anyhow::Result<ExitCode> {
+        let mut ports = Vec::new();
+        for Publish { host, inside } in &self.publish {
+            let listener =
+                TcpListener::bind(host).await.with_context(|| format!("cannot publish on {host}"))?;
+            if host.port() == 0 {
+                summary::say(format_args!("port {inside} is published on {}", listener.local_addr()?));
+            }
+            ports.push((listener, *inside));
+        }
+        let door =
+            Door::open(state, instance.audit.instance()).context("cannot open a socket for `reeve exec`")?;
+        let mut refusals = Refusals::watch(&instance.audit);
+        let running = instance.sandboxes.start(wanted).await?;
+        let sandbox = &running.sandbox;
+        let publishing = futures_util::future::join_all(
+            ports.iter().map(|(port, inside)| publish(port, *inside, sandbox)),
+        );
+        let end = tokio::select! {
+            end = attach(sandbox.open(), self.command.clone(), Vec::new(), true) => end,
+            _ = async { tokio::join!(door.serve(sandbox), publishing, refusals.count()) } => Ok(End::Killed(9)),
+        };
+        let notices = running.end().await;
+        refusals.report();
+        notices.iter().for_each(summary::say);
+        Ok(exit_code(end.context("lost the sandbox")?, &self.command[0]))
+    }
+}
+
+/// Says why, where the command did not end by itself.
+pub(super) fn exit_code(end: End, program: &OsString) -> ExitCode {
+    let program = program.display();
+    let (code, why) = match end {
+        End::Exited(code) => return code.into(),
+        End::Killed(signal) => return 128u8.saturating_add(signal).into(),
+        End::TimedOut => (124, "the command was ended: its time ran out".into()),
+        End::NotStarted(why) => (126, format!("cannot start `{program}`: {why}")),
+        End::NotFound(_) => (
+            127,
+            format!(
+                "`{program}` is not found in the sandbox: `filesystem_policy` must grant it and its libraries"
+            ),
+        ),
+    };
+    summary::say(why);
+    code.into()
+}
+
+/// Never returns.
+async fn publish(listener: &TcpListener, inside: u16, sandbox: &Sandbox) {
+    loop {
+        match listener.accept().await {
+            Ok((client, _)) => {
+                let _ = client.set_nodelay(true);
+                tokio::spawn(sandbox.dial(inside, client));
+            }
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
+        }
+    }
+}
+
+fn fresh_name() -> Result<String, Failure> {
+    let bytes =
+        generate::<[u8; 4]>(&SystemRandom::new()).map_err(|_| Failure::runtime("there is no randomness"))?;
+    Ok(format!("run-{:08x}", u32::from_ne_bytes(bytes.expose())))
+}
+
+/// The kept home of this name, and the lock that makes the name this run's.
+fn claim_home(state: &StateDir, name: &str) -> Result<(PathBuf, File), Failure> {
+    let folder = state.homes().join(name);
+    let home = folder.join("home");
+    let opened = StateDir::make_folder(&folder)
+        .and_then(|()| std::fs::create_dir_all(&home))
+        .and_then(|()| File::open(&folder));
+    let lock = opened.map_err(|error| {
+        Failure::runtime(format_args!("cannot make {}: {error}", home.display())).unconfined()
+    })?;
+    flock(&lock, FlockOperation::NonBlockingLockExclusive).map_err(|_| {
+        Failure::input(format_args!(
+            "a sandbox named `{name}` is running: use `reeve exec {name}`, or another --name"
+        ))
+    })?;
+    Ok((home, lock))
+}

@@ -1,0 +1,69 @@
+//! `reeve stop`
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Context;
+use reeve_control::{Mode, StateDir};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use super::ps::{self, Listed};
+use super::run::flags;
+use crate::config::Interval;
+use crate::failure::Outcome;
+use crate::output::{self, Output};
+use crate::sandboxes::door;
+
+/// How long an instance may take to end, on top of the command's grace.
+const END_TIMEOUT: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(10);
+
+/// End a sandbox or another instance, and wait until it is gone
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  reeve stop app
+  reeve stop --grace 1min app")]
+pub(super) struct Args {
+    /// The sandbox's name, or an instance's id, as `reeve ps` shows them
+    name: String,
+
+    /// How long a sandbox's command gets between SIGTERM and SIGKILL
+    #[arg(long, default_value = "5s", value_name = "TIME", value_parser = flags::time)]
+    grace: Interval,
+
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Args {
+    pub(super) fn run(self, state: &StateDir) -> Outcome {
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+        let instance = runtime.block_on(ps::find(state, &self.name))?;
+        let stopping =
+            async { tokio::time::timeout(self.grace.0 + END_TIMEOUT, self.stop(&instance, state)).await };
+        runtime.block_on(stopping).context("it has not ended yet")?.context("cannot stop it")?;
+        match self.output.is_json() {
+            true => output::json(&json!({ "id": instance.status.id, "stopped": true }))?,
+            false => output::line(format_args!("{} has stopped", self.name))?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    async fn stop(&self, Listed { status, socket }: &Listed, state: &StateDir) -> anyhow::Result<()> {
+        if status.mode == Mode::Run {
+            reeve_sandbox::request_stop(door::enter(state, &status.id).await?, self.grace.0).await?;
+        } else {
+            kill_process(
+                Pid::from_raw(status.pid.try_into()?).context("it has no process id")?,
+                Signal::TERM,
+            )?;
+        }
+        while reeve_control::socket::list(state).await?.iter().any(|live| live == socket) {
+            tokio::time::sleep(POLL).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! The sandboxes of one instance: the workload of `reeve run`, and the servers that have a `sandbox`.
+
+pub(crate) mod door;
+pub(crate) mod exposure;
+mod outside;
+pub(crate) mod server;
+pub(crate) mod statics;
+
+use std::env;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock, Weak};
+
+use anyhow::Context;
+use parking_lot::Mutex;
+use reeve_control::{AuditLog, Coverage, Protection, SandboxStatus, StateDir};
+use reeve_policies::text::printable;
+use reeve_proxy::Gateway;
+use reeve_proxy::doors::sandbox::Egress;
+use reeve_sandbox::{Backend, Guarded, Layout, Limits, Sandbox, Spec};
+
+use self::exposure::Exposure;
+use self::outside::Outside;
+use crate::config::OwnFiles;
+
+pub(crate) struct Sandboxes {
+    pub state: StateDir,
+    /// A config is loaded before there is a gateway, and names the sandboxes that will need one.
+    instance: OnceLock<(Weak<Gateway>, Arc<AuditLog>)>,
+    live: Mutex<Vec<Weak<Live>>>,
+}
+
+/// What a sandbox is to be, besides its policy.
+pub(crate) struct Wanted {
+    /// Its entry among the settings' workloads.
+    pub name: String,
+    pub backend: Backend,
+    pub command: Vec<String>,
+    pub workdir: PathBuf,
+    pub kept_home: Option<PathBuf>,
+    pub env: Vec<(String, String)>,
+    pub limits: Limits,
+    pub own_files: Arc<OwnFiles>,
+}
+
+pub(crate) struct Running {
+    pub sandbox: Sandbox,
+    live: Arc<Live>,
+    exposure: Exposure,
+}
+
+struct Live {
+    status: SandboxStatus,
+    layout: Arc<Layout>,
+    guarded: Guarded,
+}
+
+impl Sandboxes {
+    pub(crate) fn new(state: &StateDir) -> Arc<Self> {
+        Arc::new(Sandboxes { state: state.clone(), instance: OnceLock::new(), live: Mutex::default() })
+    }
+
+    pub(crate) fn bind(&self, gateway: &Arc<Gateway>, audit: &Arc<AuditLog>) {
+        self.instance.get_or_init(|| (Arc::downgrade(gateway), audit.clone()));
+    }
+
+    pub(crate) fn status(&self) -> Vec<SandboxStatus> {
+        self.live.lock().iter().filter_map(Weak::upgrade).map(|live| live.status.clone()).collect()
+    }
+
+    /// One of `own_files` that this sandbox can reach, since it was not yet Reeve's when the sandbox was built.
+    pub(crate) fn unguarded(&self, name: &str, own_files: &OwnFiles) -> Option<PathBuf> {
+        let live = self.live.lock().iter().filter_map(Weak::upgrade).find(|live| live.status.name == name)?;
+        let (Guarded { secret, fixed }, known) = (own_files.for_sandbox(), &live.guarded);
+        let readable =
+            secret.into_iter().filter(|path| !known.secret.contains(path) && live.layout.shows(path));
+        let writable =
+            fixed.into_iter().filter(|path| !known.fixed.contains(path) && live.layout.exposes(path));
+        readable.chain(writable).next()
+    }
+
+    /// Builds a sandbox, and tells the operator and the audit log what it lacks.
+    pub(crate) async fn start(&self, wanted: Wanted) -> anyhow::Result<Running> {
+        let Wanted { name, backend, command, workdir, kept_home, env, limits, own_files } = wanted;
+        let (gateway, audit) = self.instance.get().context("the instance has not started")?;
+        let egress = Egress::new(gateway.upgrade().context("the instance is stopping")?, &name);
+        let spec = Spec {
+            policy: egress.policy().context("the config no longer has this sandbox")?,
+            workdir: workdir.canonicalize().with_context(|| format!("cannot enter {}", workdir.display()))?,
+            home: env::home_dir().filter(|home| home.is_absolute()),
+            kept_home,
+            guarded: own_files.for_sandbox(),
+            env: egress.placeholders().into_iter().chain(env).collect(),
+            authority: egress.ca_certificate()?,
+            limits,
+        };
+        let layout = Arc::new(Layout::of(&spec)?);
+        layout.warnings.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
+        own_files.prepare(&layout).context("cannot make the folder for Reeve's default config")?;
+        let exposed = own_files.rules.iter().filter(|path| layout.exposes(path));
+        let exposure = Exposure::begin(&self.state, exposed)
+            .context("cannot note which policies the workload can reach")?;
+        let outside = Arc::new(Outside::new(egress, &name, audit.clone()));
+        let sandbox = Sandbox::start(backend, &spec, &layout, outside.clone()).await?;
+        for missing in sandbox.protections.iter().filter(|protection| !protection.applied) {
+            tracing::warn!(
+                "{name} runs without the protection `{}`: {}",
+                missing.name,
+                printable(&missing.detail)
+            );
+            outside.record_missing(missing)?;
+        }
+        let protections = sandbox.protections.iter().map(|protection| Protection {
+            name: protection.name.into(),
+            enforced: if protection.applied { Coverage::Full } else { Coverage::None },
+            detail: protection.detail.clone(),
+        });
+        let status = SandboxStatus {
+            name,
+            backend: backend.name().into(),
+            command,
+            protections: protections.collect(),
+        };
+        let live = Arc::new(Live { status, layout, guarded: spec.guarded });
+        let mut all = self.live.lock();
+        all.retain(|other| other.strong_count() > 0);
+        all.push(Arc::downgrade(&live));
+        Ok(Running { sandbox, live, exposure })
+    }
+}
+
+impl Running {
+    /// Returns, once the workload is gone, what the operator should look at.
+    pub(crate) async fn end(self) -> Vec<String> {
+        self.sandbox.end().await;
+        let created = self.live.layout.created().map(|path| {
+            format!(
+                "{} was created, and what it holds may run outside the sandbox: read it first",
+                path.display()
+            )
+        });
+        let changed = self.exposure.end().into_iter().map(|path| {
+            format!(
+                "{0} changed while the workload ran, and is not loaded until `reeve trust {0}`",
+                path.display()
+            )
+        });
+        created.chain(changed).collect()
+    }
+}
