@@ -66,6 +66,8 @@ impl Write for Stderr {
         let is_queued = QUEUE.lock().as_ref().map(|queue| queue.try_send(line.to_vec()).is_ok());
         match is_queued {
             Some(is_queued) => drop(DROPPED.fetch_add(usize::from(!is_queued), Ordering::Relaxed)),
+            // `reeve run` may have the terminal in raw mode, where a new line does not start at the left by itself.
+            None if io::stderr().is_terminal() => io::stderr().write_all(&[line, b"\r"].concat())?,
             None => io::stderr().write_all(line)?,
         }
         Ok(line.len())

@@ -27,7 +27,8 @@ pub(crate) struct Fence {
     pub(crate) to_init: Box<dyn AsyncWrite + Send + Unpin>,
     pub(crate) protections: Vec<Protection>,
     /// Run once the streams are closed: waits for the workload to be gone, and removes what was made for it.
-    pub(crate) removal: Pin<Box<dyn Future<Output = ()> + Send>>,
+    /// Returns what the operator should be told.
+    pub(crate) removal: Pin<Box<dyn Future<Output = Option<String>> + Send>>,
 }
 
 impl Backend {

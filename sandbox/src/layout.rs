@@ -27,6 +27,8 @@ const ROOTS_SECRETS: [&str; 9] = [
     "/etc/ssh/ssh_host_rsa_key",
     "/etc/ssl/private",
 ];
+/// Either would give git settings from elsewhere than a protected `.git/config`.
+const GITS_OTHER_CONFIGS: [&str; 2] = ["commondir", "config.worktree"];
 
 #[derive(Debug, Default)]
 pub struct Layout {
@@ -98,6 +100,11 @@ impl Layout {
         }
         layout.guard(&spec.guarded)?;
         layout.apply_barriers(&spec.workdir)?;
+        let home = spec.home.as_deref().map(|home| Trail::of(home).real);
+        if home.is_some_and(|home| home.starts_with(&spec.workdir)) && layout.is_writable(&spec.workdir) {
+            let risk = "the working folder holds your whole home, keys and start-up files included";
+            layout.warnings.push(format!("{risk}: run it from a project's folder"));
+        }
         Ok(layout)
     }
 
@@ -116,6 +123,11 @@ impl Layout {
         let created =
             self.absent.iter().filter(|path| self.is_writable(path) && path.symlink_metadata().is_ok());
         created.map(PathBuf::as_path)
+    }
+
+    /// The host's files and folders that the workload can write to.
+    pub fn writable(&self) -> impl Iterator<Item = &Path> {
+        self.shares.iter().filter(|(_, writable)| **writable).map(|(path, _)| path.as_path())
     }
 
     pub(crate) fn is_shared(&self, real: &Path) -> bool {
@@ -185,6 +197,10 @@ impl Layout {
         let trail = Trail::of(&path);
         if !exists && !hides {
             self.absent.push(trail.real.clone());
+        }
+        if !hides && path.ends_with(".git/config") {
+            let others = GITS_OTHER_CONFIGS.iter().map(|name| trail.real.with_file_name(name));
+            self.absent.extend(others.filter(|other| !other.exists()));
         }
         match (rule, path.parent().filter(|parent| parent.is_file())) {
             (Some(_), _) => self.barriers.push(Barrier { trail, hides, cause: Cause::Written }),

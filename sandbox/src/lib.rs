@@ -20,6 +20,7 @@ pub use reeve_init::message::{End, Launch, Program};
 pub use session::{Life, Session, attach};
 pub use spec::{Guarded, Limits, Spec};
 pub use supervisor::{Call, Outside, Sandbox, request_stop};
+pub use trail::places_of;
 
 /// Why a command cannot be confined, and what to do about it.
 #[derive(Debug, thiserror::Error)]

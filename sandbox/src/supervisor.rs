@@ -30,7 +30,7 @@ pub struct Sandbox {
     channel: Channel,
     pub protections: Vec<Protection>,
     alive: oneshot::Sender<()>,
-    ending: JoinHandle<()>,
+    ending: JoinHandle<Option<String>>,
 }
 
 impl Sandbox {
@@ -50,7 +50,7 @@ impl Sandbox {
                 ended = driver => ended.unwrap_or_else(|error| tracing::warn!("lost the sandbox: {error}")),
                 _ = dropped => {}
             }
-            removal.await;
+            removal.await
         });
         let sandbox = Sandbox { channel, protections, alive, ending };
         let missing = sandbox.protections.iter().filter(|protection| !protection.applied);
@@ -92,10 +92,10 @@ impl Sandbox {
         }
     }
 
-    /// Returns when no process of the workload is left.
-    pub async fn end(self) {
+    /// Returns when no process of the workload is left, with anything that the operator should be told.
+    pub async fn end(self) -> Option<String> {
         drop(self.alive);
-        let _ = self.ending.await;
+        self.ending.await.ok().flatten()
     }
 }
 

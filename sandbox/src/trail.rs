@@ -14,6 +14,11 @@ pub(crate) struct Trail {
     pub(crate) links: Vec<(PathBuf, PathBuf)>,
 }
 
+/// The real places of an absolute path's file and of each symlink on the way there.
+pub fn places_of(path: &Path) -> Vec<PathBuf> {
+    Trail::of(path).places().map(Into::into).collect()
+}
+
 impl Trail {
     /// `path` is absolute.
     pub(crate) fn of(path: &Path) -> Self {

@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::config::location::{self, FILE_NAME, Trust};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
-use crate::sandboxes::exposure::{self, Change};
+use crate::sandboxes::exposure::{self, Change, Kind, Note};
 
 /// Accept a policy or config that changed while a workload could write there, or trust a folder's reeve.yaml
 ///
@@ -56,6 +56,11 @@ impl Args {
                 .any(|path| above.is_absolute() && path.starts_with(&above))
         };
         let mut changes = exposure::awaiting(state).map_err(Failure::runtime)?;
+        // No instance need have tried to load it yet.
+        if above.is_file() && !above.ends_with(FILE_NAME) && !changes.iter().any(|it| is_meant(&it.path)) {
+            let suspected = exposure::suspect(state, &above, Kind::Rules);
+            changes = suspected.and_then(|_| exposure::awaiting(state)).map_err(Failure::runtime)?;
+        }
         changes.retain(|change| {
             is_meant(&change.path) || path::absolute(&self.path).is_ok_and(|it| it == change.path)
         });
@@ -112,7 +117,10 @@ impl Args {
             (fs::remove_file(&record).or_else(ignore_absence), None)
         } else {
             let trust = Trust::of(&path).map_err(Failure::input)?;
-            (trust.store(&record), Some(trust.sha256))
+            (
+                Note::of(&path, Kind::Rules).vouch(state).and_then(|()| trust.store(&record)),
+                Some(trust.sha256),
+            )
         };
         stored
             .map_err(|error| Failure::runtime(format_args!("cannot write {}: {error}", record.display())))?;

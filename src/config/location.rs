@@ -10,8 +10,8 @@ use reeve_policies::{Diagnostic, Source};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use super::own_files::check_unchanged;
 use super::schema::File;
+use super::tampering::check_unchanged;
 use super::{Inputs, Run};
 
 pub(crate) const FILE_NAME: &str = "reeve.yaml";
@@ -102,7 +102,7 @@ impl Location {
             return parse(&self.path, b"version: 1");
         }
         let bytes = inputs.read(&self.path).map_err(unreadable(&self.path))?;
-        state.map_or(Ok(()), |state| check_unchanged(state, inputs, &[]))?;
+        state.map_or(Ok(()), |state| check_unchanged(state, inputs, &[], &[]))?;
         if let Some(record) = &self.trust_record {
             let trust = inputs.read(record).ok().and_then(|json| serde_json::from_slice::<Trust>(&json).ok());
             match trust.filter(|trust| trust.version == TRUST_VERSION) {
@@ -139,7 +139,12 @@ impl Trust {
 
 /// Where the trust in a config is kept. `path` is as [`real`] gives it.
 pub(crate) fn trust_record(path: &Path, state: &StateDir) -> PathBuf {
-    state.trust().join(sha256(path.as_os_str().as_bytes())).with_extension("json")
+    record_in(&state.trust(), path)
+}
+
+/// The file in `folder` that is about `path`.
+pub(crate) fn record_in(folder: &Path, path: &Path) -> PathBuf {
+    folder.join(sha256(path.as_os_str().as_bytes())).with_extension("json")
 }
 
 /// The path with its folder resolved. The file's own name stays: a link to a trusted config is another config,

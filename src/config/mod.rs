@@ -14,6 +14,7 @@ mod routes;
 mod schema;
 mod secrets;
 mod servers;
+mod tampering;
 mod tls;
 mod units;
 mod workloads;
@@ -201,6 +202,7 @@ impl<'a> Loader<'a> {
             servers.push(server);
         }
         self.check_fit(file, &servers)?;
+        tampering::check_unchanged(&sandboxes.state, self.inputs, &[], &own_files.keys)?;
         self.secrets.retire(self.earlier);
         Ok(Config {
             listen,

@@ -9,8 +9,8 @@ use reeve_policies::text::{Quoted, closest};
 use reeve_policies::{Composer, Diagnostic, Loaded, Policy, ServerIdentity, Severity, Source};
 use reeve_proxy::settings::{ServerSettings, Transport};
 
-use super::own_files::check_unchanged;
 use super::schema::{File, Text};
+use super::tampering::check_unchanged;
 use super::{Errors, Loader, Role};
 
 /// How many expiries a load prepares for. Each expiry asks for a reload, which prepares for as many again.
@@ -152,7 +152,7 @@ impl Loader<'_> {
             if files.iter().filter(|file| self.inputs.watch(file)).count() == 0 {
                 let sources: Vec<_> =
                     loaded.iter().flat_map(|loaded| loaded.policy.recipe().sources()).collect();
-                self.state.map_or(Ok(()), |state| check_unchanged(state, self.inputs, &sources))?;
+                self.state.map_or(Ok(()), |state| check_unchanged(state, self.inputs, &sources, &[]))?;
                 return loaded.map_err(|error| Errors(error.errors));
             }
         }

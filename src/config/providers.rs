@@ -51,6 +51,10 @@ impl Loader<'_> {
         let endpoints = scopes(written, profile.as_deref())?;
         let mut keys = Vec::new();
         for (key, origin) in written.credentials.iter() {
+            if let Some(reveal) = origin.reveal.as_ref().filter(|_| written.servers.is_empty()) {
+                let error = Diagnostic::error("`reveal` is only for the `env` of a sandboxed server");
+                return Err(error.at(reveal).help("name the server in this provider's `servers`"));
+            }
             // A server restarts when its secret changes, so that is not looked for unasked.
             keys.push(self.key(key, origin, written.servers.is_empty())?);
         }

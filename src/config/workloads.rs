@@ -9,7 +9,6 @@ use reeve_policies::text::{Quoted, suggest};
 use reeve_policies::yaml::Spanned;
 use reeve_proxy::credentials::{Credential, Credentials, Key};
 use reeve_proxy::settings::{self, Confinement};
-use reeve_sandbox::native::Shield;
 
 use super::policies::Timeline;
 use super::schema::{File, Server, Text};
@@ -130,10 +129,10 @@ impl Loader<'_> {
         }
         let (place, why) = match &server.sandbox {
             Some(none) => (none, "give `sandbox` a policy, or leave the key out".into()),
-            None => match Shield::obstacle() {
-                Some(why) => (name, format!("this host cannot hide them ({why}): see `reeve doctor`")),
-                None => {
-                    let prefix = Shield::prefix(&own_files.for_shield());
+            None => match sandboxes.shield() {
+                Err(why) => (name, format!("this host cannot hide them ({why}): see `reeve doctor`")),
+                Ok(shield) => {
+                    let prefix = shield.cover(&own_files.for_shield());
                     let refuse = |error| {
                         Diagnostic::error(format!("cannot hide Reeve's files from this server: {error}"))
                     };

@@ -16,9 +16,10 @@ use reeve_control::{AuditLog, Coverage, Protection, SandboxStatus, StateDir};
 use reeve_policies::text::printable;
 use reeve_proxy::Gateway;
 use reeve_proxy::doors::sandbox::Egress;
+use reeve_sandbox::native::Shield;
 use reeve_sandbox::{Backend, Guarded, Layout, Limits, Sandbox, Spec};
 
-use self::exposure::Exposure;
+use self::exposure::{Exposure, Kind};
 use self::outside::Outside;
 use crate::config::OwnFiles;
 
@@ -27,6 +28,7 @@ pub(crate) struct Sandboxes {
     /// A config is loaded before there is a gateway, and names the sandboxes that will need one.
     instance: OnceLock<(Weak<Gateway>, Arc<AuditLog>)>,
     live: Mutex<Vec<Weak<Live>>>,
+    shield: OnceLock<Result<Shield, String>>,
 }
 
 /// What a sandbox is to be, besides its policy.
@@ -56,7 +58,13 @@ struct Live {
 
 impl Sandboxes {
     pub(crate) fn new(state: &StateDir) -> Arc<Self> {
-        Arc::new(Sandboxes { state: state.clone(), instance: OnceLock::new(), live: Mutex::default() })
+        let (instance, live, shield) = Default::default();
+        Arc::new(Sandboxes { state: state.clone(), instance, live, shield })
+    }
+
+    /// For the servers that have no sandbox. The error says why this host has none.
+    pub(crate) fn shield(&self) -> Result<&Shield, &String> {
+        self.shield.get_or_init(Shield::new).as_ref()
     }
 
     pub(crate) fn bind(&self, gateway: &Arc<Gateway>, audit: &Arc<AuditLog>) {
@@ -95,9 +103,9 @@ impl Sandboxes {
         };
         let layout = Arc::new(Layout::of(&spec)?);
         layout.warnings.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
-        own_files.prepare(&layout).context("cannot make the folder for Reeve's default config")?;
-        let exposed = own_files.rules.iter().filter(|path| layout.exposes(path));
-        let exposure = Exposure::begin(&self.state, exposed)
+        own_files.prepare(&layout)?;
+        let exposed = own_files.loaded().filter(|(path, _)| layout.exposes(path));
+        let exposure = Exposure::begin(&self.state, exposed, layout.writable().map(Into::into).collect())
             .context("cannot note which policies the workload can reach")?;
         let outside = Arc::new(Outside::new(egress, &name, audit.clone()));
         let sandbox = Sandbox::start(backend, &spec, &layout, outside.clone()).await?;
@@ -131,19 +139,20 @@ impl Sandboxes {
 impl Running {
     /// Returns, once the workload is gone, what the operator should look at.
     pub(crate) async fn end(self) -> Vec<String> {
-        self.sandbox.end().await;
+        let last_words = self.sandbox.end().await;
         let created = self.live.layout.created().map(|path| {
             format!(
                 "{} was created, and what it holds may run outside the sandbox: read it first",
                 path.display()
             )
         });
-        let changed = self.exposure.end().into_iter().map(|path| {
-            format!(
-                "{0} changed while the workload ran, and is not loaded until `reeve trust {0}`",
-                path.display()
-            )
+        let changed =
+            self.exposure.end().inspect_err(|error| tracing::warn!("{error}")).into_iter().flatten();
+        let changed = changed.map(|note| {
+            let (path, is_secret) = (note.path.display(), note.kind == Kind::Secret);
+            let risk = if is_secret { ", which may have read the new secret" } else { "" };
+            format!("{path} changed under the workload{risk}. It is not loaded until `reeve trust {path}`")
         });
-        created.chain(changed).collect()
+        last_words.into_iter().chain(created).chain(changed).collect()
     }
 }

@@ -36,11 +36,11 @@ async fn a_key_that_cannot_be_enforced_is_never_ignored() {
         ("advisor:", "cannot enforce `advisor`"),
         ("advisor: { enabled: true }", "cannot enforce `advisor`"),
         ("approvals: { timeout: 50s }", "cannot enforce `approvals`"),
-        ("servers: { a: { command: [cat], sandbox: a.yaml } }", "cannot enforce `sandbox`"),
+        ("servers: { a: { url: 'http://a.test', sandbox: none } }", "only for a server with a `command`"),
         ("servers: { a: { image: cat } }", "cannot enforce `image`"),
         (
             "providers: { p: { credentials: { KEY: { file: token, reveal: true } } } }",
-            "cannot enforce `reveal`",
+            "`reveal` is only for the `env` of a sandboxed server",
         ),
     ])
     .await;

@@ -112,8 +112,12 @@ impl Prover {
 }
 
 /// Never from `PATH`, where an agent may have put a program that proves anything.
+pub fn program() -> io::Result<PathBuf> {
+    Ok(env::current_exe()?.with_file_name(PROGRAM))
+}
+
 fn beside_this_program() -> io::Result<PathBuf> {
-    let program = env::current_exe()?.with_file_name(PROGRAM);
+    let program = program()?;
     if !program.exists() {
         build_for_cargo_run(&program)?;
     }

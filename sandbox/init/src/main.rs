@@ -3,8 +3,6 @@
 //!
 //! It is static and holds no secret, so a backend can put it in any image or guest.
 
-#![cfg_attr(not(target_os = "linux"), allow(rustdoc::broken_intra_doc_links))]
-
 #[cfg(target_os = "linux")]
 mod fence;
 #[cfg(target_os = "linux")]
@@ -34,9 +32,7 @@ fn run() -> io::Result<()> {
     match &arguments[..] {
         [] => work::run(),
         [mode, feature] if mode == "probe" => probe::run(&feature.to_string_lossy()),
-        [mode, covers, program, arguments @ ..] if mode == "shield" => {
-            fence::shield(&serde_json::from_slice::<Vec<_>>(covers.as_encoded_bytes())?, program, arguments)
-        }
+        [mode, list, command @ ..] if mode == "shield" => fence::shield::run(list.as_ref(), command),
         _ => Err(io::Error::other("this program is started by `reeve`")),
     }
 }

@@ -73,6 +73,7 @@ pub enum Control {
 pub enum Report {
     /// By job control. It goes on at `SIGCONT`.
     Suspended,
+    /// Its output may still be on the way. The stream of reports ends after that.
     Ended(End),
 }
 

@@ -65,6 +65,8 @@ pub enum Entry {
     Scratch {
         mode: u32,
     },
+    /// A read-only folder that holds only the entries below it.
+    Sealed,
     /// A read-only file with this text.
     File(String),
     Link(PathBuf),

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use reeve_init::plan::{Cover, Limits, Plan, User};
+use reeve_init::plan::{Limits, Plan, User};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, PidfdGetfdFlags, getegid, geteuid, getpid, pidfd_getfd, pidfd_open};
 use rustix::thread::UnshareFlags;
@@ -18,16 +18,12 @@ pub(crate) fn run(feature: &str) -> io::Result<()> {
             namespaces::enter(user, UnshareFlags::NEWNET).and_then(|()| namespaces::raise_loopback())
         }
         "mounts" => match fence::isolate(user)? {
-            Isolated::Inside { .. } => mounts::Own::new()?.enter(&Default::default(), user),
+            Isolated::Inside { .. } => mounts::Own::new()?.enter(&Default::default(), user).map(drop),
             Isolated::Outside(_) => match rustix::process::wait(rustix::process::WaitOptions::empty())? {
                 Some((_, status)) => std::process::exit(status.exit_status().unwrap_or(1)),
                 None => Err(Errno::CHILD.into()),
             },
         },
-        "covers" => {
-            namespaces::enter(user, UnshareFlags::NEWNS).and_then(|()| mounts::follow_host())?;
-            fence::covers::lay(&[("/proc".into(), Cover::Hide)])
-        }
         "landlock" => landlock(user),
         "seccomp" => seccomp(),
         "pidfd_getfd" => {

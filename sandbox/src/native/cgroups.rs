@@ -57,6 +57,14 @@ impl Cgroups {
         Ok(plan::Limits { cgroups, processes, time: self.wanted.time })
     }
 
+    pub(super) fn ran_out_of_memory(&self) -> bool {
+        let files =
+            self.folders.iter().flat_map(|it| [it.join("memory.events"), it.join("memory.oom_control")]);
+        let mut counters = files.filter_map(|file| fs::read_to_string(file).ok());
+        counters
+            .any(|text| text.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|it| it != "0")))
+    }
+
     fn join(&mut self, controller: &str, name: &str) -> io::Result<PathBuf> {
         let parent = parent_for(controller)?;
         let folder = parent.join(name);

@@ -27,8 +27,12 @@ impl Covers {
         trail.places().for_each(|place| self.pin(place, &is_writable));
     }
 
+    pub(super) fn forget_missing(&mut self) {
+        self.0.retain(|path, _| path.symlink_metadata().is_ok());
+    }
+
     /// Parents first, without those that a hidden folder makes needless.
-    pub(super) fn into_list(self) -> Vec<(PathBuf, Cover)> {
+    pub(super) fn list(&self) -> Vec<(PathBuf, Cover)> {
         let is_hidden =
             |path: &Path| path.ancestors().skip(1).any(|above| self.0.get(above) == Some(&Cover::Hide));
         self.0

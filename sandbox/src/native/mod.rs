@@ -85,7 +85,8 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
     let (from_init, to_init) = stream.into_split();
     let removal = Box::pin(async move {
         let _ = timeout(END_TIMEOUT, process.wait()).await;
-        drop((cgroups, scratch));
+        drop(scratch);
+        cgroups.ran_out_of_memory().then(|| "a process was killed for passing --memory".into())
     });
     Ok(Fence { from_init: Box::new(from_init), to_init: Box::new(to_init), protections, removal })
 }
@@ -104,9 +105,7 @@ impl Init {
         let started = async {
             let (ours, theirs) = UnixStream::pair()?;
             let theirs = OwnedFd::from(theirs);
-            let process = Command::new(program::path()?)
-                .arg0(program::NAME)
-                .env_clear()
+            let process = Command::from(program::command()?)
                 .stdin(theirs.try_clone()?)
                 .stdout(theirs)
                 .stderr(Stdio::null())

@@ -1,8 +1,6 @@
 //! Tries each feature of the kernel by using it, in a process of its own.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
 use super::cgroups::Cgroups;
 use super::program;
@@ -36,8 +34,11 @@ pub fn probe() -> Vec<Feature> {
         ("pidfd_getfd", "a sandbox with namespaces needs it to connect: lower kernel.yama.ptrace_scope to 1"),
         ("unix_diag", "without it a workload cannot connect to its own Unix sockets: `modprobe unix_diag`"),
     ];
-    let by_init =
-        by_init.map(|(name, advice)| Feature { name, outcome: try_in_init(name), advice: advice.into() });
+    let by_init = by_init.map(|(name, advice)| Feature {
+        name,
+        outcome: program::ask(&["probe", name]),
+        advice: advice.into(),
+    });
     let limits = [
         ("memory_limit", "--memory", Limits { memory_bytes: Some(1 << 30), ..Limits::default() }),
         ("pids_limit", "--pids", Limits { processes: Some(64), ..Limits::default() }),
@@ -56,25 +57,6 @@ pub fn probe() -> Vec<Feature> {
         }
     });
     by_init.into_iter().chain(limits).collect()
-}
-
-pub(super) fn try_in_init(feature: &str) -> Result<String, String> {
-    let run = |path| {
-        Command::new(path)
-            .arg0(program::NAME)
-            .args(["probe", feature])
-            .env_clear()
-            .stdin(Stdio::null())
-            .output()
-    };
-    let output =
-        program::path().and_then(run).map_err(|error| format!("cannot start the sandbox's init: {error}"))?;
-    let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
-    match output.status.code() {
-        Some(0) => Ok(text(&output.stdout)),
-        Some(_) => Err(text(&output.stderr)),
-        None => Err(format!("the probe was ended by {}", output.status)),
-    }
 }
 
 fn how_to_allow_namespaces() -> &'static str {

@@ -1,8 +1,9 @@
 //! The plan where there are namespaces: a file tree that holds the grants and nothing else of the host's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::net::Ipv4Addr;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use reeve_init::plan::{Access, Cover, Entry, Grant, Limits, Plan, RESOLVER, View};
@@ -10,6 +11,7 @@ use reeve_init::plan::{Access, Cover, Entry, Grant, Limits, Plan, RESOLVER, View
 use super::covers::Covers;
 use super::user::Account;
 use crate::environment::{self, Places};
+use crate::layout::Cause;
 use crate::trail::Trail;
 use crate::{Layout, Refusal, Spec};
 
@@ -18,6 +20,10 @@ const OWN: &str = "/.reeve";
 /// Symlinks that programs are reached through, and that grant nothing themselves.
 const SYSTEM_LINKS: [&str; 6] = ["/bin", "/lib", "/lib32", "/lib64", "/libx32", "/sbin"];
 const ALTERNATIVES: &str = "/etc/alternatives";
+/// Each is a mount, and holds a descriptor while the view is built.
+const MAX_BESIDE_A_SECRET: usize = 512;
+/// How far below a folder of `unix_sockets` they are looked for, where the folder itself cannot be shown.
+const SOCKET_DEPTH: u32 = 3;
 
 #[derive(Default)]
 struct Tree {
@@ -35,6 +41,7 @@ pub(super) fn plan(spec: &Spec, layout: &Layout, account: &Account, limits: Limi
     layout.proc.iter().for_each(|path| tree.grant(path, Access::Read));
     let home = tree.add_private_folders(spec, layout, account)?;
     tree.add_shares(layout);
+    tree.leave_out_secrets(layout)?;
     if !tree.is_hosts(&spec.workdir) {
         tree.entries.entry(spec.workdir.clone()).or_insert(Entry::Folder);
     }
@@ -59,7 +66,7 @@ impl Tree {
     /// The mount that a path is on, and where that is.
     fn mount_of<'a>(&self, path: &'a Path) -> Option<(&'a Path, &Entry)> {
         let mut entries = path.ancestors().filter_map(|above| Some((above, self.entries.get(above)?)));
-        entries.find(|(_, entry)| matches!(entry, Entry::Bind { .. } | Entry::Scratch { .. }))
+        entries.find(|(_, entry)| matches!(entry, Entry::Bind { .. } | Entry::Scratch { .. } | Entry::Sealed))
     }
 
     /// Whether the workload sees the host's own file at this path.
@@ -117,9 +124,13 @@ impl Tree {
         }
         let alternatives = Trail::of(ALTERNATIVES.as_ref()).real;
         for path in layout.unix_sockets.iter().chain([&alternatives]) {
-            if !self.is_hosts(path) && path.exists() {
-                self.entries.insert(path.clone(), Entry::Bind { source: path.clone(), writable: false });
+            if self.is_hosts(path) || !path.exists() {
+                continue;
             }
+            // Below the private home or `/tmp`, Landlock would let a folder's other files be read.
+            let shown =
+                if self.is_writable(path) { sockets_in(path, SOCKET_DEPTH) } else { vec![path.clone()] };
+            self.entries.extend(shown.into_iter().map(read_only));
         }
         let system =
             SYSTEM_LINKS.iter().filter_map(|path| Some((PathBuf::from(path), fs::read_link(path).ok()?)));
@@ -128,6 +139,36 @@ impl Tree {
                 self.entries.entry(place).or_insert(Entry::Link(target));
             }
         }
+    }
+
+    /// A cover over a secret file would fall away when the file is replaced, and hide no new file beside it. So a
+    /// read-only folder that holds one is made anew, from what else it holds now.
+    fn leave_out_secrets(&mut self, layout: &Layout) -> Result<(), Refusal> {
+        let secrets = || layout.barriers.iter().filter(|it| it.hides && it.cause == Cause::Guarded);
+        let files = secrets().filter(|secret| secret.trail.real.is_file());
+        let folders: BTreeSet<_> = files.flat_map(|it| it.trail.places()).filter_map(Path::parent).collect();
+        for folder in folders {
+            if !self.is_hosts(folder) || self.is_writable(folder) {
+                continue;
+            }
+            // What cannot be listed is left out.
+            let held = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+            let held: Vec<_> = held.take(MAX_BESIDE_A_SECRET + 1).collect();
+            if held.len() > MAX_BESIDE_A_SECRET {
+                let cause =
+                    format!("{} holds a secret among over {MAX_BESIDE_A_SECRET} files", folder.display());
+                return Err(Refusal::new(cause, "move the secret to a folder of its own"));
+            }
+            self.entries.insert(folder.into(), Entry::Sealed);
+            for path in held.into_iter().filter(|path| secrets().all(|secret| secret.trail.real != *path)) {
+                let (path, entry) = match fs::read_link(&path) {
+                    Ok(target) => (path, Entry::Link(target)),
+                    Err(_) => read_only(path),
+                };
+                self.entries.entry(path).or_insert(entry);
+            }
+        }
+        Ok(())
     }
 
     fn covers(&self, layout: &Layout) -> Vec<(PathBuf, Cover)> {
@@ -143,7 +184,7 @@ impl Tree {
         for (path, _) in self.entries.iter().filter(|(_, entry)| matches!(entry, Entry::Bind { .. })) {
             covers.pin(path, |folder| self.is_writable(folder));
         }
-        covers.into_list()
+        covers.list()
     }
 
     /// What makes names resolve, certificates verify and the user have a name.
@@ -177,5 +218,20 @@ impl Tree {
             }
         }
         places
+    }
+}
+
+fn read_only(path: PathBuf) -> (PathBuf, Entry) {
+    (path.clone(), Entry::Bind { source: path, writable: false })
+}
+
+fn sockets_in(path: &Path, depth: u32) -> Vec<PathBuf> {
+    match path.symlink_metadata().map(|it| it.file_type()) {
+        Ok(kind) if kind.is_socket() => vec![path.into()],
+        Ok(kind) if kind.is_dir() && depth > 0 => {
+            let entries = fs::read_dir(path).into_iter().flatten().flatten();
+            entries.flat_map(|entry| sockets_in(&entry.path(), depth - 1)).collect()
+        }
+        _ => Vec::new(),
     }
 }

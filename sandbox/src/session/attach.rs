@@ -7,7 +7,7 @@ use std::time::Duration;
 use reeve_init::channel::Stream;
 use reeve_init::message::{self, Control, End, Launch, Report, Terminal};
 use rustix::process::{Signal, getpid, kill_process};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -35,7 +35,7 @@ pub async fn attach(
     let is_input = io::stdin().is_terminal() && !terminal::is_in_background();
     let terminal = terminal::size().map(|size| Terminal { size, is_input });
     let is_raw = terminal.is_some() && is_input;
-    let (mut tasks, (events, queue)) = (JoinSet::new(), mpsc::channel(16));
+    let (mut tasks, (events, mut queue)) = (JoinSet::new(), mpsc::channel(16));
     // A raw terminal sends Ctrl-Z as a byte, and the workload's own terminal makes a signal of it.
     for kind in PASSED_ON.into_iter().chain([Signal::WINCH]).chain((!is_raw).then_some(Signal::TSTP)) {
         let (mut signals, events) = (signal(SignalKind::from_raw(kind.as_raw()))?, events.clone());
@@ -50,10 +50,27 @@ pub async fn attach(
     let (mut reports, controls) = tokio::io::split(control);
     tasks.spawn(feed(input));
     tasks.spawn(async move {
-        while events.send(Event::Report(message::receive(&mut reports).await)).await.is_ok() {}
+        let mut goes_on = true;
+        while goes_on {
+            let report = message::receive(&mut reports).await;
+            goes_on = matches!(report, Ok(Report::Suspended));
+            let _ = events.send(Event::Report(report)).await;
+        }
     });
+    let showing =
+        async { tokio::try_join!(show(output, tokio::io::stdout()), show(errors, tokio::io::stderr())) };
+    let mut showing = JoinSet::from_iter([showing]);
     let mut steering = Steering { controls, raw, is_suspending: false };
-    tokio::join!(steering.run(queue), show(output, tokio::io::stdout()), show(errors, tokio::io::stderr())).0
+    let end = steering.run(&mut queue).await?;
+    // Whoever reads the output may never take the rest, so a signal still ends this.
+    loop {
+        tokio::select! {
+            Some(shown) = showing.join_next() => return shown?.map(|_| end),
+            Some(Event::Signal(signal)) = queue.recv() => if PASSED_ON.contains(&signal) {
+                return Ok(End::Killed(signal.as_raw() as u8));
+            }
+        }
+    }
 }
 
 async fn feed(mut input: Stream) {
@@ -64,9 +81,12 @@ async fn feed(mut input: Stream) {
 }
 
 /// If nobody reads it any more, the stream is dropped and the command gets `SIGPIPE`.
-async fn show(stream: Stream, mut to: impl AsyncWrite + Unpin) {
-    let _ = tokio::io::copy(&mut BufReader::with_capacity(BUFFER, stream), &mut to).await;
-    let _ = to.flush().await;
+async fn show(stream: Stream, mut to: impl AsyncWrite + Unpin) -> io::Result<()> {
+    let copied = tokio::io::copy(&mut BufReader::with_capacity(BUFFER, stream), &mut to).await;
+    match copied {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+        _ => Ok(()),
+    }
 }
 
 struct Steering<W> {
@@ -77,7 +97,7 @@ struct Steering<W> {
 }
 
 impl<W: AsyncWrite + Unpin> Steering<W> {
-    async fn run(&mut self, mut events: mpsc::Receiver<Event>) -> io::Result<End> {
+    async fn run(&mut self, events: &mut mpsc::Receiver<Event>) -> io::Result<End> {
         loop {
             match events.recv().await.ok_or(io::ErrorKind::UnexpectedEof)? {
                 Event::Signal(Signal::WINCH) => self.resize().await,

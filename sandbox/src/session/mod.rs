@@ -8,7 +8,7 @@ use std::io;
 pub use attach::attach;
 use reeve_init::channel::{Channel, Side, Stream};
 use reeve_init::message::{self, End, Launch, Order, Report};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::JoinSet;
 
 pub struct Session {
@@ -41,10 +41,11 @@ impl Session {
 }
 
 impl Life {
+    /// Returns once the command's output has all arrived, too.
     pub async fn ended(&mut self) -> io::Result<End> {
         loop {
             if let Report::Ended(end) = message::receive(&mut self.control).await? {
-                return Ok(end);
+                return self.control.read(&mut [0]).await.map(|_| end);
             }
         }
     }

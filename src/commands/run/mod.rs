@@ -160,7 +160,7 @@ impl Args {
         let notices = running.end().await;
         refusals.report();
         notices.iter().for_each(summary::say);
-        Ok(exit_code(end.context("lost the sandbox")?, &self.command[0]))
+        Ok(exit_code(end.context("lost the sandbox, or its output")?, &self.command[0]))
     }
 }
 

@@ -24,10 +24,16 @@ pub(crate) fn lay(covers: &[(PathBuf, Cover)]) -> io::Result<()> {
 }
 
 /// Puts back each cover that falls away, until the process behind `watched` ends.
-pub(super) fn keep(covers: &[(PathBuf, Cover)], watched: &OwnedFd) -> io::Result<()> {
+pub(super) fn keep(
+    wanted: impl Fn() -> io::Result<Vec<(PathBuf, Cover)>>,
+    watched: &OwnedFd,
+) -> io::Result<()> {
     let changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-    let mut is_stale = true;
+    let (mut covers, mut is_stale) = (Vec::new(), true);
     loop {
+        if is_stale {
+            covers = wanted()?;
+        }
         for (path, cover) in covers.iter().filter(|_| is_stale) {
             if let Some((changes, folder)) = changes.as_ref().zip(path.parent()) {
                 // A folder that is missing is watched once its own parent tells of it.
@@ -42,7 +48,7 @@ pub(super) fn keep(covers: &[(PathBuf, Cover)], watched: &OwnedFd) -> io::Result
         if !waits[0].revents().is_empty() {
             return Ok(());
         }
-        is_stale = ready == 0 || changes.as_ref().is_some_and(|changes| touch(changes, covers));
+        is_stale = ready == 0 || changes.as_ref().is_some_and(|changes| touch(changes, &covers));
     }
 }
 

@@ -6,18 +6,14 @@ pub(crate) mod filter;
 pub(crate) mod mounts;
 pub(crate) mod namespaces;
 mod privileges;
+pub(crate) mod shield;
 
-use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{self, Command};
 
 use reeve_init::plan::{Cover, Plan, User};
-use rustix::process::{
-    DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, getgid, getpid, getuid, pidfd_open,
-};
+use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, getpid, pidfd_open};
 use rustix::thread::UnshareFlags;
 
 use crate::{Doing, sys};
@@ -52,7 +48,7 @@ impl Keeper {
     /// Keeps the covers on until the init ends.
     pub(crate) fn stand_by(mut self, covers: &[(PathBuf, Cover)]) -> io::Result<()> {
         if self.built.read(&mut [0])? == 1 {
-            covers::keep(covers, &pidfd_open(self.init, PidfdFlags::empty())?)?;
+            covers::keep(|| Ok(covers.into()), &pidfd_open(self.init, PidfdFlags::empty())?)?;
         }
         rustix::process::waitpid(Some(self.init), WaitOptions::empty())?;
         Ok(())
@@ -72,26 +68,6 @@ pub(crate) fn step_down(plan: &Plan) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-/// Becomes a program that has all that its user has, except what is covered.
-pub(crate) fn shield(covers: &[(PathBuf, Cover)], program: &OsStr, arguments: &[OsString]) -> io::Result<()> {
-    let user = User { uid: getuid().as_raw(), gid: getgid().as_raw(), is_real: false };
-    let folder = std::env::current_dir()?;
-    namespaces::enter(user, UnshareFlags::NEWNS)?;
-    mounts::follow_host()?;
-    covers::lay(covers)?;
-    // The folder that it is in may be beneath a new mount.
-    std::env::set_current_dir(&folder).doing(format_args!("enter {}", folder.display()))?;
-    let server = pidfd_open(getpid(), PidfdFlags::empty())?;
-    // Twice, so that the program has no child that it did not start.
-    match sys::fork()? {
-        Some(child) => drop(rustix::process::waitpid(Some(child), WaitOptions::empty())?),
-        None if sys::fork()?.is_some() => process::exit(0),
-        None => return release_streams().and_then(|()| covers::keep(covers, &server)),
-    }
-    privileges::drop_all(user)?;
-    Err(Command::new(program).args(arguments).exec()).doing(format_args!("start `{}`", program.display()))
 }
 
 /// Points the standard streams at nothing, so that this process keeps no pipe open.

@@ -49,13 +49,13 @@ impl Own {
         for device in DEVICES {
             others.push((device, copy(open(Path::new(device))?, MOUNT_ATTR_RDONLY)?));
         }
-        let folder = || file_system("tmpfs", &[("mode", "0755")]);
-        Ok(Own { root: folder()?, dev: folder()?, others })
+        Ok(Own { root: empty_folder()?, dev: empty_folder()?, others })
     }
 
-    /// Makes the view this namespace's root, and lets go of the host's.
-    pub(crate) fn enter(self, view: &View, user: User) -> io::Result<()> {
-        let mut sources = Vec::new();
+    /// Makes the view this namespace's root, and lets go of the host's. Returns a writable `/proc` that is mounted
+    /// nowhere.
+    pub(crate) fn enter(self, view: &View, user: User) -> io::Result<OwnedFd> {
+        let (proc, mut sources) = (file_system("proc", &[])?, Vec::new());
         for (_, entry) in &view.entries {
             let Entry::Bind { source, writable } = entry else { continue };
             let attributes = MOUNT_ATTR_NOSUID | if *writable { 0 } else { MOUNT_ATTR_RDONLY };
@@ -69,8 +69,10 @@ impl Own {
         place(&self.dev, Path::new("/dev"))?;
         self.others.iter().try_for_each(|(path, mount)| place(mount, Path::new(path)))?;
         DEVICE_LINKS.iter().try_for_each(|(path, target)| fs::symlink(*target, *path))?;
+        let mut sealed = vec![self.dev];
         for (path, entry) in &view.entries {
             match entry {
+                Entry::Sealed => place(sealed.push_mut(empty_folder()?), path)?,
                 Entry::Bind { .. } => sources.next().map_or(Ok(()), |source| place(&source, path))?,
                 Entry::Scratch { mode } => place(&scratch(*mode, user)?, path)?,
                 Entry::File(text) => place(&file_with(text, &self.root).doing("write a file")?, path)?,
@@ -79,9 +81,10 @@ impl Own {
             }
         }
         rustix::process::umask(mask);
-        [self.root, self.dev]
-            .iter()
-            .try_for_each(|mount| sys::restrict_mount(mount, MOUNT_ATTR_RDONLY, false))
+        for mount in sealed.iter().chain([&self.root]) {
+            sys::restrict_mount(mount, MOUNT_ATTR_RDONLY, false)?;
+        }
+        Ok(proc)
     }
 }
 
@@ -89,6 +92,10 @@ impl Own {
 pub(crate) fn follow_host() -> io::Result<()> {
     mount::mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
         .doing("part the mounts from the host's")
+}
+
+fn empty_folder() -> io::Result<OwnedFd> {
+    file_system("tmpfs", &[("mode", "0755")])
 }
 
 fn scratch(mode: u32, user: User) -> io::Result<OwnedFd> {

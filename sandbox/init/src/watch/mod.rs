@@ -14,6 +14,7 @@ mod unix;
 
 use std::collections::HashSet;
 use std::net::UdpSocket;
+use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -33,13 +34,22 @@ use self::identity::Identities;
 use self::loopback::Loopback;
 use self::sockets::Made;
 use self::task::Task;
+use crate::fence::mounts;
 use crate::sys::Listener;
 
 /// Calls that are answered at once. Past it, callers wait their turn.
 const MAX_THREADS: usize = 256;
 
+/// What the init takes from its namespaces while it still has the rights to.
+pub(crate) struct Namespaces {
+    pub(crate) resolver: UdpSocket,
+    /// The workload's `/proc` is read-only, and some answers are written into a caller's memory.
+    pub(crate) proc: OwnedFd,
+}
+
 pub(crate) struct Watch {
     listener: Listener,
+    proc: OwnedFd,
     channel: Channel,
     runtime: Handle,
     loopback: Loopback,
@@ -71,16 +81,21 @@ impl Watch {
         plan: &Plan,
         listener: Listener,
         channel: Channel,
-        resolver: Option<UdpSocket>,
+        namespaces: Option<Namespaces>,
     ) -> io::Result<Arc<Self>> {
         let names = Arc::new(Names::default());
-        if let Some(resolver) = resolver {
-            resolver.set_nonblocking(true)?;
-            tokio::spawn(names.clone().serve_udp(resolver.try_into()?));
-        }
+        let proc = match namespaces {
+            Some(Namespaces { resolver, proc }) => {
+                resolver.set_nonblocking(true)?;
+                tokio::spawn(names.clone().serve_udp(resolver.try_into()?));
+                proc
+            }
+            None => mounts::open("/proc".as_ref())?,
+        };
         let writable = plan.grants.iter().filter(|grant| grant.access == Access::Write);
         let watch = Arc::new(Watch {
             listener,
+            proc,
             channel,
             runtime: Handle::current(),
             loopback: Loopback::new(plan.view.is_some()),
@@ -121,7 +136,8 @@ impl Watch {
             if may_block && is_last && self.threads.load(Ordering::Relaxed) < MAX_THREADS {
                 drop(self.add_thread());
             }
-            let task = Task { listener: &self.listener, id: call.id, thread: call.pid as i32 };
+            let task =
+                Task { listener: &self.listener, proc: &self.proc, id: call.id, thread: call.pid as i32 };
             let (val, error, flags) = match self.answer(&task, call.data.nr.into(), call.data.args) {
                 Ok(Answer::Return(value)) => (value, 0, 0),
                 Ok(Answer::Continue) => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),

@@ -20,6 +20,7 @@ use crate::sys::Listener;
 
 pub(super) struct Task<'a> {
     pub(super) listener: &'a Listener,
+    pub(super) proc: &'a OwnedFd,
     pub(super) id: u64,
     pub(super) thread: i32,
 }
@@ -44,13 +45,17 @@ impl Task<'_> {
         id.ok_or(Errno::SRCH.into())
     }
 
+    fn memory(&self, access: OFlags) -> io::Result<File> {
+        let path = format!("{}/mem", self.thread);
+        self.still(rustix::fs::openat(self.proc, path, access | OFlags::CLOEXEC, Mode::empty())?.into())
+    }
+
     pub(super) fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.still(File::open(self.proc("mem"))?)?.read_exact_at(buffer, address).or(fail(Errno::FAULT))
+        self.memory(OFlags::RDONLY)?.read_exact_at(buffer, address).or(fail(Errno::FAULT))
     }
 
     pub(super) fn write(&self, address: u64, bytes: &[u8]) -> io::Result<()> {
-        let memory = self.still(File::options().write(true).open(self.proc("mem"))?)?;
-        memory.write_all_at(bytes, address).or(fail(Errno::FAULT))
+        self.memory(OFlags::WRONLY)?.write_all_at(bytes, address).or(fail(Errno::FAULT))
     }
 
     pub(super) fn read_address(&self, address: u64, length: i32) -> io::Result<Vec<u8>> {
@@ -61,8 +66,7 @@ impl Task<'_> {
 
     pub(super) fn read_path(&self, address: u64) -> io::Result<PathBuf> {
         let mut bytes = vec![0; libc::PATH_MAX as usize];
-        let count =
-            self.still(File::open(self.proc("mem"))?)?.read_at(&mut bytes, address).or(fail(Errno::FAULT))?;
+        let count = self.memory(OFlags::RDONLY)?.read_at(&mut bytes, address).or(fail(Errno::FAULT))?;
         bytes.truncate(bytes[..count].iter().position(|byte| *byte == 0).ok_or(Errno::NAMETOOLONG)?);
         Ok(OsString::from_vec(bytes).into())
     }

@@ -24,7 +24,7 @@ use self::launcher::Launcher;
 use self::processes::Processes;
 use self::streams::Pipe;
 use crate::fence::{self, Isolated, mounts};
-use crate::watch::Watch;
+use crate::watch::{Namespaces, Watch};
 use crate::{Doing, sys};
 
 /// How long a workload that is out of time may take over `SIGTERM`.
@@ -80,7 +80,7 @@ enum Role {
 struct Confined {
     launcher: Launcher,
     listener: sys::Listener,
-    resolver: Option<UdpSocket>,
+    namespaces: Option<Namespaces>,
     landlock_abi: u32,
 }
 
@@ -91,33 +91,34 @@ fn confine(plan: &Plan) -> Result<Role, Refusal> {
         File::options().write(true).open(path).doing(format_args!("open {}", path.display()))
     };
     let cgroups = plan.limits.cgroups.iter().map(join).collect::<io::Result<_>>()?;
-    let mut resolver = None;
+    let mut namespaces = None;
     if let Some(view) = &plan.view {
         let mut building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
             Isolated::Outside(keeper) => return Ok(Role::Keeper(keeper)),
             Isolated::Inside { building } => building,
         };
         let _ = rustix::process::setsid();
-        mounts::Own::new().map_err(Refusal::Namespaces)?.enter(view, plan.user)?;
+        let proc = mounts::Own::new().map_err(Refusal::Namespaces)?.enter(view, plan.user)?;
         fence::covers::lay(&view.covers)?;
         building.write_all(&[1])?;
-        resolver = Some(UdpSocket::bind((Ipv4Addr::from(RESOLVER), 53)).doing("listen for DNS queries")?);
+        let resolver = UdpSocket::bind((Ipv4Addr::from(RESOLVER), 53)).doing("listen for DNS queries")?;
+        namespaces = Some(Namespaces { resolver, proc });
     }
     fence::step_down(plan)?;
     std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
     let (launcher, listener) = Launcher::start(plan, cgroups)?;
-    Ok(Role::Init(Confined { launcher, listener, resolver, landlock_abi }))
+    Ok(Role::Init(Confined { launcher, listener, namespaces, landlock_abi }))
 }
 
 /// Returns when the supervisor has closed the channel, or has died.
 fn serve(plan: Plan, confined: Confined, input: File, mut output: File) -> io::Result<()> {
-    let Confined { launcher, listener, resolver, landlock_abi } = confined;
+    let Confined { launcher, listener, namespaces, landlock_abi } = confined;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let processes = Processes::reaping()?;
     message::send_blocking(&mut output, &Started::Ready { landlock_abi })?;
     let outcome = runtime.block_on(async {
         let (channel, mut orders, driver) = Channel::new(Side::Inside, Pipe::new(input)?, Pipe::new(output)?);
-        let watch = Watch::start(&plan, listener, channel, resolver)?;
+        let watch = Watch::start(&plan, listener, channel, namespaces)?;
         let (stopping, timed_out) = Default::default();
         let sandbox =
             Arc::new(Sandbox { launcher, processes: processes.clone(), watch, stopping, timed_out });

@@ -68,22 +68,19 @@ async fn attend(sandbox: &Sandbox, mut incoming: Incoming, is_main: bool) -> io:
             sandbox.processes.end_all();
         }
         ended.send_replace(true);
-        status
+        if is_main {
+            sandbox.watch.drain().await;
+        }
+        let end = if sandbox.timed_out.load(Ordering::Relaxed) { End::TimedOut } else { describe(status) };
+        message::send(&mut reports, &Report::Ended(end)).await
     };
-    let (status, ..) = tokio::join!(
+    let (reported, ..) = tokio::join!(
         living,
         pump(Some(streams.output), output, has_ended.clone()),
         pump(streams.errors, errors, has_ended.clone())
     );
     feeding.abort();
-    if is_main {
-        sandbox.watch.drain().await;
-    }
-    let end = match status {
-        _ if sandbox.timed_out.load(Ordering::Relaxed) => End::TimedOut,
-        status => describe(status),
-    };
-    message::send(&mut reports, &Report::Ended(end)).await
+    reported
 }
 
 fn describe(status: Option<WaitStatus>) -> End {

@@ -1,0 +1,117 @@
+//! What a file held when the operator last stood behind it.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use reeve_control::StateDir;
+use reeve_policies::Source;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::is_absence;
+use crate::config::location::{self, sha256};
+
+/// Of notes and of spans.
+pub(super) const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Note {
+    version: u32,
+    /// As Reeve was given it, with its symlinks.
+    pub path: PathBuf,
+    pub kind: Kind,
+    /// `None` if there is to be no such file.
+    pub content: Option<Content>,
+    /// Where the note itself is.
+    #[serde(skip)]
+    pub stored_at: PathBuf,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
+    Rules,
+    /// Its text is never kept.
+    Secret,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Content {
+    pub sha256: String,
+    /// Decoded as a policy is.
+    pub text: String,
+}
+
+impl Note {
+    /// Of the file as it is now.
+    pub(crate) fn of(path: &Path, kind: Kind) -> Self {
+        let content = content_of(path, kind);
+        Note { version: VERSION, path: path.into(), kind, content, stored_at: PathBuf::new() }
+    }
+
+    pub(super) fn read(stored_at: &Path) -> io::Result<Option<Self>> {
+        Ok(read(stored_at)?.map(|note| Note { stored_at: stored_at.into(), ..note }))
+    }
+
+    /// The content that was last vouched for at this path.
+    pub(super) fn vouched(state: &StateDir, path: &Path) -> io::Result<Option<Content>> {
+        Ok(Note::read(&vouched_at(state, path))?.and_then(|note| note.content))
+    }
+
+    /// Lets this content be loaded, whenever it was written.
+    pub(crate) fn vouch(&self, state: &StateDir) -> io::Result<()> {
+        match Note::vouched(state, &self.path)? == self.content {
+            true => Ok(()),
+            false => self.store(&vouched_at(state, &self.path)),
+        }
+    }
+
+    /// Whether `path` leads to the same file now, however it is spelled.
+    pub(crate) fn is_about(&self, path: &Path) -> bool {
+        self.path == path
+            || self.path.canonicalize().is_ok_and(|own| path.canonicalize().is_ok_and(|other| own == other))
+    }
+
+    pub(super) fn current(&self) -> Option<Content> {
+        content_of(&self.path, self.kind)
+    }
+
+    pub(super) fn store(&self, at: &Path) -> io::Result<()> {
+        StateDir::replace_file(at, &serde_json::to_vec(self)?)
+    }
+}
+
+fn vouched_at(state: &StateDir, path: &Path) -> PathBuf {
+    location::record_in(&state.trust().join("accepted"), &location::real(path).unwrap_or(path.into()))
+}
+
+/// `None` if there is no such file.
+pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
+    let json = match fs::read(path) {
+        Err(error) if is_absence(&error) => return Ok(None),
+        json => json?,
+    };
+    let value = serde_json::from_slice::<serde_json::Value>(&json).ok();
+    let stored =
+        value.filter(|value| value["version"] == VERSION).and_then(|value| T::deserialize(value).ok());
+    stored
+        .map(Some)
+        .ok_or_else(|| io::Error::other(format!("{} is damaged, or of a later version", path.display())))
+}
+
+/// A workload may have put a pipe or a huge file there.
+fn content_of(path: &Path, kind: Kind) -> Option<Content> {
+    let flags = rustix::fs::OFlags::NONBLOCK.bits().cast_signed();
+    let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
+    file.metadata().ok().filter(fs::Metadata::is_file)?;
+    let mut bytes = Vec::new();
+    file.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).ok()?;
+    let text = match kind {
+        Kind::Secret => String::new(),
+        Kind::Rules => Source::decode("", &bytes)
+            .map_or_else(|_| String::from_utf8_lossy(&bytes).into(), |it| it.text().into()),
+    };
+    Some(Content { sha256: sha256(&bytes), text })
+}
