@@ -6,8 +6,8 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
-use super::origin::{Origin, echo};
 use super::stage::{FULL, NAMES, READ_ONLY, Stage, api, ask, policy, rest};
+use crate::support::origin::{Origin, echo};
 use crate::support::{Rig, Wire, in_time};
 
 const GET: &str = "GET / HTTP/1.1\r\nHost: api.test\r\nConnection: close\r\n\r\n";

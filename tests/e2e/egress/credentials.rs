@@ -5,9 +5,9 @@ use ring::digest::{SHA256, digest};
 use ring::hmac;
 use serde_json::json;
 
-use super::origin::{Origin, echo};
 use super::stage::{BEARER, FULL, NAMES, PLACEHOLDER, SECRET, Stage, api, merged, policy, provider};
 use crate::support::Rig;
+use crate::support::origin::{Origin, echo};
 
 const MISMATCH: &str = "credential_endpoint_mismatch";
 

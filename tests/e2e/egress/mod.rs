@@ -3,7 +3,6 @@
 mod config;
 mod connections;
 mod credentials;
-mod origin;
 mod programs;
 mod protocols;
 mod reloads;

@@ -1,8 +1,6 @@
 //! Real programs, which know only the proxy's address, its CA and a placeholder.
 
-use std::io::Write;
 use std::path::Path;
-use std::process::{Command, Stdio};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::Version;
@@ -11,9 +9,9 @@ use jsonrpsee::core::params::BatchRequestBuilder;
 use jsonrpsee::rpc_params;
 use serde_json::{Value, json};
 
-use super::origin::{Origin, Response, Seen, echo, reply};
 use super::stage::{BEARER, NAMES, PLACEHOLDER, READ_ONLY, SECRET, Stage, api, policy, provider};
 use crate::support::Rig;
+use crate::support::origin::{Origin, Response, Seen, echo, http_backend, reply};
 use crate::support::programs::{installed, node, run};
 
 fn github() -> Value {
@@ -68,29 +66,12 @@ async fn gh_queries_and_does_not_mutate() {
     stage.origin.assert_untouched();
 }
 
-/// git's own server, which would take a push.
-fn http_backend(root: &Path, seen: &Seen) -> Response {
+fn hosting(root: &Path, seen: &Seen) -> Response {
     let expected = format!("Basic {}", BASE64_STANDARD.encode(format!("x:{SECRET}")));
     if seen.header("authorization") != expected {
         return reply(401, &[("www-authenticate", "Basic realm=\"git\"")], "");
     }
-    let (path, query) = seen.target.split_once('?').unwrap_or((&seen.target, ""));
-    let mut cgi = Command::new("git");
-    cgi.arg("http-backend").env("GIT_PROJECT_ROOT", root).stdin(Stdio::piped()).stdout(Stdio::piped());
-    cgi.envs([
-        ("GIT_HTTP_EXPORT_ALL", "1"),
-        ("REMOTE_USER", "x"),
-        ("PATH_INFO", path),
-        ("QUERY_STRING", query),
-    ]);
-    cgi.envs([("REQUEST_METHOD", &*seen.method), ("CONTENT_TYPE", seen.header("content-type"))]);
-    let mut cgi = cgi.env("GIT_PROTOCOL", seen.header("git-protocol")).spawn().unwrap();
-    cgi.stdin.take().unwrap().write_all(&seen.body).unwrap();
-    let output = cgi.wait_with_output().unwrap().stdout;
-    let (head, body) = output.split_at(output.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
-    let headers: Vec<_> =
-        str::from_utf8(head).unwrap().lines().filter_map(|line| line.split_once(": ")).collect();
-    reply(200, &headers, body.to_vec())
+    http_backend(root, seen)
 }
 
 #[tokio::test]
@@ -98,7 +79,7 @@ async fn git_clones_and_does_not_push() {
     let rig = Rig::new();
     let root = rig.path("hosted");
     rig.write("hosted/acme/app/README", "hello");
-    let origin = Origin::start(&NAMES, true, move |seen| http_backend(&root, seen)).await;
+    let origin = Origin::start(&NAMES, true, move |seen| hosting(&root, seen)).await;
     let stage = Stage::before(origin, rig, "include: ['preset:github-read-only']", github()).await;
     let git = async |line: &str| {
         let mut git = stage.program("git");

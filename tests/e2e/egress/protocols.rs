@@ -8,8 +8,8 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use super::origin::{Origin, reply};
 use super::stage::{FULL, NAMES, PLACEHOLDER, READ_ONLY, Stage, api, ask, provider};
+use crate::support::origin::{Origin, reply};
 use crate::support::{Rig, in_time};
 
 const JSON: &str = "Content-Type: application/json";

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use super::origin::{Origin, reply, write};
 use super::protocols::Socket;
 use super::replies::next;
 use super::stage::{
     BEARER, FULL, NAMES, PLACEHOLDER, READ_ONLY, SECRET, Stage, api, ask, policy, provider, rest,
 };
+use crate::support::origin::{Origin, reply, write};
 use crate::support::{Rig, eventually, in_time, until};
 
 async fn change(stage: &Stage, policy: &str) {

@@ -8,8 +8,8 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use super::origin::{Origin, Response, Seen, echo, reply, write};
 use super::stage::{BEARER, FULL, NAMES, PLACEHOLDER, READ_ONLY, SECRET, Stage, api, ask, provider};
+use crate::support::origin::{Origin, Response, Seen, echo, reply, write};
 use crate::support::{Rig, in_time};
 
 async fn answering(answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Stage {

@@ -11,7 +11,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use super::origin::{Origin, echo};
+use crate::support::origin::{Origin, echo};
 use crate::support::{Reeve, Rig, in_time, programs};
 
 pub(super) const NAMES: [&str; 6] =

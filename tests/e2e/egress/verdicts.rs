@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::origin::{Origin, echo};
 use super::stage::{Stage, ask};
 use crate::policy::references::references;
+use crate::support::origin::{Origin, echo};
 use crate::support::{Rig, programs};
 
 /// Without `binary` and `ancestors`, which only a sandbox can vouch for.

@@ -19,6 +19,7 @@ mod fixture;
 pub(crate) mod http;
 mod identity;
 mod message;
+pub(crate) mod origin;
 mod process;
 pub(crate) mod programs;
 mod rig;

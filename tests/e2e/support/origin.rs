@@ -1,7 +1,9 @@
 //! An upstream that journals what it receives. One port speaks TLS and plain text, HTTP/1.1 and HTTP/2.
 
-use std::io;
+use std::io::{self, Write};
 use std::net::SocketAddr;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -21,15 +23,15 @@ use tokio_rustls::TlsAcceptor;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::Role;
 
-use crate::support::Identity;
+use super::Identity;
 
-pub(super) type Body = UnsyncBoxBody<Bytes, io::Error>;
-pub(super) type Response = http::Response<Body>;
-pub(super) type Feed = mpsc::UnboundedSender<io::Result<Frame<Bytes>>>;
+pub(crate) type Body = UnsyncBoxBody<Bytes, io::Error>;
+pub(crate) type Response = http::Response<Body>;
+pub(crate) type Feed = mpsc::UnboundedSender<io::Result<Frame<Bytes>>>;
 
 /// A request, or a WebSocket message, whose method is then `MESSAGE`.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Seen {
+pub(crate) struct Seen {
     pub method: String,
     pub target: String,
     pub version: Version,
@@ -39,7 +41,7 @@ pub(super) struct Seen {
     pub peer: u16,
 }
 
-pub(super) struct Origin {
+pub(crate) struct Origin {
     pub address: SocketAddr,
     /// The PEM of the private CA that signed its certificate.
     pub ca: String,
@@ -54,31 +56,52 @@ struct Shared {
 }
 
 impl Seen {
-    pub(super) fn header(&self, name: &str) -> &str {
+    pub(crate) fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }
 
-    pub(super) fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         str::from_utf8(&self.body).unwrap()
     }
 }
 
-pub(super) fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Response {
+pub(crate) fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Bytes>) -> Response {
     let head =
         headers.iter().fold(http::Response::builder(), |head, (name, value)| head.header(*name, *value));
     head.status(status).body(Full::new(body.into()).map_err(io::Error::other).boxed_unsync()).unwrap()
 }
 
 /// Hands back all that it was sent.
-pub(super) fn echo(seen: &Seen) -> Response {
+pub(crate) fn echo(seen: &Seen) -> Response {
     let body = String::from_utf8_lossy(&seen.body);
     let json =
         serde_json::json!({"target": seen.target, "headers": format!("{:?}", seen.headers), "body": body});
     reply(200, &[("content-type", "application/json")], json.to_string())
 }
 
+/// git's own server, which would take a push.
+pub(crate) fn http_backend(root: &Path, seen: &Seen) -> Response {
+    let (path, query) = seen.target.split_once('?').unwrap_or((&seen.target, ""));
+    let mut cgi = Command::new("git");
+    cgi.arg("http-backend").env("GIT_PROJECT_ROOT", root).stdin(Stdio::piped()).stdout(Stdio::piped());
+    cgi.envs([
+        ("GIT_HTTP_EXPORT_ALL", "1"),
+        ("REMOTE_USER", "x"),
+        ("PATH_INFO", path),
+        ("QUERY_STRING", query),
+    ]);
+    cgi.envs([("REQUEST_METHOD", &*seen.method), ("CONTENT_TYPE", seen.header("content-type"))]);
+    let mut cgi = cgi.env("GIT_PROTOCOL", seen.header("git-protocol")).spawn().unwrap();
+    cgi.stdin.take().unwrap().write_all(&seen.body).unwrap();
+    let output = cgi.wait_with_output().unwrap().stdout;
+    let (head, body) = output.split_at(output.windows(4).position(|it| it == b"\r\n\r\n").unwrap() + 4);
+    let headers: Vec<_> =
+        str::from_utf8(head).unwrap().lines().filter_map(|line| line.split_once(": ")).collect();
+    reply(200, &headers, body.to_vec())
+}
+
 impl Origin {
-    pub(super) async fn start(
+    pub(crate) async fn start(
         names: &[&str],
         offers_h2: bool,
         answer: impl Fn(&Seen) -> Response + Send + Sync + 'static,
@@ -106,28 +129,28 @@ impl Origin {
     }
 
     /// What has arrived since the last call.
-    pub(super) fn take(&self) -> Vec<Seen> {
+    pub(crate) fn take(&self) -> Vec<Seen> {
         std::mem::take(&mut self.shared.seen.lock().unwrap())
     }
 
     #[track_caller]
-    pub(super) fn only(&self) -> Seen {
+    pub(crate) fn only(&self) -> Seen {
         <[Seen; 1]>::try_from(self.take()).map(|[seen]| seen).unwrap()
     }
 
     #[track_caller]
-    pub(super) fn assert_untouched(&self) {
+    pub(crate) fn assert_untouched(&self) {
         let seen = self.take();
         assert!(seen.is_empty(), "{seen:?}");
     }
 
     /// The newest stream.
-    pub(super) fn feed(&self) -> Feed {
+    pub(crate) fn feed(&self) -> Feed {
         self.shared.feeds.lock().unwrap().pop().unwrap()
     }
 }
 
-pub(super) fn write(feed: &Feed, data: impl Into<Bytes>) {
+pub(crate) fn write(feed: &Feed, data: impl Into<Bytes>) {
     feed.send(Ok(Frame::data(data.into()))).unwrap();
 }
 
