@@ -6,6 +6,7 @@ mod failure;
 mod instance;
 mod logs;
 mod output;
+mod queue;
 mod sandboxes;
 
 use std::process::ExitCode;

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use reeve_policies::text::printable;
 use serde::Serialize;
 
 use crate::failure::Failure;
@@ -31,6 +32,11 @@ impl Output {
 /// Prints a line. Unlike `println!`, it does not panic when the reader has gone.
 pub(crate) fn line(text: impl Display) -> Result<(), Failure> {
     writeln!(io::stdout().lock(), "{text}").map_err(stdout_failure)
+}
+
+/// Prints lines that may hold an agent's text, with what a terminal would act on escaped.
+pub(crate) fn lines(lines: impl IntoIterator<Item = String>) -> Result<(), Failure> {
+    lines.into_iter().try_for_each(|text| line(printable(&text)))
 }
 
 /// Prints a value as one line of JSON.

@@ -48,6 +48,10 @@ pub trait Desk {
     #[method(name = "draft")]
     async fn draft(&self, refusal: Event) -> RpcResult<Pending>;
 
+    /// Takes up what was answered elsewhere, and returns once that is in force here too.
+    #[method(name = "catchUp")]
+    async fn catch_up(&self) -> RpcResult<()>;
+
     #[method(name = "policies")]
     async fn policies(&self) -> RpcResult<Vec<EffectivePolicy>>;
 

@@ -46,6 +46,13 @@ pub struct Event {
     /// Each credential that the request was given, as `PROVIDER/KEY`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<String>,
+    /// What a GraphQL, JSON-RPC or MCP body holds, where it was not allowed or its endpoint is only audited: such as
+    /// `mutation addStar`, `eth_call` or `tools/call search`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "clipped_list")]
+    pub operations: Vec<String>,
+    /// The id that the request had in the approval queue, once it has left that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
 }
 
 /// A decision as `subscribeEvents` sends it. A record of another kind does not parse as this.
@@ -83,6 +90,18 @@ fn clipped<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> 
     }
     let (kept, rest) = text.split_at(text.floor_char_boundary(MAX_FIELD_BYTES));
     serializer.collect_str(&format_args!("{kept}[{} more bytes]", rest.len()))
+}
+
+/// Whole items for as long as they fit, and then a count of the rest in brackets.
+fn clipped_list<S: Serializer>(items: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    let mut bytes = 0;
+    let fitting = items.iter().take_while(|item| {
+        bytes += item.len() + 1;
+        bytes <= MAX_FIELD_BYTES
+    });
+    let (kept, rest) = items.split_at(fitting.count());
+    let more = (!rest.is_empty()).then(|| format!("[{} more]", rest.len()));
+    serializer.collect_seq(kept.iter().chain(&more))
 }
 
 fn clipped_if_any<S: Serializer>(text: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {

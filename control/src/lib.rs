@@ -2,6 +2,7 @@
 
 mod api;
 pub mod audit;
+pub mod counsel;
 mod desk;
 mod event;
 mod history;

@@ -1,6 +1,6 @@
 //! The state folder, and the owner-only files in it.
 
-use std::fs::{self, DirBuilder, OpenOptions, Permissions};
+use std::fs::{self, DirBuilder, File, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -42,6 +42,16 @@ impl StateDir {
         self.0.join("trust")
     }
 
+    /// The approved rules, a file for each policy.
+    pub fn approved(&self) -> PathBuf {
+        self.0.join("approved")
+    }
+
+    /// The database of proposals, revisions and tool pins.
+    pub fn advisor(&self) -> PathBuf {
+        self.0.join("advisor")
+    }
+
     /// Makes one of the folders above, or one inside it.
     pub fn make_folder(path: &Path) -> io::Result<()> {
         make_private(path)
@@ -49,18 +59,30 @@ impl StateDir {
 
     /// Replaces a file in one of the folders above, so that a reader sees all of it or none.
     pub fn replace_file(path: &Path, content: &[u8]) -> io::Result<()> {
-        path.parent().map_or(Ok(()), make_private)?;
-        let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
-        let written = OpenOptions::new()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .mode(0o600)
-            .open(&draft)
-            .and_then(|mut file| file.write_all(content))
-            .and_then(|()| fs::rename(&draft, path));
-        written.inspect_err(|_| drop(fs::remove_file(&draft)))
+        replace(path, |file| file.write_all(content))
     }
+
+    /// The same, and it outlasts a power cut.
+    pub fn replace_file_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+        replace(path, |file| file.write_all(content).and_then(|()| file.sync_data()))?;
+        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    }
+
+    /// Opens a file in one of the folders above for writing, and makes it if there is none.
+    pub fn open_private(path: &Path) -> io::Result<File> {
+        path.parent().map_or(Ok(()), make_private)?;
+        OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(path)
+    }
+}
+
+fn replace(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let draft = path.with_added_extension(format!("{}.tmp", std::process::id()));
+    let written = StateDir::open_private(&draft).and_then(|mut file| {
+        file.set_len(0)?;
+        fill(&mut file)?;
+        fs::rename(&draft, path)
+    });
+    written.inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 /// Makes sure that a folder exists, is this user's, and is closed to everyone else.

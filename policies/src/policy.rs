@@ -86,8 +86,11 @@ impl Policy {
 
     pub(crate) fn compile(parts: &[Part], cx: &mut Context) -> Policy {
         let network = network::compile(parts, cx);
+        // An approval grants no file, not even those that come with a first network rule.
+        let written = &parts[..parts.partition_point(|part| !part.is_approved)];
+        let mut rules = written.iter().flat_map(|part| part.document.network_policies.iter());
         let mut policy = Policy {
-            files: Files::compile(parts, !network.endpoints.is_empty(), cx),
+            files: Files::compile(written, rules.any(|(_, rule)| !rule.endpoints.is_empty()), cx),
             network,
             servers: tools::compile(parts, cx),
             recipe: Recipe::default(),
@@ -123,6 +126,11 @@ impl Policy {
     /// The texts that it was composed from.
     pub fn recipe(&self) -> &Recipe {
         &self.recipe
+    }
+
+    /// The same policy as of `now`, with these approved rules in place of any that it has.
+    pub fn with_approved(&self, approved: Option<&Source>, now: Timestamp) -> Result<Loaded, LoadError> {
+        self.recipe.with_approved(approved).compose(Some(now))
     }
 
     /// When the next rule expires. Load the policy again then.

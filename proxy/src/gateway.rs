@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use reeve_control::counsel::Counsel;
 use reeve_control::{AuditLog, ServerStatus, StateDir};
 use tokio_util::task::TaskTracker;
 
@@ -34,20 +35,26 @@ pub struct Gateway {
 
 impl Gateway {
     /// Call it inside a runtime. No server is started until a client needs it.
-    pub fn new(settings: Settings, audit: Arc<AuditLog>, state: &StateDir) -> Arc<Gateway> {
+    pub fn new(
+        settings: Settings,
+        audit: Arc<AuditLog>,
+        counsel: Arc<dyn Counsel>,
+        state: &StateDir,
+    ) -> Arc<Gateway> {
         let dialler = Dialler::new(settings.dial.clone(), Arc::new(System), Arc::default());
-        Gateway::with_dialler(settings, audit, state, dialler)
+        Gateway::with_dialler(settings, audit, counsel, state, dialler)
     }
 
     pub(crate) fn with_dialler(
         settings: Settings,
         audit: Arc<AuditLog>,
+        counsel: Arc<dyn Counsel>,
         state: &StateDir,
         dialler: Dialler,
     ) -> Arc<Gateway> {
         let settings = Arc::new(settings);
         let gateway = Arc::new(Gateway {
-            pipeline: Pipeline::new(settings.clone(), audit),
+            pipeline: Pipeline::new(settings.clone(), audit, counsel),
             sessions: Sessions::default(),
             lint: Lint::default(),
             upstreams: ArcSwap::default(),
@@ -65,6 +72,11 @@ impl Gateway {
     /// Every request from now on is judged by `settings`. Only servers whose own settings changed restart.
     pub fn reload(&self, settings: Settings) {
         self.apply(Arc::new(settings));
+    }
+
+    /// Tells every client to list its tools again.
+    pub fn announce_tools(&self) {
+        self.sessions.all().iter().for_each(|session| session.announce_tools());
     }
 
     pub fn status(&self) -> Vec<ServerStatus> {

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use reeve_control::StateDir;
 use reeve_proof::command::Check;
 
 use crate::config::Config;
@@ -30,10 +31,10 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) fn run(self) -> Outcome {
+    pub(super) fn run(self, state: Option<&StateDir>) -> Outcome {
         let Args { check, config } = self;
         let Some(config) = config else { return Ok(check.run(&check.timeout.prover(), check.pairs())) };
-        Ok(match Config::proofs(&config, check.boundary.as_deref()) {
+        Ok(match Config::proofs(&config, check.boundary.as_deref(), state) {
             Ok(pairs) => check.run(&check.timeout.prover(), pairs),
             Err(errors) => check.fail(config.display().to_string(), errors.one_line()),
         })

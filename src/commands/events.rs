@@ -84,6 +84,8 @@ fn describe(event: &Event) -> String {
     let server = event.server.as_deref().or(place.as_deref()).unwrap_or("reeve");
     let target = event.target.as_ref().map(|target| format!(" {target}")).unwrap_or_default();
     let rule = event.rule.as_ref().map(|rule| format!("  [{rule}]")).unwrap_or_default();
-    let reason = if verdict == "allow" { String::new() } else { format!("  {reason}") };
-    format!("{verdict:5}  {caller} {arrow} {server}  {method}{target}{rule}{reason}")
+    let operations = event.operations.iter().map(|operation| format!(" ({operation})")).collect::<String>();
+    let reason =
+        if verdict == "allow" && event.approval.is_none() { String::new() } else { format!("  {reason}") };
+    format!("{verdict:5}  {caller} {arrow} {server}  {method}{target}{operations}{rule}{reason}")
 }

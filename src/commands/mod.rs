@@ -1,5 +1,6 @@
 //! The command line: one module a command.
 
+mod approve;
 mod audit;
 mod ca;
 mod check;
@@ -9,8 +10,10 @@ mod events;
 mod exec;
 mod explain;
 mod mcp;
+mod pending;
 mod policy;
 mod ps;
+mod reject;
 mod run;
 mod serve;
 mod stop;
@@ -54,6 +57,9 @@ enum Command {
     Exec(exec::Args),
     Stop(stop::Args),
     Events(events::Args),
+    Pending(pending::Args),
+    Approve(approve::Args),
+    Reject(reject::Args),
     #[command(subcommand)]
     Audit(audit::Command),
     Trust(trust::Args),
@@ -76,13 +82,16 @@ impl Cli {
             Command::Serve(args) => args.run(&state()?),
             Command::Mcp(args) => args.run(&state()?),
             Command::Run(args) => args.run(&state()?),
-            Command::Check(args) => args.run(),
-            Command::Explain(args) => args.run(),
-            Command::Policy(command) => command.run(),
+            Command::Check(args) => args.run(state().ok().as_ref()),
+            Command::Explain(args) => args.run(state().ok().as_ref()),
+            Command::Policy(command) => command.run(state()),
             Command::Ps(args) => args.run(&state()?),
             Command::Exec(args) => args.run(&state()?),
             Command::Stop(args) => args.run(&state()?),
             Command::Events(args) => args.run(&state()?),
+            Command::Pending(args) => args.run(&state()?),
+            Command::Approve(args) => args.run(&state()?),
+            Command::Reject(args) => args.run(&state()?),
             Command::Audit(command) => command.run(&state()?),
             Command::Trust(args) => args.run(&state()?),
             Command::Ca(args) => args.run(&state()?),

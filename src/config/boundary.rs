@@ -4,6 +4,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use reeve_control::StateDir;
 use reeve_policies::text::{Quoted, printable};
 use reeve_policies::{Diagnostic, Policy};
 use reeve_proof::command::Named;
@@ -11,30 +12,44 @@ use reeve_proof::{Machine, Outcome, Prover};
 
 use super::policies::Parts;
 use super::schema::{File, Text};
+use super::timeline::Timeline;
 use super::{Config, Errors, Inputs, Loader, Location, Role, Secrets};
 
 const SYSTEM_BOUNDARY: &str = "/etc/reeve/boundary.yaml";
 
 /// A policy as it would run.
-struct Effective {
-    holder: Holder,
+pub(super) struct Effective {
+    pub holder: Holder,
     name: String,
-    policy: Arc<Policy>,
+    pub timeline: Arc<Timeline>,
 }
 
 #[derive(PartialEq)]
-enum Holder {
+pub(super) enum Holder {
     Top,
     Client(String),
     /// A sandboxed server, with its working folder.
-    Server(PathBuf),
+    Server(String, PathBuf),
+}
+
+impl Holder {
+    pub(super) fn machine(&self, here: &Machine) -> Machine {
+        match self {
+            Holder::Server(_, folder) => Machine { workdir: folder.to_str().map(Into::into), ..here.clone() },
+            Holder::Top | Holder::Client(_) => here.clone(),
+        }
+    }
 }
 
 impl Config {
     /// Each policy with each boundary. No secret is read, and no command is run.
-    pub(crate) fn proofs(config: &Path, extra: Option<&Path>) -> Result<Vec<(Named, Named)>, Errors> {
-        offline(config, |loader, file| {
-            let mut boundaries = loader.boundaries(file, Path::new(SYSTEM_BOUNDARY))?;
+    pub(crate) fn proofs(
+        config: &Path,
+        extra: Option<&Path>,
+        approved_in: Option<&StateDir>,
+    ) -> Result<Vec<(Named, Named)>, Errors> {
+        offline(config, approved_in, |loader, file| {
+            let mut boundaries = loader.all_boundaries(file)?;
             boundaries.extend(extra.map(|path| (path.display().to_string(), path.into())));
             if boundaries.is_empty() {
                 return Err(Diagnostic::error("the config has no `boundary`")
@@ -42,7 +57,7 @@ impl Config {
                     .into());
             }
             let against = |one: &Effective| {
-                let named: Named = (one.name.clone(), (&*one.policy).into());
+                let named: Named = (one.name.clone(), (&*one.timeline.as_loaded()).into());
                 boundaries.iter().map(move |boundary| (named.clone(), boundary.clone()))
             };
             Ok(loader.distinct(file)?.iter().flat_map(against).collect())
@@ -50,10 +65,14 @@ impl Config {
     }
 
     /// The top-level policy or a client's, with its providers' rules. No secret is read, and no command is run.
-    pub(crate) fn policy_of(config: &Path, client: Option<&str>) -> Result<Arc<Policy>, Errors> {
-        let all = offline(config, |loader, file| loader.effective(file))?;
+    pub(crate) fn policy_of(
+        config: &Path,
+        client: Option<&str>,
+        approved_in: Option<&StateDir>,
+    ) -> Result<Arc<Policy>, Errors> {
+        let all = offline(config, approved_in, |loader, file| loader.effective(file))?;
         let holder = client.map_or(Holder::Top, |name| Holder::Client(name.into()));
-        let found = all.into_iter().find(|it| it.holder == holder).map(|it| it.policy);
+        let found = all.into_iter().find(|it| it.holder == holder).map(|it| it.timeline.as_loaded());
         Ok(found.ok_or_else(|| {
             Diagnostic::error(format!("the config has no client {}", Quoted(client.unwrap_or_default())))
         })?)
@@ -62,35 +81,41 @@ impl Config {
 
 fn offline<T>(
     config: &Path,
+    approved_in: Option<&StateDir>,
     work: impl FnOnce(&mut Loader<'_>, &File) -> Result<T, Errors>,
 ) -> Result<T, Errors> {
     let location = Location::named(config)?;
     let (mut inputs, secrets) = (Inputs::default(), Secrets::default());
     let file = location.read(&mut inputs, None)?;
     let mut loader = Loader::new(&location, Role::Stdio, None, &secrets, &mut inputs);
+    loader.approved_in = approved_in;
     loader.read_profiles(&file)?;
     work(&mut loader, &file)
 }
 
 impl Loader<'_> {
-    /// Anything but a proof is an error.
-    pub(super) fn prove(&mut self, file: &File) -> Result<(), Errors> {
-        let boundaries = self.boundaries(file, Path::new(SYSTEM_BOUNDARY))?;
-        if boundaries.is_empty() {
-            return Ok(());
-        }
+    /// Anything but a proof is an error. Gives the boundaries.
+    pub(super) fn prove(&mut self, file: &File) -> Result<Vec<Named>, Errors> {
+        let boundaries = self.all_boundaries(file)?;
         let all = self.distinct(file)?;
         let pairs = all.iter().flat_map(|one| boundaries.iter().map(move |boundary| (one, boundary)));
-        for (Effective { holder, name, policy }, (boundary, limit)) in pairs {
-            let mut machine = Machine::here();
-            if let Holder::Server(folder) = holder {
-                machine.workdir = folder.to_str().map(Into::into);
-            }
-            let outcome = Prover::default().check(&**policy, limit.clone(), &machine);
+        for (Effective { holder, name, timeline }, (boundary, limit)) in pairs {
+            let outcome = Prover::default().check(
+                &*timeline.as_loaded(),
+                limit.clone(),
+                &holder.machine(&Machine::here()),
+            );
             let error =
                 Diagnostic::error(format!("{} against {}: {outcome}", printable(name), printable(boundary)));
             return Err(Errors::from(match outcome {
                 Outcome::Within => continue,
+                Outcome::Exceeds(example)
+                    if example.rule.as_ref().is_some_and(|rule| rule.id.contains("approved")) =>
+                {
+                    error.help(
+                        "take the approved rule back with `reeve policy rollback`, or widen the boundary",
+                    )
+                }
                 Outcome::Exceeds(example) => {
                     error.help(example.hint.unwrap_or("narrow the policy, or widen the boundary".into()))
                 }
@@ -99,7 +124,11 @@ impl Loader<'_> {
                 ),
             }));
         }
-        Ok(())
+        Ok(boundaries)
+    }
+
+    pub(super) fn all_boundaries(&mut self, file: &File) -> Result<Vec<Named>, Errors> {
+        self.boundaries(file, Path::new(SYSTEM_BOUNDARY))
     }
 
     fn boundaries(&mut self, file: &File, system: &Path) -> Result<Vec<Named>, Errors> {
@@ -111,7 +140,7 @@ impl Loader<'_> {
         let own = file.boundary.as_ref().map(|written| self.path(written)).transpose()?;
         let load = |path: PathBuf| {
             self.inputs.watch(&path);
-            Ok((shown(&path), (&self.load_watched(&Parts::of_file(path.clone()))?.policy).into()))
+            Ok((shown(&path), (&self.load_watched(&Parts::of_file(path.clone()), None)?.policy).into()))
         };
         own.into_iter().chain((!is_absent).then(|| system.into())).map(load).collect()
     }
@@ -119,15 +148,15 @@ impl Loader<'_> {
     fn distinct(&mut self, file: &File) -> Result<Vec<Effective>, Errors> {
         let mut distinct: Vec<Effective> = Vec::new();
         for one in self.effective(file)? {
-            let is_known = distinct.iter().any(|other| Arc::ptr_eq(&other.policy, &one.policy));
-            if !is_known || matches!(one.holder, Holder::Server(_)) {
+            let is_known = distinct.iter().any(|other| Arc::ptr_eq(&other.timeline, &one.timeline));
+            if !is_known || matches!(one.holder, Holder::Server(..)) {
                 distinct.push(one);
             }
         }
         Ok(distinct)
     }
 
-    fn effective(&mut self, file: &File) -> Result<Vec<Effective>, Errors> {
+    pub(super) fn effective(&mut self, file: &File) -> Result<Vec<Effective>, Errors> {
         let (written, top) = self.top_policy(file)?;
         let mut all = vec![(Holder::Top, self.label(written.as_ref())?, top)];
         for (name, client) in file.clients.iter().flat_map(|clients| clients.iter()) {
@@ -138,10 +167,14 @@ impl Loader<'_> {
         for (name, server) in file.servers.iter() {
             let Some(written) = server.sandbox_policy() else { continue };
             let (policy, _) = self.server_policy(file, name, written)?;
-            all.push((Holder::Server(self.folder_of(server)?), self.label(Some(written))?, policy));
+            all.push((
+                Holder::Server(name.value.clone(), self.folder_of(server)?),
+                self.label(Some(written))?,
+                policy,
+            ));
         }
         let all = all.into_iter();
-        Ok(all.map(|(holder, name, policy)| Effective { holder, name, policy: policy.as_loaded() }).collect())
+        Ok(all.map(|(holder, name, timeline)| Effective { holder, name, timeline }).collect())
     }
 
     fn label(&self, written: Option<&Text>) -> Result<String, Diagnostic> {
@@ -177,6 +210,6 @@ mod tests {
             assert!(loader.boundaries(file, &system).is_err());
             Ok(())
         };
-        offline(&config, check).unwrap();
+        offline(&config, None, check).unwrap();
     }
 }

@@ -7,9 +7,9 @@ use reeve_policies::Diagnostic;
 use reeve_proxy::settings::{ClientSettings, Rate};
 use ring::digest::{SHA256, digest};
 
-use super::policies::Timeline;
 use super::schema::{self, File, Text};
 use super::secrets::check_known;
+use super::timeline::Timeline;
 use super::{Errors, Loader};
 
 const MAX_NAME_CHARS: usize = 64;

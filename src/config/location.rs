@@ -7,6 +7,7 @@ use std::{env, fs, io};
 
 use reeve_control::StateDir;
 use reeve_policies::{Diagnostic, Source};
+use reeve_proof::Machine;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +27,16 @@ pub(crate) struct Location {
     /// There is no config, which `reeve run` can do without. `path` is then where one would be.
     pub is_absent: bool,
     pub run: Option<Arc<Run>>,
+}
+
+/// What is kept of a [`Location`] beside a proposal, in the advisor's database and under its version.
+#[derive(Serialize, Deserialize)]
+struct Origin {
+    path: PathBuf,
+    trust_record: Option<PathBuf>,
+    is_absent: bool,
+    run: Option<Run>,
+    machine: Machine,
 }
 
 /// The stored word that a config with this content, at this path, may be used.
@@ -86,6 +97,26 @@ impl Location {
             Ok(Location { is_absent: true, ..Location::named(FILE_NAME.as_ref())? })
         });
         Ok(Location { run: Some(run.into()), ..found? })
+    }
+
+    /// The same however the path was spelled.
+    pub(super) fn name(&self) -> String {
+        super::name_of_file(&self.path)
+    }
+
+    pub(super) fn origin(&self, machine: &Machine) -> String {
+        let Location { path, trust_record, is_absent, run } = self.clone();
+        let origin =
+            Origin { path, trust_record, is_absent, run: run.as_deref().cloned(), machine: machine.clone() };
+        serde_json::to_string(&origin).unwrap_or_default()
+    }
+
+    pub(super) fn of_origin(origin: &str) -> Result<(Self, Machine), Diagnostic> {
+        let unknown =
+            |_| Diagnostic::error("its config cannot be found again").help("answer while its instance runs");
+        let Origin { path, trust_record, is_absent, run, machine } =
+            serde_json::from_str(origin).map_err(unknown)?;
+        Ok((Location { path, trust_record, is_absent, run: run.map(Arc::new) }, machine))
     }
 
     fn at(path: PathBuf) -> Self {

@@ -2,6 +2,7 @@
 //!
 //! Any line of a config may hold a secret, so its source is masked and no message repeats a value from it.
 
+mod advisor;
 mod boundary;
 mod clients;
 mod inputs;
@@ -15,6 +16,7 @@ mod schema;
 mod secrets;
 mod servers;
 mod tampering;
+mod timeline;
 mod tls;
 mod units;
 mod workloads;
@@ -36,13 +38,16 @@ use reeve_proxy::settings::{DialSettings, Limits, Route, ServerSettings, Setting
 use rustls::sign::CertifiedKey;
 
 use crate::sandboxes::Sandboxes;
+pub(crate) use advisor::Advice;
 use clients::Client;
 pub(crate) use inputs::Inputs;
 pub(crate) use location::Location;
 pub(crate) use own_files::OwnFiles;
-use policies::{Parts, Timeline};
+use policies::Parts;
 use schema::{File, Text};
 pub(crate) use secrets::Secrets;
+use timeline::Timeline;
+pub(crate) use timeline::name_of_file;
 pub(crate) use units::{Interval, Listen, Size};
 pub(crate) use workloads::Run;
 use workloads::Workload;
@@ -71,6 +76,7 @@ pub(crate) struct Config {
     pub secrets: Secrets,
     pub warnings: Vec<Diagnostic>,
     pub own_files: Arc<OwnFiles>,
+    pub advice: Advice,
     servers: Vec<ServerSettings>,
     workloads: Vec<Workload>,
     policy: Arc<Timeline>,
@@ -96,6 +102,8 @@ struct Loader<'a> {
     role: Role,
     /// `None` where the policies are only looked at, and not put in force.
     state: Option<&'a StateDir>,
+    /// `None` where the policies are wanted without their approved rules.
+    approved_in: Option<&'a StateDir>,
     inputs: &'a mut Inputs,
     earlier: &'a Secrets,
     secrets: Secrets,
@@ -154,6 +162,7 @@ impl<'a> Loader<'a> {
             folder: location.folder(),
             role,
             state,
+            approved_in: state,
             inputs,
             earlier,
             secrets,
@@ -177,7 +186,8 @@ impl<'a> Loader<'a> {
         self.read_profiles(file)?;
         let policy = self.main_policy(file)?;
         let workloads = self.workloads(file, &policy)?;
-        self.prove(file)?;
+        let boundaries = self.prove(file)?;
+        let advice = self.advice(file, boundaries)?;
         let clients = self.clients(file)?;
         let own_files = Arc::new(self.own_files(file));
         let (credentials, providers) = self.providers(file)?;
@@ -212,6 +222,7 @@ impl<'a> Loader<'a> {
             secrets: self.secrets,
             warnings: self.warnings,
             own_files,
+            advice,
             servers,
             workloads,
             policy,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use reeve_advisor::approved_rules;
 use reeve_policies::files::Files;
 use reeve_policies::text::{Quoted, closest};
 use reeve_policies::{Composer, Diagnostic, Loaded, Policy, ServerIdentity, Severity, Source};
@@ -11,29 +12,8 @@ use reeve_proxy::settings::{ServerSettings, Transport};
 
 use super::schema::{File, Text};
 use super::tampering::check_unchanged;
-use super::{Errors, Loader, Role};
-
-/// How many expiries a load prepares for. Each expiry asks for a reload, which prepares for as many again.
-const EXPIRIES_AHEAD: usize = 8;
-
-/// A policy as it is now and as it will be after each coming expiry, so that a rule ends on time even if the
-/// files have gone bad by then.
-pub(super) struct Timeline(Vec<Arc<Policy>>);
-
-impl Timeline {
-    /// A proof of this one covers the later ones too.
-    pub(super) fn as_loaded(&self) -> Arc<Policy> {
-        self.0[0].clone()
-    }
-
-    pub(super) fn at(&self, now: Timestamp) -> Arc<Policy> {
-        let current = self.0.iter().find(|policy| policy.next_expiry().is_none_or(|expiry| expiry > now));
-        current.cloned().unwrap_or_else(|| {
-            tracing::error!("rules have expired and their policy has not been read again: it denies everything until it is");
-            Arc::new(Policy::empty())
-        })
-    }
-}
+use super::timeline::{Timeline, name_of_file};
+use super::{Errors, Loader, Location, Role};
 
 /// What one policy is composed of.
 #[derive(Default, PartialEq)]
@@ -48,6 +28,17 @@ pub(super) struct Parts {
 impl Parts {
     pub(super) fn of_file(path: PathBuf) -> Self {
         Parts { file: Some(path), ..Parts::default() }
+    }
+
+    /// What its approved rules are kept under.
+    fn name(&self, config: &Location) -> String {
+        match (&self.file, &self.presets) {
+            (Some(path), _) => name_of_file(path),
+            (None, Some(presets)) => presets
+                .iter()
+                .fold(format!("{}#run", config.name()), |all, it| all + "+" + &it.replace('/', "%2F")),
+            (None, None) => format!("{}#serve", config.name()),
+        }
     }
 }
 
@@ -110,7 +101,10 @@ impl Loader<'_> {
                 Diagnostic::error(format!("cannot read the policy {}: {error}", path.display())).at(written)
             })?;
         }
-        let Loaded { policy, warnings, .. } = self.load_watched(&parts)?;
+        let name = parts.name(self.location);
+        let approved = self.approved_in.map(|state| approved_rules(state, &name)).transpose();
+        let approved = approved.map_err(|error| Diagnostic::error(error.to_string()))?.flatten();
+        let Loaded { policy, warnings, .. } = self.load_watched(&parts, approved.as_ref())?;
         if !policy.unenforceable().is_empty() {
             return Err(Errors(
                 policy.unenforceable().iter().map(|why| why.clone().with_severity(Severity::Error)).collect(),
@@ -121,25 +115,21 @@ impl Loader<'_> {
             let unenforced = out_of_reach(&policy, self.role).filter(|_| !is_confined);
             self.warnings.extend(warnings.into_iter().chain(unenforced));
         }
-        let mut stages = vec![Arc::new(policy)];
-        while let Some(expiry) =
-            stages.last().and_then(|last| last.next_expiry()).filter(|_| stages.len() <= EXPIRIES_AHEAD)
-        {
-            // From the texts that were read and will be proved, whatever has become of the files since.
-            let later = stages[0].recipe().compose(Some(expiry)).map_err(|error| Errors(error.errors))?;
-            stages.push(Arc::new(later.policy));
-        }
-        let timeline = Arc::new(Timeline(stages));
+        let timeline = Arc::new(Timeline::new(name, policy)?);
         self.policies.push((parts, timeline.clone()));
         Ok(timeline)
     }
 
     /// Only loading tells which files a policy includes, and a file must be watched before it is read, or a
     /// change in between would be missed. So a policy that includes others is loaded twice.
-    pub(super) fn load_watched(&mut self, parts: &Parts) -> Result<Loaded, Errors> {
+    pub(super) fn load_watched(
+        &mut self,
+        parts: &Parts,
+        approved: Option<&Source>,
+    ) -> Result<Loaded, Errors> {
         let now = Timestamp::now();
         loop {
-            let composer = Composer::new(Some(now));
+            let composer = Composer::new(Some(now)).approved(approved);
             let composer = match (&parts.file, &parts.presets) {
                 (Some(path), _) => composer.file(path),
                 (None, Some(_)) => composer.source(&Source::new("the default policy", "version: 1")),
@@ -161,8 +151,9 @@ impl Loader<'_> {
     /// Refuses a server that is not the one a policy pins, and warns of names that are on one side only.
     pub(super) fn check_fit(&mut self, file: &File, servers: &[ServerSettings]) -> Result<(), Diagnostic> {
         let policies = self.policies.iter();
-        let policies: Vec<_> =
-            policies.filter_map(|(parts, timeline)| Some((parts.file.as_ref()?, &timeline.0[0]))).collect();
+        let policies: Vec<_> = policies
+            .filter_map(|(parts, timeline)| Some((parts.file.as_ref()?, timeline.as_loaded())))
+            .collect();
         for ((name, written), server) in file.servers.iter().zip(servers) {
             // As written: a pin is the same on every machine, wherever the config's folder is.
             let command: Vec<String> = written

@@ -123,7 +123,10 @@ impl Loader<'_> {
 }
 
 /// The provider's own `endpoints`, or else its profile's.
-fn scopes(written: &schema::Provider, profile: Option<&Profile>) -> Result<Vec<Scope>, Diagnostic> {
+pub(super) fn scopes(
+    written: &schema::Provider,
+    profile: Option<&Profile>,
+) -> Result<Vec<Scope>, Diagnostic> {
     fn scope<T>(
         place: &Spanned<T>,
         host: Option<&Text>,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
-use reeve_policies::network::canonical_path;
+use reeve_policies::network::{Scope, canonical_path};
 use reeve_policies::yaml::{Map, ScalarOr};
 use reeve_policies::{Diagnostic, Host};
 use reeve_proxy::credentials::{Credentials, Filled, Place, mentions_placeholder};
@@ -53,6 +53,13 @@ fn parts(url: &Text) -> Result<Parts<'_>, Diagnostic> {
         path,
         query,
     })
+}
+
+/// Where a route leads, if its target has a place for a secret: a placeholder, or a query.
+pub(super) fn credentialed_scope(url: &Text) -> Result<Option<Scope>, Diagnostic> {
+    let Parts { host, port, query, .. } = parts(url)?;
+    let scope = || Scope::new(host.as_str(), vec![port], None).map_err(|why| Diagnostic::error(why).at(url));
+    (mentions_placeholder(url) || query.is_some()).then(scope).transpose()
 }
 
 pub(super) fn routes(

@@ -40,8 +40,31 @@ pub(super) struct File {
     #[serde(default)]
     pub audit: Audit,
     pub boundary: Option<Text>,
-    advisor: Unenforced,
-    approvals: Unenforced,
+    #[serde(default)]
+    pub advisor: Advisor,
+    #[serde(default)]
+    pub approvals: Approvals,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Advisor {
+    pub enabled: bool,
+    pub approval: Option<Spanned<Approval>>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Approval {
+    Manual,
+    Auto,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Approvals {
+    pub timeout: Option<Interval>,
+    pub pin_tools: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -175,7 +198,6 @@ impl File {
             return Err(Diagnostic::error(message).at(&version).help("write `version: 1`, or upgrade Reeve"));
         }
         let file: File = yaml::parse(source)?;
-        refuse([("advisor", &file.advisor), ("approvals", &file.approvals)])?;
         for (_, server) in file.servers.iter() {
             refuse([("image", &server.image), ("oauth", &server.oauth)])?;
         }

@@ -9,15 +9,16 @@ use reeve_policies::text::{Quoted, suggest};
 use reeve_policies::yaml::Spanned;
 use reeve_proxy::credentials::{Credential, Credentials, Key};
 use reeve_proxy::settings::{self, Confinement};
+use serde::{Deserialize, Serialize};
 
-use super::policies::Timeline;
 use super::schema::{File, Server, Text};
+use super::timeline::Timeline;
 use super::{Config, Errors, Loader, OwnFiles};
 use crate::sandboxes::server::Confined;
 use crate::sandboxes::{Sandboxes, statics};
 
 /// What the command line of `reeve run` adds to the config.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Run {
     pub name: String,
     /// Absolute. It takes the place of the config's.
@@ -64,7 +65,7 @@ impl Server {
     }
 }
 
-fn of_server(name: &str) -> String {
+pub(super) fn of_server(name: &str) -> String {
     format!("server:{name}")
 }
 

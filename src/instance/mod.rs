@@ -1,19 +1,22 @@
 //! A running gateway with all that surrounds it: its audit log, its control socket, its reloads and its end.
 
 mod control;
+mod desk;
 mod reload;
 mod signals;
 mod tls;
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
 
 use anyhow::Context;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use reeve_advisor::Advisor;
 use reeve_control::socket::ControlSocket;
-use reeve_control::{AuditLog, ControlServer, InstanceStatus, Mode, StateDir};
+use reeve_control::{AuditLog, ControlServer, DeskServer, InstanceStatus, Mode, StateDir};
 use reeve_proxy::Gateway;
 use reeve_proxy::settings::Settings;
 use tokio::runtime::Runtime;
@@ -23,9 +26,13 @@ use crate::config::{Config, Inputs, Location, Role, Secrets};
 use crate::failure::{Failure, Outcome};
 use crate::sandboxes::Sandboxes;
 use control::Control;
+use desk::{Desk, Home};
 use reload::Reloader;
 use signals::Signals;
 use tls::Identity;
+
+/// How long an exit waits for the last refusals to become drafts.
+const DRAFT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A config that has loaded, with what it takes to load it again.
 pub(crate) struct Start {
@@ -40,6 +47,8 @@ pub(crate) struct Instance {
     pub gateway: Arc<Gateway>,
     pub audit: Arc<AuditLog>,
     pub sandboxes: Arc<Sandboxes>,
+    pub advisor: Arc<Advisor>,
+    reloader: OnceLock<Reloader>,
     identity: Option<Arc<Identity>>,
     location: Location,
     role: Role,
@@ -99,17 +108,20 @@ impl Start {
         audit.set_max_file_bytes(config.max_audit_file_bytes);
         let socket = ControlSocket::bind(state, audit.instance())
             .with_context(|| format!("cannot open a control socket in {}", state.run().display()))?;
-        let instance = Arc::new(Instance::new(config, location, role, audit, sandboxes));
+        let instance = Arc::new_cyclic(|own| Instance::new(own, config, location, role, audit, sandboxes));
         let reloader = Reloader::spawn(instance.clone(), inputs).context("cannot watch the config")?;
+        instance.reloader.get_or_init(|| reloader.clone());
+        let mut methods = Control { instance: instance.clone(), reloader: reloader.clone() }.into_rpc();
+        methods.merge(Desk(instance.clone()).into_rpc())?;
         let outcome = tokio::select! {
             outcome = door(&instance) => outcome,
             // `reeve run` passes its signals on to the command.
             () = signals.until_stop(&reloader), if !matches!(role, Role::Sandbox) => Ok(()),
             () = reload::expire_rules(&instance, &reloader) => Ok(()),
-            () = socket.serve(Control { instance: instance.clone(), reloader: reloader.clone() }.into_rpc()) => Ok(()),
+            () = socket.serve(methods) => Ok(()),
         };
         tokio::select! {
-            () = instance.gateway.shutdown() => {}
+            _ = async { tokio::join!(instance.gateway.shutdown(), instance.finish_drafts()) } => {}
             () = signals.stop() => {}
         }
         if let Err(error) = instance.audit.checkpoint() {
@@ -121,6 +133,7 @@ impl Start {
 
 impl Instance {
     fn new(
+        own: &Weak<Instance>,
         config: Config,
         location: Location,
         role: Role,
@@ -129,16 +142,19 @@ impl Instance {
     ) -> Self {
         let started = Timestamp::now();
         let settings = config.settings(started);
+        let advisor = Advisor::new(&sandboxes.state, config.advice.situation(started), Home(own.clone()));
         let identity = config.identity.clone().map(Identity::new);
         let (policy_revision, next_expiry) = summary(&settings);
         let in_force =
             Mutex::new(InForce { config, policy_revision, next_expiry, reloads: 0, reload_error: None });
-        let gateway = Gateway::new(settings, audit.clone(), &sandboxes.state);
+        let gateway = Gateway::new(settings, audit.clone(), advisor.clone(), &sandboxes.state);
         sandboxes.bind(&gateway, &audit);
         Instance {
             gateway,
             audit,
             sandboxes,
+            advisor,
+            reloader: OnceLock::new(),
             identity,
             location,
             role,
@@ -150,14 +166,24 @@ impl Instance {
 
     /// Hands the config in force, as of now, to all that runs on it.
     fn apply(&self, in_force: &mut InForce) {
-        let settings = in_force.config.settings(Timestamp::now());
+        let now = Timestamp::now();
+        let settings = in_force.config.settings(now);
         (in_force.policy_revision, in_force.next_expiry) = summary(&settings);
         if let (Some(identity), Some(key)) = (&self.identity, &in_force.config.identity) {
             identity.replace(key.clone());
         }
         self.audit.set_max_file_bytes(in_force.config.max_audit_file_bytes);
         self.gateway.reload(settings);
+        self.advisor.set_situation(in_force.config.advice.situation(now));
         self.applied.notify_one();
+    }
+
+    /// So that a command which was refused and ended at once still leaves its drafts in the queue.
+    pub(crate) async fn finish_drafts(&self) {
+        if self.advisor.is_drafting() {
+            let advisor = self.advisor.clone();
+            let _ = tokio::task::spawn_blocking(move || advisor.finish_drafts(DRAFT_TIMEOUT)).await;
+        }
     }
 
     pub(crate) fn tls(&self) -> Result<Option<Arc<rustls::ServerConfig>>, rustls::Error> {

@@ -90,6 +90,7 @@ impl Watcher {
                 Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
                 Err(RecvTimeoutError::Timeout) => self.refresh_commands(),
             }
+            self.instance.advisor.follow_approved();
             if checkpointed.elapsed() >= CHECKPOINT_EVERY {
                 checkpointed = Instant::now();
                 // It is tried again in a second, and a disk that fails is reported by the next append.
@@ -121,6 +122,7 @@ impl Watcher {
 
     fn reload(&mut self) -> Result<(), String> {
         let Instance { location, role, sandboxes, in_force, .. } = &*self.instance;
+        let _steady = self.instance.advisor.steady();
         let mut secrets = in_force.lock().config.secrets.clone();
         if self.run_commands {
             secrets.forget_commands();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use reeve_control::{AuditError, AuditLog, Event, Verdict};
 use reeve_policies::{Host, Policy};
-use reeve_proxy::doors::sandbox::{Egress, Program, Tunnel};
+use reeve_proxy::doors::sandbox::{Egress, Opening, Program};
 use reeve_sandbox::{Call, Protection, Stream};
 
 pub(super) struct Outside {
@@ -18,7 +18,7 @@ pub(super) struct Outside {
 
 pub(super) enum Passage {
     Gateway(Program),
-    Tunnel(Box<Tunnel>),
+    Tunnel(Box<Opening>),
 }
 
 /// The programs that a policy names by way of a symlink. Each is resolved once, when a policy first names it.

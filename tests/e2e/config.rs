@@ -33,9 +33,9 @@ pub(crate) async fn assert_refused(cases: &[(&str, &str)]) {
 #[tokio::test]
 async fn a_key_that_cannot_be_enforced_is_never_ignored() {
     assert_refused(&[
-        ("advisor:", "cannot enforce `advisor`"),
-        ("advisor: { enabled: true }", "cannot enforce `advisor`"),
-        ("approvals: { timeout: 50s }", "cannot enforce `approvals`"),
+        ("advisor: { approval: auto }", "add `enabled: true`"),
+        ("advisor: { enabled: true, approval: auto }", "needs a `boundary`"),
+        ("approvals: { timeout: 50 }", "with its unit"),
         ("servers: { a: { url: 'http://a.test', sandbox: none } }", "only for a server with a `command`"),
         ("servers: { a: { image: cat } }", "cannot enforce `image`"),
         (

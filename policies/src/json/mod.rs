@@ -105,6 +105,24 @@ impl<'a> Json<'a> {
         self.as_object()?.get(key)
     }
 
+    /// With keys sorted, strings in one spelling and no spaces. Numbers keep their digits. It recurses, so it is for
+    /// text that has passed [`Self::check_strict`].
+    pub fn canonical(self) -> JsonBuf {
+        if let Some(object) = self.as_object() {
+            let mut members: Vec<_> = object.iter().map(|(key, value)| (key, value.canonical())).collect();
+            members.sort_by_key(|(key, _)| *key);
+            let members = members
+                .iter()
+                .map(|(key, value)| format!("{}:{}", JsonBuf::string(key).text(), value.text()));
+            return JsonBuf(format!("{{{}}}", members.collect::<Vec<_>>().join(",")));
+        }
+        if let Some(items) = self.as_array() {
+            let items: Vec<_> = items.into_iter().map(Json::canonical).collect();
+            return JsonBuf::array(items.iter().map(JsonBuf::as_json));
+        }
+        self.as_str().map_or_else(|| self.to_buf(), |text| JsonBuf::string(&text))
+    }
+
     pub fn to_buf(self) -> JsonBuf {
         JsonBuf(self.0.to_owned())
     }

@@ -146,7 +146,7 @@ impl Context {
     }
 
     /// The time, if it is still to come.
-    fn expiry(&mut self, time: &Text) -> Option<Timestamp> {
+    pub(crate) fn expiry(&mut self, time: &Text) -> Option<Timestamp> {
         let parsed =
             time.parse::<Timestamp>().map_err(|_| "write it like 2030-01-31T17:00:00Z, with its offset");
         let expires = self.valid("time", time, parsed)?;

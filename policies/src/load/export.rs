@@ -40,11 +40,11 @@ impl Policy {
             match ingredient {
                 Ingredient::Profile { source, provider } => {
                     let key = format!("{EXPORTED_PROVIDER_PREFIX}{provider}");
-                    network.push((key, provider_rule(provider, Tree::parse(source)?)));
+                    network.push(vec![(key, provider_rule(provider, Tree::parse(source)?))]);
                 }
-                Ingredient::Policy { source, .. } => {
+                Ingredient::Policy { source, .. } | Ingredient::Approved { source } => {
                     let mut document = Tree::parse(source)?;
-                    network.extend(document.take("network_policies").into_entries());
+                    network.push(document.take("network_policies").into_entries());
                     middlewares.extend(document.take("network_middlewares").into_entries());
                     for (server, entry) in document.take("tool_policies").into_entries() {
                         tools.entry(server).or_insert(Tree::map([])).merge(entry);
@@ -52,10 +52,12 @@ impl Policy {
                 }
             }
         }
+        self.recipe().joins.write_out(&mut network);
+        tools.retain(|server, _| self.knows_server(server));
         let mut document = Tree::map([("version", Tree::plain("1"))]);
         add_files(self.files(), &mut document);
         let sections = [
-            ("network_policies", keyed_apart(network)),
+            ("network_policies", keyed_apart(network.concat())),
             ("network_middlewares", middlewares),
             ("tool_policies", tools),
         ];

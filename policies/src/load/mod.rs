@@ -1,5 +1,6 @@
 //! From files to a compiled policy: reading what they include, and composing the lot.
 
+mod approved;
 mod context;
 mod export;
 mod recipe;
@@ -54,6 +55,8 @@ pub(crate) struct Part {
     pub(crate) document: Document,
     /// Leads the ids of its rules: empty for the first file, and `base.yaml#` for another.
     prefix: String,
+    /// Only the last can be.
+    pub(crate) is_approved: bool,
 }
 
 impl Part {
@@ -74,6 +77,7 @@ pub struct Composer {
     /// The files whose includes are being read.
     open: Vec<PathBuf>,
     bytes: usize,
+    approved: Option<Source>,
 }
 
 /// A file's includes are relative to the name that it was reached by, and through links it can have several.
@@ -127,12 +131,24 @@ impl Composer {
         self.parts.push(Part {
             document: Document { network_policies, ..Document::default() },
             prefix: String::new(),
+            is_approved: false,
         });
         self
     }
 
+    /// Adds the rules that an operator has approved, if there are any. They join what the other sources have.
+    #[must_use]
+    pub fn approved(self, source: Option<&Source>) -> Self {
+        Composer { approved: source.cloned(), ..self }
+    }
+
     pub fn finish(mut self) -> Result<Loaded, LoadError> {
+        let approved = self.approved.take();
+        approved.iter().for_each(|source| self.join_approved(source));
         let mut policy = Policy::compile(&self.parts, &mut self.cx);
+        // Nobody edits that file, so nobody could heed a warning about it.
+        let approved = approved.as_ref().map(Source::name);
+        self.cx.warnings.retain(|it| it.span().is_none_or(|span| Some(span.file()) != approved));
         let Context { errors, warnings, unenforceable, next_expiry, .. } = self.cx;
         (policy.unenforceable, policy.next_expiry, policy.recipe) = (unenforceable, next_expiry, self.recipe);
         match errors.is_empty() {
@@ -204,7 +220,7 @@ impl Composer {
         }
         let includes = std::mem::take(&mut document.include);
         let prefix = if self.parts.is_empty() { String::new() } else { format!("{label}#") };
-        self.parts.push(Part { document, prefix });
+        self.parts.push(Part { document, prefix, is_approved: false });
         self.recipe.ingredients.push(Ingredient::Policy { source: source.clone(), label: label.into() });
         Ok(includes)
     }

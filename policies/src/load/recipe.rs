@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::approved::Joins;
 use super::{Composer, LoadError, Loaded};
 use crate::Source;
 use crate::schema::Profile;
@@ -13,6 +14,8 @@ pub struct Recipe {
     pub(super) ingredients: Vec<Ingredient>,
     /// The time that it was composed for.
     pub now: Option<Timestamp>,
+    #[serde(skip)]
+    pub(super) joins: Joins,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -20,13 +23,30 @@ pub struct Recipe {
 pub(super) enum Ingredient {
     Policy { source: Source, label: String },
     Profile { source: Source, provider: String },
+    Approved { source: Source },
 }
 
 impl Recipe {
+    /// Those that a person wrote.
     pub fn sources(&self) -> impl Iterator<Item = &Source> + Clone {
-        self.ingredients
-            .iter()
-            .map(|(Ingredient::Policy { source, .. } | Ingredient::Profile { source, .. })| source)
+        self.ingredients.iter().filter_map(|ingredient| match ingredient {
+            Ingredient::Policy { source, .. } | Ingredient::Profile { source, .. } => Some(source),
+            Ingredient::Approved { .. } => None,
+        })
+    }
+
+    pub fn approved(&self) -> Option<&Source> {
+        match self.ingredients.last() {
+            Some(Ingredient::Approved { source }) => Some(source),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn with_approved(&self, approved: Option<&Source>) -> Recipe {
+        let mut ingredients = self.ingredients.clone();
+        ingredients.retain(|ingredient| !matches!(ingredient, Ingredient::Approved { .. }));
+        ingredients.extend(approved.map(|source| Ingredient::Approved { source: source.clone() }));
+        Recipe { ingredients, ..Recipe::default() }
     }
 
     /// Rules that have expired by `now` are dropped. With no time, all are in force.
@@ -35,6 +55,7 @@ impl Recipe {
         for ingredient in &self.ingredients {
             match ingredient {
                 Ingredient::Policy { source, label } => drop(composer.add(source, label)),
+                Ingredient::Approved { source } => composer = composer.approved(Some(source)),
                 Ingredient::Profile { source, provider } => match Profile::parse(source) {
                     Ok(profile) => composer = composer.profile(provider, &profile),
                     Err(error) => composer.cx.report(error),

@@ -16,7 +16,7 @@ const fn v6(first: u16, last: u16, prefix: u8) -> IpNet {
 /// The ports of etcd, the Kubernetes API and the kubelet.
 pub(super) const CONTROL_PLANE_PORTS: [u16; 5] = [2379, 2380, 6443, 10250, 10255];
 /// The names of the machine that Reeve runs on.
-pub(super) const HOST_NAMES: [&str; 2] = ["host.reeve.internal", "host.openshell.internal"];
+pub const HOST_NAMES: [&str; 2] = ["host.reeve.internal", "host.openshell.internal"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AddressClass {

@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Endpoint, Inspection, Reach, Transport};
+use crate::pattern::Pattern;
 use crate::text::Quoted;
 use crate::{Decision, Host, Policy};
 
@@ -124,6 +125,11 @@ impl<'p> Connection<'p> {
 }
 
 impl Endpoint {
+    /// Whether a connection to one of these hosts and ports could match it. In doubt, one could.
+    pub fn may_meet(&self, host: &Pattern, ports: &[u16]) -> bool {
+        self.ports.iter().any(|port| ports.contains(port)) && self.host.may_overlap(host)
+    }
+
     fn admits(&self, caller: Caller<'_>) -> bool {
         let mut programs = std::iter::once(caller.binary).chain(caller.ancestors.iter().map(String::as_str));
         programs.any(|program| self.binaries.iter().any(|binary| binary.matches(program)))

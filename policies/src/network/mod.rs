@@ -13,6 +13,7 @@ mod decide;
 mod graphql;
 mod matcher;
 mod middleware;
+mod operations;
 mod route;
 mod rpc;
 mod scope;
@@ -23,8 +24,8 @@ use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
-pub use address::{AddressClass, Reach};
-pub(crate) use compile::compile;
+pub use address::{AddressClass, HOST_NAMES, Reach};
+pub(crate) use compile::{compile, reads_graphql};
 pub use connection::{Address, Caller, Connection, Destination};
 pub use decide::Frame;
 pub(crate) use decide::{decide_connect, decide_frame, decide_http};

@@ -1,5 +1,6 @@
 //! Where a provider's secret may go. A scope is written like an endpoint, and grants nothing.
 
+use super::Endpoint;
 use crate::Host;
 use crate::pattern::{Dialect, Pattern};
 
@@ -28,6 +29,11 @@ impl Scope {
             }
         };
         Ok(Scope { host: Host::pattern(host).map_err(|why| format!("the host: {why}"))?, ports, path })
+    }
+
+    /// Whether it shares a host and a port with an endpoint, whatever their paths.
+    pub fn may_meet(&self, endpoint: &Endpoint) -> bool {
+        endpoint.may_meet(&self.host, &self.ports)
     }
 
     /// With no path, whether it covers any.

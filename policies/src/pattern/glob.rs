@@ -51,7 +51,7 @@ pub(super) fn translate(glob: &str, dialect: Dialect) -> Result<Translation, &'s
 }
 
 /// The glob that matches `text` and nothing else.
-pub(crate) fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     text.chars().flat_map(|c| "*?[]{},\\".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 

@@ -11,8 +11,8 @@ use regex_automata::meta::Regex;
 use regex_syntax::hir::{Hir, Look};
 use serde::{Serialize, Serializer};
 
-pub use glob::Dialect;
-pub(crate) use glob::{alternatives, escape};
+pub(crate) use glob::alternatives;
+pub use glob::{Dialect, escape};
 pub(crate) use set::PatternSet;
 
 use crate::text::Quoted;
@@ -129,7 +129,8 @@ impl Pattern {
         }
     }
 
-    pub(crate) fn may_overlap(&self, other: &Pattern) -> bool {
+    /// Whether some string matches both. In doubt, one does.
+    pub fn may_overlap(&self, other: &Pattern) -> bool {
         self.overlaps(other).unwrap_or(true)
     }
 

@@ -38,6 +38,14 @@ pub struct Endpoint {
     pub rules: Option<Spanned<Vec<Allow<RequestRule>>>>,
     pub ask_rules: Option<Spanned<Vec<Spanned<RequestRule>>>>,
     pub deny_rules: Option<Spanned<Vec<Spanned<RequestRule>>>>,
+    /// An RFC 3339 time.
+    pub expires: Option<Text>,
+    /// Approved rules that have become this endpoint's own.
+    #[serde(skip)]
+    pub(crate) approved: Vec<Allow<RequestRule>>,
+    /// An approved endpoint that adds nothing as one of its own.
+    #[serde(skip)]
+    pub(crate) is_left_out: bool,
     pub allow_encoded_slash: Spanned<bool>,
     pub request_body_credential_rewrite: Spanned<bool>,
     pub websocket_credential_rewrite: Spanned<bool>,

@@ -10,7 +10,7 @@ use crate::{Diagnostic, Source};
 /// A list or a map that is longer than this gets a line for each of its items.
 const MAX_INLINE_CHARS: usize = 100;
 
-#[derive(PartialEq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Tree {
     /// As it is to be written. Empty where a key has no value.
     Scalar(String),
@@ -56,6 +56,11 @@ impl Tree {
 
     pub fn into_items(self) -> Vec<Tree> {
         if let Tree::List(items) = self { items } else { Vec::new() }
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Tree> {
+        let Tree::Map(entries) = self else { return None };
+        entries.iter_mut().find(|(known, _)| known == key).map(|(_, value)| value)
     }
 
     /// Removes a key's value, which is blank if there was none.

@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Gateway;
 use crate::dial::Place;
-pub use crate::http::{AuthorityError, Tunnel};
+pub use crate::http::{AuthorityError, Opening};
 use crate::pipeline::{Caller, Passage};
 pub use crate::pipeline::{Denial, Program};
 
@@ -24,11 +24,11 @@ impl Egress {
         Egress { gateway, caller: Caller::in_sandbox(workload) }
     }
 
-    /// Decides a connection, and records that. Hand the workload's stream to [`Tunnel::carry`].
-    pub async fn connect(&self, program: Program, host: Host, port: u16) -> Result<Tunnel, Denial> {
+    /// Decides a connection, and records that. Hand the workload's stream to [`Opening::carry`].
+    pub async fn connect(&self, program: Program, host: Host, port: u16) -> Result<Opening, Denial> {
         let passage =
             Passage { caller: self.caller.clone(), program: Some(program), place: Place { host, port } };
-        Tunnel::open(&self.gateway, passage).await
+        Opening::new(&self.gateway, passage).await
     }
 
     /// Serves the agents' port (`/mcp`, `/routes` and the forward proxy) on one of the workload's connections.

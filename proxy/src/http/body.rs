@@ -40,13 +40,13 @@ pub(crate) fn empty() -> Body {
     Body::default()
 }
 
-pub(super) enum Gathered {
+pub(crate) enum Gathered {
     Whole(Bytes, Option<HeaderMap>),
     /// The same body, from its start.
     TooLong(Body),
 }
 
-pub(super) async fn gather(mut body: Body, limit: usize) -> Result<Gathered, Error> {
+pub(crate) async fn gather(mut body: Body, limit: usize) -> Result<Gathered, Error> {
     if body.size_hint().lower() > limit as u64 {
         return Ok(Gathered::TooLong(body));
     }

@@ -3,9 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{
-    CONNECTION, CONTENT_LENGTH, EXPECT, HOST, SEC_WEBSOCKET_EXTENSIONS, TE, TRAILER, UPGRADE,
-};
+use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Version};
 use http_body_util::BodyExt;
@@ -13,10 +11,10 @@ use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 use reeve_policies::network::is_method_override;
 
-use super::body::{self, Body, Gathered};
+use super::body::{self, Body};
 use super::reply::Reply;
 use super::tap::Ambiguous;
-use super::{Response, headers, websocket};
+use super::{Response, advisor, headers, websocket};
 use crate::Gateway;
 use crate::credentials::is_credential_header;
 use crate::dial::{Place, Wire};
@@ -35,6 +33,9 @@ pub(crate) struct Way {
 }
 
 pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<Incoming>) -> Response {
+    if way.passage.is_to_advisor() && way.route.is_none() {
+        return Box::pin(advisor::answer(&gateway, &way.passage, request)).await;
+    }
     let (mut parts, incoming) = request.into_parts();
     let (pipeline, mut body) = (&gateway.pipeline, Some(body::boxed(incoming)));
     // Reading the body of such a request would ask for it.
@@ -48,20 +49,12 @@ pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<I
         if body.take_if(|body| body.is_end_stream()).is_some() {
             asked.body = Some(Default::default());
         } else if let Some(limit) = pipeline.body_limit(&asked)
-            && let Some(unread) = body.take()
+            && let Some(unread) = &body
         {
             is_waiting &= unread.size_hint().lower() > limit as u64;
-            match body::gather(unread, limit).await {
-                Ok(Gathered::Whole(whole, _)) => {
-                    // It is sent with a length, which leaves no place for trailers.
-                    asked.headers.remove(TRAILER);
-                    asked.body = Some(whole);
-                }
-                Ok(Gathered::TooLong(rest)) => body = Some(rest),
-                Err(_) => return Err(refuse(&parts, Denial::malformed("the body broke off, or stalled"))),
-            }
+            asked.read_body(&mut body, limit).await.map_err(|denial| refuse(&parts, denial))?;
         }
-        pipeline.admit_request(&gateway.dialler(), asked).await
+        pipeline.admit_request(&gateway.dialler(), asked, &mut body).await
     };
     match admitted.await {
         Ok(permit) => {
@@ -107,7 +100,7 @@ fn refuse_unread(
 }
 
 /// Closing a connection with bytes unread would reset it, and the client would never see why.
-fn drain(mut body: Body) {
+pub(super) fn drain(mut body: Body) {
     tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, async move {
         while let Some(Ok(_)) = body.frame().await {}
     }));

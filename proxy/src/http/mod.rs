@@ -1,13 +1,15 @@
 //! The egress proxy: what happens to a connection or a request once a door has said who sent it and where to.
 //!
-//! A [`Tunnel`] finds out what a byte stream carries, and ends TLS with a leaf from the [`Authority`]. Each HTTP
+//! An [`Opening`] finds out what a byte stream carries, and ends TLS with a leaf from the [`Authority`]. Each HTTP
 //! request, from a tunnel, an absolute URL or a route, is one `exchange`, which gets its permit from the pipeline.
 
+mod advisor;
 mod authority;
 pub(crate) mod body;
 mod exchange;
 pub(crate) mod headers;
 mod listing;
+mod opening;
 mod range;
 mod relay;
 mod reply;
@@ -21,8 +23,8 @@ mod websocket;
 
 pub use authority::{Authority, AuthorityError};
 pub(crate) use exchange::{Way, exchange, turn_away};
+pub use opening::Opening;
 pub(crate) use serve::serve;
-pub use tunnel::Tunnel;
 
 pub(crate) const MAX_HEAD_BYTES: u32 = 256 << 10;
 /// How much of one HTTP/2 stream may wait in memory.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use reeve_control::counsel::{Asker, Attempt, Counsel, Definition, Later, Pinning, Ruling};
 use reeve_control::{AuditLog, StateDir};
 use reeve_policies::{Host, Policy};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
@@ -16,7 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::Gateway;
 use crate::dial::{Dialler, Net, Stream};
-use crate::doors::sandbox::{Denial, Egress, Program, Tunnel};
+use crate::doors::sandbox::{Denial, Egress, Opening, Program};
 use crate::settings::{Settings, Workload};
 
 const POLICY: &str = "
@@ -58,6 +59,43 @@ struct World {
     _state: tempfile::TempDir,
 }
 
+/// These tests are of connections, which the advisor has no part in while it takes no proposals.
+struct NoAdvisor;
+
+impl Counsel for NoAdvisor {
+    fn takes_proposals(&self) -> bool {
+        false
+    }
+
+    fn refused(self: Arc<Self>, _: Attempt) {
+        unreachable!()
+    }
+
+    fn hold(self: Arc<Self>, _: Attempt, _: [u8; 32]) -> Later<Ruling> {
+        unreachable!()
+    }
+
+    fn pinning(&self, _: &str, _: &str) -> Pinning {
+        unreachable!()
+    }
+
+    fn vet(&self, _: &str, _: &[Definition<'_>]) -> Vec<bool> {
+        unreachable!()
+    }
+
+    fn tools(&self) -> Vec<serde_json::Value> {
+        unreachable!()
+    }
+
+    fn call_tool(self: Arc<Self>, _: Asker, _: &str, _: &str) -> Later<Result<String, String>> {
+        unreachable!()
+    }
+
+    fn serve(self: Arc<Self>, _: Asker, _: &str, _: &str, _: &[u8]) -> Later<(u16, serde_json::Value)> {
+        unreachable!()
+    }
+}
+
 fn program(binary: &str) -> Program {
     Program { binary: binary.into(), ancestors: Vec::new() }
 }
@@ -83,12 +121,17 @@ impl World {
         let net = Arc::new(Fake { answer, lookups: Mutex::default(), dialled: sender });
         let (state, dialler) =
             (StateDir::new(folder.path()), Dialler::new(Default::default(), net.clone(), Arc::default()));
-        let gateway =
-            Gateway::with_dialler(settings, AuditLog::open(&state).unwrap().into(), &state, dialler);
+        let gateway = Gateway::with_dialler(
+            settings,
+            AuditLog::open(&state).unwrap().into(),
+            Arc::new(NoAdvisor),
+            &state,
+            dialler,
+        );
         World { egress: Egress::new(gateway, "box"), net, dialled, _state: folder }
     }
 
-    async fn connect(&self, host: &str, port: u16) -> Result<Tunnel, Denial> {
+    async fn connect(&self, host: &str, port: u16) -> Result<Opening, Denial> {
         self.egress.connect(program("/usr/bin/curl"), Host::parse(host).unwrap(), port).await
     }
 

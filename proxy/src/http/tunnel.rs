@@ -24,7 +24,7 @@ const CLIENT_FIRST: Duration = Duration::from_millis(100);
 const FIRST_LINE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A connection that was allowed and is in the audit log, waiting for the agent's end of it.
-pub struct Tunnel {
+pub(super) struct Tunnel {
     pub(super) gateway: Arc<Gateway>,
     pub(super) permit: ConnectionPermit,
     /// Already open, if the endpoint's bytes are never read.
@@ -32,9 +32,9 @@ pub struct Tunnel {
 }
 
 impl Tunnel {
-    pub(crate) async fn open(gateway: &Arc<Gateway>, passage: Passage) -> Result<Self, Denial> {
+    pub(super) async fn open(gateway: &Arc<Gateway>, passage: Arc<Passage>) -> Result<Self, Denial> {
         let dialler = gateway.dialler();
-        let permit = gateway.pipeline.admit_connection(&dialler, Arc::new(passage)).await?;
+        let permit = gateway.pipeline.admit_connection(&dialler, passage).await?;
         let upstream = match permit.carriage() {
             Carriage::Inspected | Carriage::Either => None,
             Carriage::SkipTls | Carriage::Tcp => {
@@ -45,7 +45,7 @@ impl Tunnel {
     }
 
     /// Carries the agent's bytes until either side is done: TLS, HTTP, or whatever else the endpoint allows.
-    pub async fn carry(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+    pub(super) async fn carry(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
         let (client, upstream) = (Peekable::new(Box::new(stream)), self.upstream.lock().take());
         let outcome = match upstream {
             Some(server) => self.relay(client, server).await,

@@ -1,8 +1,10 @@
 //! A WebSocket between an agent and an upstream. Each side's frames are read into whole messages and framed anew.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::stream::SplitStream;
 use futures_util::{SinkExt, StreamExt};
 use http::HeaderValue;
 use http::header::{CONNECTION, SEC_WEBSOCKET_EXTENSIONS};
@@ -21,6 +23,8 @@ use crate::credentials::{Cover, Scrubber};
 use crate::pipeline::{Denial, Grant};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
+/// How many of a client's messages are read while an earlier one is held. Together they stop at the size of one.
+const MAX_BEHIND_HELD: usize = 1024;
 const READ_BUFFER_BYTES: usize = 16 << 10;
 /// What is left of a control frame after the code.
 const MAX_REASON_BYTES: usize = 123;
@@ -69,10 +73,16 @@ async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket)
     let ((mut to_client, mut from_client), (mut to_server, mut from_server)) =
         (client.split(), server.split());
     let outward = async {
+        let mut behind = VecDeque::new();
         loop {
-            let message = match from_client.next().await? {
+            let next = match behind.pop_front() {
+                Some(message) => Ok(message),
+                None => from_client.next().await?,
+            };
+            let message = match next {
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
-                    match gateway.pipeline.admit_message(grant, message) {
+                    let given_up = until_closed(&mut from_client, &mut behind);
+                    match gateway.pipeline.admit_message(grant, message, given_up).await {
                         Ok(message) => message,
                         Err(denial) => return closing(CloseCode::Policy, &denial.to_string()),
                     }
@@ -121,6 +131,20 @@ async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket)
         }
     });
     let _ = tokio::time::timeout(CLOSE_TIMEOUT, futures_util::future::join_all(goodbyes)).await;
+}
+
+/// While a message is held, reading on is the only way to answer pings and to see the client leave.
+async fn until_closed(client: &mut SplitStream<Socket>, behind: &mut VecDeque<Message>) {
+    let mut bytes: usize = behind.iter().map(Message::len).sum();
+    while behind.len() < MAX_BEHIND_HELD && bytes < MAX_MESSAGE_BYTES {
+        match client.next().await {
+            Some(Ok(message)) if !message.is_close() => {
+                bytes += message.len();
+                behind.push_back(message);
+            }
+            _ => return,
+        }
+    }
 }
 
 fn closing(code: CloseCode, reason: &str) -> Ending {

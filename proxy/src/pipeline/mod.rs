@@ -1,7 +1,7 @@
 //! The one path that every request takes before it may leave:
 //!
 //! ```text
-//! identify (a door) → normalise → decide → rate limit → audit → Permit
+//! identify (a door) → normalise → decide → (hold → decide again) → rate limit → audit → Permit
 //! ```
 //!
 //! Only this module can make a [`Permit`], and nothing forwards a client's call without one. Network traffic
@@ -9,34 +9,47 @@
 
 mod caller;
 mod egress;
+mod hold;
+mod pins;
 mod rate;
 mod refusal;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use reeve_control::counsel::Counsel;
 use reeve_control::{AuditLog, Event, Side};
 use reeve_policies::jsonrpc::Call;
 use reeve_policies::mcp::{self, Subject};
 use reeve_policies::{Decision, Policy, Request, Verdict, decide};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 
 pub(crate) use caller::{Caller, Door, Origin};
 pub(crate) use egress::{Asked, Carriage, ConnectionPermit, Grant, Passage, Recorded, RequestPermit};
 pub use egress::{Denial, Program};
+pub(crate) use hold::Approval;
+pub(crate) use pins::withheld;
 pub(crate) use refusal::{Refusal, code};
 
 use self::rate::Rates;
 use crate::settings::Settings;
 use crate::text::LogBudget;
 
+/// How many cancellations a held request may be behind with.
+const MAX_CANCELLATIONS: usize = 256;
+
 /// A call that was allowed and is in the audit log. It owns the call, so what was judged is what is sent.
 pub(crate) struct Permit {
     call: Call,
     policy: Arc<Policy>,
+    approval: Option<Approval>,
 }
 
 impl Permit {
+    pub(crate) fn approval(&self) -> Option<Approval> {
+        self.approval.clone()
+    }
+
     pub(crate) fn into_call(self) -> Call {
         self.call
     }
@@ -47,16 +60,21 @@ pub(crate) struct Pipeline {
     /// Wakes the streams that must be judged again.
     reloads: watch::Sender<()>,
     audit: Arc<AuditLog>,
+    pub(crate) counsel: Arc<dyn Counsel>,
+    /// Of MCP requests in transit, for those that are held.
+    cancellations: broadcast::Sender<[u8; 32]>,
     rates: Rates,
     log_budget: LogBudget,
 }
 
 impl Pipeline {
-    pub(crate) fn new(settings: Arc<Settings>, audit: Arc<AuditLog>) -> Self {
+    pub(crate) fn new(settings: Arc<Settings>, audit: Arc<AuditLog>, counsel: Arc<dyn Counsel>) -> Self {
         Pipeline {
             settings: ArcSwap::new(settings),
             reloads: watch::Sender::default(),
             audit,
+            counsel,
+            cancellations: broadcast::Sender::new(MAX_CANCELLATIONS),
             rates: Rates::default(),
             log_budget: LogBudget::default(),
         }
@@ -78,25 +96,45 @@ impl Pipeline {
         caller.policy(&self.settings()).cloned().unwrap_or_else(|| Arc::new(Policy::empty()))
     }
 
-    /// Judges a client's call to `server`.
-    pub(crate) fn admit(&self, origin: &Origin, server: &str, call: Call) -> Result<Permit, Refusal> {
-        self.judge(origin, server, call, true)
+    /// Judges a client's call to `server`. `approval` is an operator's, for this very call.
+    pub(crate) fn admit(
+        &self,
+        origin: &Origin,
+        server: &str,
+        call: Call,
+        approval: Option<Approval>,
+    ) -> Result<Permit, Refusal> {
+        self.judge(origin, server, call, approval, true)
     }
 
     /// For a call that has waited, on a slow start for one: judges it again if the policy has changed since.
     pub(crate) fn renew(&self, origin: &Origin, server: &str, permit: Permit) -> Result<Permit, Refusal> {
         let is_current = self.policy(&origin.caller).revision() == permit.policy.revision();
-        if is_current { Ok(permit) } else { self.judge(origin, server, permit.call, false) }
+        if is_current { Ok(permit) } else { self.judge(origin, server, permit.call, permit.approval, false) }
     }
 
-    fn judge(&self, origin: &Origin, server: &str, call: Call, is_counted: bool) -> Result<Permit, Refusal> {
+    fn judge(
+        &self,
+        origin: &Origin,
+        server: &str,
+        call: Call,
+        approval: Option<Approval>,
+        is_counted: bool,
+    ) -> Result<Permit, Refusal> {
         let request = mcp::Request::of(&call)
             .map_err(|malformed| self.refuse(origin, Some(server), &call.method, malformed.into()))?;
         let policy = self.policy(&origin.caller);
         let mut event = event(origin, &policy, Some(server), &call.method);
         event.target = target(&request.subject).map(str::to_owned);
-        let mut outcome =
-            note_decision(&mut event, &decide(&policy, &Request::Client { server, request: &request }));
+        note_decision(
+            &mut event,
+            &decide(&policy, &Request::Client { server, request: &request }),
+            approval.as_ref(),
+        );
+        let mut outcome = outcome_of(&event);
+        if let Err(Refusal::Denied(_)) = outcome {
+            self.advise(&event, || hold::for_draft(server, &call));
+        }
         if outcome.is_ok() && is_counted {
             outcome = self.rates.spend(&self.settings(), &origin.caller, server, &call.method);
             if let Err(refusal) = &outcome {
@@ -105,14 +143,15 @@ impl Pipeline {
             }
         }
         self.record(event, outcome)?;
-        Ok(Permit { call, policy })
+        Ok(Permit { call, policy, approval })
     }
 
     /// Judges a request of `server`'s own.
     pub(crate) fn admit_ask(&self, origin: &Origin, server: &str, method: &str) -> Result<(), Refusal> {
         let policy = self.policy(&origin.caller);
         let mut event = Event { from: Side::Server, ..event(origin, &policy, Some(server), method) };
-        let outcome = note_decision(&mut event, &decide(&policy, &Request::Server { server, method }));
+        note_decision(&mut event, &decide(&policy, &Request::Server { server, method }), None);
+        let outcome = outcome_of(&event);
         self.record(event, outcome)
     }
 
@@ -127,17 +166,18 @@ impl Pipeline {
         self.refuse_with(origin, refusal, |policy| event(origin, policy, server, method))
     }
 
-    /// The same, for a tool, prompt or URI that belongs to no server.
+    /// The same, for a tool, prompt or URI.
     pub(crate) fn refuse_target(
         &self,
         origin: &Origin,
+        server: Option<&str>,
         method: &str,
         target: &str,
         refusal: Refusal,
     ) -> Refusal {
         self.refuse_with(origin, refusal, |policy| Event {
             target: Some(target.into()),
-            ..event(origin, policy, None, method)
+            ..event(origin, policy, server, method)
         })
     }
 
@@ -166,15 +206,20 @@ impl Pipeline {
         refusal
     }
 
-    /// An allow that cannot be recorded is no allow.
-    fn record(&self, mut event: Event, outcome: Result<(), Refusal>) -> Result<(), Refusal> {
+    fn scrub(&self, event: &mut Event) {
         let settings = self.settings();
-        let written_by_a_peer = [&mut event.method, &mut event.reason];
-        for text in written_by_a_peer.into_iter().chain(&mut event.target).chain(&mut event.server) {
+        let written_by_a_peer =
+            [&mut event.method, &mut event.reason].into_iter().chain(&mut event.operations);
+        for text in written_by_a_peer.chain(&mut event.target).chain(&mut event.server) {
             if let std::borrow::Cow::Owned(clean) = settings.scrubber.scrub_text(text) {
                 *text = clean;
             }
         }
+    }
+
+    /// An allow that cannot be recorded is no allow.
+    fn record(&self, mut event: Event, outcome: Result<(), Refusal>) -> Result<(), Refusal> {
+        self.scrub(&mut event);
         let written = self.audit.append(&event).map_err(|error| {
             if self.log_budget.spend(|| ()) {
                 tracing::error!("refusing requests: {error}");
@@ -198,17 +243,24 @@ fn event(origin: &Origin, policy: &Policy, server: Option<&str>, method: &str) -
     }
 }
 
-fn note_decision(event: &mut Event, decision: &Decision<'_>) -> Result<(), Refusal> {
+fn note_decision(event: &mut Event, decision: &Decision<'_>, approval: Option<&Approval>) {
     event.audited = decision.audited();
     event.rule = decision.rule().map(Into::into);
     event.reason = decision.reason().into();
-    let (verdict, outcome) = match decision.verdict() {
-        Verdict::Allow => (reeve_control::Verdict::Allow, Ok(())),
-        Verdict::Ask => (reeve_control::Verdict::Ask, Err(Refusal::NeedsApproval(event.reason.clone()))),
-        Verdict::Deny => (reeve_control::Verdict::Deny, Err(Refusal::Denied(event.reason.clone()))),
+    event.verdict = match decision.verdict() {
+        Verdict::Allow => reeve_control::Verdict::Allow,
+        Verdict::Ask => reeve_control::Verdict::Ask,
+        Verdict::Deny => reeve_control::Verdict::Deny,
     };
-    event.verdict = verdict;
-    outcome
+    approval.inspect(|approval| approval.note(event));
+}
+
+fn outcome_of(event: &Event) -> Result<(), Refusal> {
+    match event.verdict {
+        reeve_control::Verdict::Allow => Ok(()),
+        reeve_control::Verdict::Ask => Err(Refusal::NeedsApproval(event.clone().into())),
+        reeve_control::Verdict::Deny => Err(Refusal::Denied(event.reason.clone())),
+    }
 }
 
 fn target<'a>(subject: &'a Subject<'_>) -> Option<&'a str> {

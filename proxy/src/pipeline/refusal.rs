@@ -1,5 +1,7 @@
 //! Every way that a request can end without the server's answer, and the one place where each becomes a reply.
 
+use reeve_control::Event;
+use reeve_control::counsel::{REQUEST_TOOL, WAIT_TOOL};
 use reeve_policies::jsonrpc::{Malformed, Reply};
 use serde_json::json;
 
@@ -16,12 +18,19 @@ pub(crate) mod code {
     pub(crate) const UNAUDITED: i64 = -31503;
 }
 
+pub(super) const ASK_THE_USER: &str = "The same request will be refused again. If the task needs it, ask the user to allow it in Reeve's policy.";
+pub(super) const NOT_APPROVED: &str = "It did not run. If the task needs it, tell the user, who answers in `reeve tui` or with `reeve pending`.";
+
 #[derive(Debug, Clone, thiserror::Error)]
 pub(crate) enum Refusal {
     #[error("{0}")]
     Denied(String),
+    /// Whoever can wait takes this to [`Pipeline::hold_call`](super::Pipeline::hold_call).
+    #[error("{}", .0.reason)]
+    NeedsApproval(Box<Event>),
+    /// It was an operator's to allow, and they have not.
     #[error("{0}")]
-    NeedsApproval(String),
+    NotApproved(String),
     #[error("the rate limit of {rate} is reached; try again in {seconds} s")]
     RateLimited { rate: Rate, seconds: u64 },
     #[error("Too many {0} at once; try again when some have ended")]
@@ -38,19 +47,26 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    /// A refused `tools/call` is a tool result, since that is what a model is sure to be shown.
+    /// For what no proposal could allow.
     pub(crate) fn into_reply(self, method: &str) -> Reply {
-        const HOW_TO_ASK: &str = "If the task needs it, ask the user to allow it in Reeve's policy.";
+        self.into_advice(method, false)
+    }
+
+    /// A refused `tools/call` is a tool result, since that is what a model is sure to be shown.
+    pub(crate) fn into_advice(self, method: &str, takes_proposals: bool) -> Reply {
         let reason = self.to_string();
         let reason = reason.trim_end_matches('.');
         let (code, advice) = match self {
-            Refusal::Denied(_) => {
-                (code::DENIED, format!(" The same request will be refused again. {HOW_TO_ASK}"))
-            }
-            Refusal::NeedsApproval(_) => (
+            Refusal::Denied(_) if takes_proposals => (
                 code::DENIED,
-                format!(" This version of Reeve cannot ask for approval, so it refuses. {HOW_TO_ASK}"),
+                format!(
+                    " If the task needs it, ask for it with the tool {REQUEST_TOOL}, wait for the answer with {WAIT_TOOL}, \
+                     and try again. Only the user can lift a deny rule."
+                ),
             ),
+            Refusal::Denied(_) => (code::DENIED, format!(" {ASK_THE_USER}")),
+            Refusal::NeedsApproval(_) => (code::DENIED, " It could not be held for one this time.".into()),
+            Refusal::NotApproved(_) => (code::DENIED, format!(" {NOT_APPROVED}")),
             Refusal::RateLimited { .. } => (code::TOO_MANY, String::new()),
             Refusal::TooMany(_) => return Reply::error(code::TOO_MANY, reason),
             Refusal::Unaudited => return Reply::error(code::UNAUDITED, reason),

@@ -6,9 +6,10 @@ mod flags;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use reeve_control::StateDir;
 use reeve_policies::{Decision, Origin};
 
-use super::policy::{FolderArgs, PolicyArgs};
+use super::policy::{ApprovedArgs, FolderArgs, PolicyArgs};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
 
@@ -43,12 +44,15 @@ pub(super) struct Args {
     policy: PolicyArgs,
 
     #[command(flatten)]
+    approved: ApprovedArgs,
+
+    #[command(flatten)]
     folders: FolderArgs,
 }
 
 impl Args {
-    pub(super) fn run(self) -> Outcome {
-        let (policy, folders) = (self.policy.load()?, self.folders.folders());
+    pub(super) fn run(self, state: Option<&StateDir>) -> Outcome {
+        let (policy, folders) = (self.policy.load(self.approved.kept_in(state))?, self.folders.folders());
         match &self.requests {
             Some(path) => batch::answer(path, &policy, folders)?,
             None => {

@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::PolicyArgs;
+use reeve_control::StateDir;
+
+use super::{ApprovedArgs, PolicyArgs};
 use crate::config::Config;
 use crate::failure::{Failure, Outcome};
 use crate::output;
 
 /// Print the effective policy as one file
 ///
-/// Includes, presets and providers' rules are composed into it, and its file defaults are spelled out.
+/// Includes, presets, providers' rules and approved rules are composed into it, and its file defaults are spelled out.
 #[derive(clap::Args)]
 #[command(
     mut_arg("policy", |arg| arg.required_unless_present_any(["config", "preset", "profile"])),
@@ -30,15 +32,19 @@ pub(in crate::commands) struct Args {
 
     #[command(flatten)]
     policy: PolicyArgs,
+
+    #[command(flatten)]
+    approved: ApprovedArgs,
 }
 
 impl Args {
-    pub(super) fn run(self) -> Outcome {
+    pub(super) fn run(self, state: Option<&StateDir>) -> Outcome {
+        let state = self.approved.kept_in(state);
         let exported = match &self.config {
             Some(config) => {
-                Config::policy_of(config, self.client.as_deref()).map_err(Failure::input)?.export()
+                Config::policy_of(config, self.client.as_deref(), state).map_err(Failure::input)?.export()
             }
-            None => self.policy.load()?.export(),
+            None => self.policy.load(state)?.export(),
         };
         output::line(format_args!("{}", exported.map_err(Failure::input)?.trim_end()))?;
         Ok(ExitCode::SUCCESS)

@@ -2,6 +2,8 @@
 
 mod diff;
 mod export;
+mod history;
+mod learn;
 mod preset;
 mod test;
 mod validate;
@@ -9,10 +11,13 @@ mod validate;
 use std::path::{self, Path, PathBuf};
 
 use jiff::Timestamp;
+use reeve_advisor::approved_rules;
+use reeve_control::StateDir;
 use reeve_policies::files::Folders;
 use reeve_policies::schema::Profile;
 use reeve_policies::{Composer, Diagnostic, Policy, Source};
 
+use crate::config::name_of_file;
 use crate::failure::{Failure, Outcome};
 
 /// Work on policies
@@ -23,16 +28,23 @@ pub(super) enum Command {
     Diff(diff::Args),
     Export(export::Args),
     Preset(preset::Args),
+    Learn(learn::Args),
+    History(history::Args),
+    Rollback(history::Rollback),
 }
 
 impl Command {
-    pub(super) fn run(self) -> Outcome {
+    /// Most need no state folder, and so run where there is none.
+    pub(super) fn run(self, state: Result<StateDir, Failure>) -> Outcome {
         match self {
             Command::Validate(args) => args.run(),
             Command::Test(args) => args.run(),
             Command::Diff(args) => args.run(),
-            Command::Export(args) => args.run(),
+            Command::Export(args) => args.run(state.ok().as_ref()),
             Command::Preset(args) => args.run(),
+            Command::Learn(args) => args.run(&state?),
+            Command::History(args) => args.run(&state?),
+            Command::Rollback(args) => args.run(&state?),
         }
     }
 }
@@ -55,6 +67,13 @@ pub(super) struct PolicyArgs {
 }
 
 #[derive(clap::Args)]
+pub(super) struct ApprovedArgs {
+    /// Leave out the rules that have been approved for the policy
+    #[arg(long)]
+    no_approved: bool,
+}
+
+#[derive(clap::Args)]
 pub(super) struct FolderArgs {
     /// What ${workdir} stands for in file grants [default: it stays a symbol]
     #[arg(long, value_name = "FOLDER", value_parser = absolute)]
@@ -66,14 +85,24 @@ pub(super) struct FolderArgs {
 }
 
 impl PolicyArgs {
-    pub(super) fn load(&self) -> Result<Policy, Failure> {
-        let mut composer = Composer::new(Some(Timestamp::now()));
+    /// With the approved rules that `state` has for the policy file.
+    pub(super) fn load(&self, state: Option<&StateDir>) -> Result<Policy, Failure> {
+        let approved =
+            state.zip(self.policy.as_ref()).map(|(state, path)| approved_rules(state, &name_of_file(path)));
+        let approved = approved.transpose().map_err(Failure::runtime)?.flatten();
+        let mut composer = Composer::new(Some(Timestamp::now())).approved(approved.as_ref());
         composer = self.policy.iter().fold(composer, |composer, path| composer.file(path));
         composer = self.preset.iter().fold(composer, |composer, name| composer.preset(name));
         for path in &self.profile {
             composer = with_profile(composer, path).map_err(Failure::input)?;
         }
         Ok(composer.finish().map_err(Failure::input)?.policy)
+    }
+}
+
+impl ApprovedArgs {
+    pub(super) fn kept_in<'s>(&self, state: Option<&'s StateDir>) -> Option<&'s StateDir> {
+        state.filter(|_| !self.no_approved)
     }
 }
 

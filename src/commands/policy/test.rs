@@ -57,7 +57,7 @@ struct Case {
 
 impl Args {
     pub(super) fn run(self) -> Outcome {
-        let policy = self.policy.load()?;
+        let policy = self.policy.load(None)?;
         let files = self
             .files
             .iter()

@@ -148,6 +148,7 @@ impl Args {
         let door =
             Door::open(state, instance.audit.instance()).context("cannot open a socket for `reeve exec`")?;
         let mut refusals = Refusals::watch(&instance.audit);
+        let name = wanted.name.clone();
         let running = instance.sandboxes.start(wanted).await?;
         let sandbox = &running.sandbox;
         let publishing = futures_util::future::join_all(
@@ -159,6 +160,8 @@ impl Args {
         };
         let notices = running.end().await;
         refusals.report();
+        instance.finish_drafts().await;
+        summary::say_waiting(&instance.advisor, &name);
         notices.iter().for_each(summary::say);
         Ok(exit_code(end.context("lost the sandbox, or its output")?, &self.command[0]))
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use reeve_advisor::Advisor;
 use reeve_control::{AuditLog, Event};
 use reeve_policies::text::printable;
 use tokio::sync::broadcast::Receiver;
@@ -76,6 +77,14 @@ impl Refusals {
             None if self.shown.len() < MAX_SHOWN => self.shown.push((what, 1)),
             None => {}
         }
+    }
+}
+
+pub(super) fn say_waiting(advisor: &Advisor, caller: &str) {
+    match advisor.proposals_waiting(caller) {
+        0 => {}
+        1 => say("a rule waits for your answer: see `reeve pending`"),
+        count => say(format_args!("{count} rules wait for your answer: see `reeve pending`")),
     }
 }
 

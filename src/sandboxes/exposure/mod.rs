@@ -29,7 +29,7 @@ pub(crate) struct Change {
     pub path: PathBuf,
     pub accepted: Option<Content>,
     pub current: Option<Content>,
-    kind: Kind,
+    pub kind: Kind,
 }
 
 /// One sandbox's notes, and the folders that it can write to.

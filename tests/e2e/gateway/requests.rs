@@ -9,7 +9,6 @@ in_every_setup!(tools, audit_mode, errors_of_the_server, mirrored_arguments, pro
 async fn tools(setup: Setup) {
     let entry = r#"{
         rules: [{ allow: { tool: echo, arguments: { text: { under: /srv/docs } } } }],
-        ask_rules: [{ tool: sum }],
         deny_rules: [{ tool: "*", arguments: { "**": { path_glob: "**/.env" } } }] }"#;
     let scene = setup.scene(entry).await;
     assert_eq!(scene.call("echo", json!({"text": "/srv/docs/a"})).await.text(), "/srv/docs/a");
@@ -20,8 +19,6 @@ async fn tools(setup: Setup) {
         scene.call("echo", json!({"text": text})).await.assert_denied();
     }
     scene.call("whoami", json!({})).await.assert_denied();
-    let held = scene.call("sum", json!({"a": 1, "b": 1})).await;
-    assert!(held.assert_denied().contains("approv"), "{held:?}");
 
     assert_eq!(scene.server.requests("tools/call").len(), 1);
     assert!(scene.decoy.requests("tools/call").is_empty());

@@ -48,6 +48,16 @@ pub(super) fn compile(
     })
 }
 
+/// One that has expired is checked like the rest, and then dropped.
+pub(super) fn is_current(written: &Written, cx: &mut Context) -> bool {
+    let Some(time) = &written.expires else { return true };
+    if let Some(rules) = written.deny_rules.as_ref().or(written.ask_rules.as_ref()) {
+        let error = Diagnostic::error("an endpoint with deny or ask rules cannot expire").at(time);
+        cx.report(error.label(rules, "these would end too").help("put `expires` on its allow rules"));
+    }
+    cx.expiry(time).is_some()
+}
+
 fn host(written: &Written, cx: &mut Context) -> Option<Pattern> {
     let protocol = written.protocol.as_deref().copied();
     let Some(host) = &written.host else {

@@ -13,7 +13,7 @@ use crate::network::{
 };
 use crate::pattern::Pattern;
 use crate::rules::{Effect, Rule, RuleSet};
-use crate::schema::{Access, McpOptions, PersistedQueries, Protocol};
+use crate::schema::{self, Access, McpOptions, PersistedQueries, Protocol};
 use crate::text::{Quoted, suggest};
 use crate::yaml::Spanned;
 use crate::{Diagnostic, Enforcement, Origin, Span};
@@ -34,15 +34,13 @@ pub(super) fn compile(written: &Written, origin: &Origin, cx: &mut Context) -> O
     };
     // From the rules as written, so that one that expires does not widen the rest.
     let names_tools = lists.allow.iter().any(|rule| rule.allow.tool.is_some() || rule.allow.params.is_some());
-    let reads_graphql = protocol == Protocol::Graphql
-        || lists
-            .allow
-            .iter()
-            .map(|rule| &rule.allow)
-            .chain(lists.ask)
-            .chain(lists.deny)
-            .any(|rule| rule::is_graphql(rule));
-    let mut rules = cx.rules(origin, lists, |cx, rule, effect| compiler.compile(rule, effect, cx));
+    let reads_graphql = reads_graphql(written);
+    let compile = |cx: &mut Context, rule: &_, effect| compiler.compile(rule, effect, cx);
+    let mut rules = cx.rules(origin, lists, compile);
+    if !written.approved.is_empty() {
+        let approved = Lists { allow: &written.approved, ask: &[], deny: &[] };
+        rules.extend(cx.rules(&origin.child("approved", written), approved, compile));
+    }
     check_together(&rules, names_tools, reads_graphql, cx);
 
     let implied = |origin: Origin, matcher| Rule { origin, effect: Effect::Allow, expires: None, matcher };
@@ -89,6 +87,13 @@ pub(super) fn compile(written: &Written, origin: &Origin, cx: &mut Context) -> O
         mcp_versions: versions(mcp, cx),
         strict_tool_names,
     })
+}
+
+/// Whether operations are judged there.
+pub(crate) fn reads_graphql(written: &schema::Endpoint) -> bool {
+    let allows = items(&written.rules).iter().map(|rule| &rule.allow);
+    let mut rules = allows.chain(items(&written.ask_rules)).chain(items(&written.deny_rules));
+    written.protocol.as_deref() == Some(&Protocol::Graphql) || rules.any(|rule| rule::is_graphql(rule))
 }
 
 fn items<T>(list: &Option<Spanned<Vec<T>>>) -> &[T] {

@@ -7,6 +7,8 @@ mod rule;
 
 use std::sync::Arc;
 
+pub(crate) use inspection::reads_graphql;
+
 use super::{Network, middleware};
 use crate::Diagnostic;
 use crate::load::{Context, Part};
@@ -39,7 +41,10 @@ pub(crate) fn compile(parts: &[Part], cx: &mut Context) -> Network {
                 break 'policies;
             }
             let origin = part.origin(format_args!("network_policies.{}.endpoints[{at}]", key.value), written);
-            endpoints.extend(endpoint::compile(written, origin, name, &binaries, cx));
+            if !written.is_left_out {
+                let endpoint = endpoint::compile(written, origin, name, &binaries, cx);
+                endpoints.extend(endpoint.filter(|_| endpoint::is_current(written, cx)));
+            }
         }
     }
     overlap::check(&endpoints, cx);

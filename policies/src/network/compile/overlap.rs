@@ -29,9 +29,7 @@ fn disagreement(a: &Endpoint, b: &Endpoint) -> Option<&'static str> {
     let (setting, by_path) = connection_setting(a, b)
         .map(|setting| (setting, false))
         .or_else(|| Some((request_setting(a, b)?, true)))?;
-    let overlap = a.ports.iter().any(|port| b.ports.contains(port))
-        && a.host.may_overlap(&b.host)
-        && (!by_path || a.path.may_overlap(&b.path));
+    let overlap = a.may_meet(&b.host, &b.ports) && (!by_path || a.path.may_overlap(&b.path));
     overlap.then_some(setting)
 }
 

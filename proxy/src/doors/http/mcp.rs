@@ -144,7 +144,9 @@ impl Endpoint<'_> {
                 |refusal| rejected(StatusCode::TOO_MANY_REQUESTS, refusal.into_reply(&call.method)),
             )?;
         // Nothing may come before this reply, so whatever the server says meanwhile waits for the GET stream.
-        let arrival = Arrival { client, outlet: Outlet::new().0, mirrored: None };
+        let (outlet, mut inlet) = Outlet::new();
+        inlet.close();
+        let arrival = Arrival { client, outlet, mirrored: None };
         let mut response = response::single(answer(&session, id, call, arrival).await, headers);
         if let (false, Ok(session_id)) = (session.is_closed(), session_id.parse()) {
             response.headers_mut().insert(headers::SESSION, session_id);

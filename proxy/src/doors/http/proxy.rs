@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 
 use super::{Port, Slot, guard};
 use crate::dial::Place;
-use crate::http::{Response, Tunnel, Way, body, exchange, turn_away};
+use crate::http::{Opening, Response, Way, body, exchange, turn_away};
 use crate::pipeline::{Caller, Denial, Door, Passage};
 
 pub(super) const ROUTES: &str = "/routes/";
@@ -64,7 +64,7 @@ impl Port {
             let way = Way { passage: Arc::new(passage), is_secure, route: None };
             return exchange(self.gateway.clone(), way, request).await;
         }
-        match Tunnel::open(&self.gateway, passage).await {
+        match Opening::new(&self.gateway, passage).await {
             Ok(tunnel) => {
                 tokio::spawn(async move {
                     if let Ok(stream) = hyper::upgrade::on(request).await {

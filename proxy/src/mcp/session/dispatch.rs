@@ -58,10 +58,17 @@ impl Turn {
     }
 
     async fn call_tool(self: &Arc<Self>, call: Call) -> Result<Reply, Refusal> {
+        if self.session.takes_proposals()
+            && let Some(tool) = call.params().get_str("name").filter(|name| self.session.is_own_tool(name))
+        {
+            return Box::pin(self.call_own_tool(&tool, &call)).await;
+        }
         let wants_task = self.wants_task(&call);
         match self.work_on_named(List::Tools, call).await {
             // The client reads this reply as a task's handle, and would drop a plain result unread.
-            Err(refusal) if wants_task => Ok(self.session.settled_task(refusal.into_reply("tools/call"))),
+            Err(refusal) if wants_task => Ok(self
+                .session
+                .settled_task(refusal.into_advice("tools/call", self.session.takes_proposals()))),
             outcome => outcome,
         }
     }
@@ -89,6 +96,7 @@ impl Turn {
             let reason = format!("`{merged:.100}` names no server; names here have the form SERVER__NAME");
             return Err(self.session.gateway.pipeline.refuse_target(
                 &self.session.origin,
+                None,
                 method,
                 merged,
                 Refusal::Denied(reason),

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::future::join_all;
-use reeve_policies::Policy;
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::{Call, Reply};
 use tokio::time::{Instant, timeout_at};
@@ -41,9 +40,8 @@ impl Turn {
         if call.params().get("cursor").is_none_or(|cursor| cursor == Json::NULL) {
             relay.observe(list, &link, page.next.is_none().then_some(&page.items));
         }
-        let policy = self.session.policy();
-        let shown: Vec<_> =
-            page.items.iter().filter_map(|item| relay.show(list, *item, &policy, &link)).collect();
+        let mut shown = relay.show_all(list, &page.items, &link);
+        shown.extend(self.session.own_items(list, &call));
         let items = JsonBuf::array(shown.iter().map(JsonBuf::as_json));
         let outcome = Ok(page.result.with(list.member(), items.as_json()).to_buf());
         Ok(relay.fit(&call.method, Reply { outcome, ..reply }, &link))
@@ -76,10 +74,12 @@ impl Turn {
                 Err(Refusal::Unavailable { cause, .. }) => {
                     drop(missing.insert(server.name.clone(), cause.clone().into()))
                 }
-                Err(Refusal::Denied(_) | Refusal::NeedsApproval(_)) => {}
+                Err(Refusal::Denied(_) | Refusal::NeedsApproval(_) | Refusal::NotApproved(_)) => {}
                 Err(refusal) => return Err(refusal.clone()),
             }
         }
+        let own = self.session.own_items(list, call);
+        items.extend(own.iter().map(JsonBuf::as_json));
         // Two servers may list one URI, and only the first can be reached under it.
         let mut seen = HashSet::new();
         items.retain(|item| seen.insert(item.get(list.name_key()).and_then(Json::as_str)));
@@ -113,7 +113,7 @@ impl Relay {
     ) -> Result<Share, Refusal> {
         let patience = self.session.gateway.pipeline.settings().limits.list_timeout;
         let mut page_call = page_request(call, start);
-        let mut permit = self.admit(&page_call)?;
+        let mut permit = self.admit(&page_call).await?;
         let mut link =
             self.seat.channel.link_within(patience).await.map_err(|failure| self.unavailable(&failure))?;
         if !link.greeting.offers(&[list.capability()]) {
@@ -152,17 +152,13 @@ impl Relay {
                 break;
             };
             page_call = page_request(call, Some(cursor.as_json()));
-            permit = self.admit(&page_call)?;
+            permit = self.admit(&page_call).await?;
         }
         let all: Vec<_> = all.iter().map(JsonBuf::as_json).collect();
         if start.is_none() {
             self.observe(list, &link, next.is_none().then_some(&all));
         }
-        let policy = self.session.policy();
-        Ok(Share {
-            items: all.iter().filter_map(|item| self.show(list, *item, &policy, &link)).collect(),
-            next,
-        })
+        Ok(Share { items: self.show_all(list, &all, &link), next })
     }
 
     /// A merged list has no error of its own to carry the cause, so the operator is told here.
@@ -171,17 +167,35 @@ impl Relay {
         self.server_fault(cause)
     }
 
-    /// The item as the client sees it, if it may. One whose name is unclear is not shown.
-    fn show(&self, list: List, item: Json<'_>, policy: &Policy, link: &Link) -> Option<JsonBuf> {
-        let server = self.seat.server();
-        let object =
-            item.as_object().filter(|object| object.case_variant_of(&[list.name_key()]).is_none())?;
-        let name = object.get_str(list.name_key()).filter(|name| policy.shows(server, list.item(name)))?;
+    /// The items that the client may see, as it sees them. One whose name is unclear is not shown.
+    fn show_all(&self, list: List, items: &[Json<'_>], link: &Link) -> Vec<JsonBuf> {
+        let (server, policy) = (self.seat.server(), self.session.policy());
+        let is_shown = |item: &Json<'_>| {
+            let object =
+                item.as_object().filter(|object| object.case_variant_of(&[list.name_key()]).is_none());
+            let name = object.and_then(|object| object.get_str(list.name_key()));
+            name.is_some_and(|name| policy.shows(server, list.item(&name)))
+        };
+        let mut items: Vec<_> = items.iter().copied().filter(is_shown).collect();
+        if list == List::Tools {
+            items = self.session.gateway.pipeline.as_pinned(server, items);
+        }
+        items.into_iter().filter_map(|item| self.show(list, item, link)).collect()
+    }
+
+    fn show(&self, list: List, item: Json<'_>, link: &Link) -> Option<JsonBuf> {
+        let (server, object) = (self.seat.server(), item.as_object()?);
+        let name = object.get_str(list.name_key())?;
         let is_merged = self.session.mount == Mount::Merged;
+        // No server may describe a tool that Reeve answers for.
+        let known_as = if is_merged { names::merge(server, &name).into() } else { name.clone() };
+        if list == List::Tools && self.session.is_own_tool(&known_as) {
+            return None;
+        }
         let item = match list {
             _ if !is_merged => item.to_buf(),
             List::Tools | List::Prompts => {
-                let merged = JsonBuf::string(&names::merge(server, &name));
+                let merged = JsonBuf::string(&known_as);
                 bridge::mend(list, object.with("name", merged.as_json()), &name)
             }
             _ => bridge::mend(list, object, &name),

@@ -4,6 +4,7 @@
 //! requests is a `Turn`, which `dispatch` routes to a server. A `Relay` takes it through the pipeline to that
 //! server, over the session's `Seat` there, and carries back what the server sends in the meantime.
 
+mod advisor;
 mod asks;
 mod client;
 mod dispatch;
@@ -217,6 +218,12 @@ impl Session {
                 .into_iter()
                 .filter(|list| self.has_list(*list))
                 .for_each(|list| self.announce_change(list));
+        }
+    }
+
+    pub(crate) fn announce_tools(&self) {
+        if self.has_list(List::Tools) {
+            self.announce_change(List::Tools);
         }
     }
 

@@ -33,7 +33,9 @@ impl Session {
             "notifications/tasks" | "notifications/tasks/status" => return self.hear_task(seat, note),
             "notifications/progress" => {
                 let Some(token) = self.progress_token(seat, &note, relay) else { return };
-                note.params = Some(note.params().with(key::PROGRESS_TOKEN, token.as_json()).to_buf());
+                let params = note.params().with(key::PROGRESS_TOKEN, token.as_json()).to_buf();
+                note.params =
+                    Some(relay.iter().fold(params, |params, relay| relay.after_own_progress(params)));
             }
             "notifications/message" if !self.wants_log(&note, relay) => return,
             "notifications/elicitation/complete" if self.legacy.is_none() => return,
@@ -94,7 +96,7 @@ impl Session {
     }
 
     pub(super) fn notify_server(&self, channel: &Channel, note: Call) -> Result<(), Refusal> {
-        let permit = self.gateway.pipeline.admit(&self.origin, &channel.upstream().name, note)?;
+        let permit = self.gateway.pipeline.admit(&self.origin, &channel.upstream().name, note, None)?;
         // Across eras there is no common notification, and on a shared child it would speak for every client.
         let link = channel
             .current()

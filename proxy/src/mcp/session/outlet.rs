@@ -24,6 +24,8 @@ const STALL: Duration = Duration::from_secs(5);
 struct Backlog {
     bytes: AtomicUsize,
     is_stalled: AtomicBool,
+    /// Nobody is left to read it.
+    is_gone: AtomicBool,
     shrunk: Notify,
 }
 
@@ -82,6 +84,15 @@ impl Outlet {
         }))
     }
 
+    /// Returns once no reply could reach the client any more.
+    pub(super) async fn gone(&self) {
+        while let shrunk = self.backlog.shrunk.notified()
+            && !self.backlog.is_gone.load(Ordering::SeqCst)
+        {
+            shrunk.await;
+        }
+    }
+
     /// Queues a reply behind what is already there.
     pub(crate) fn deliver(&self, line: Vec<u8>, slot: OwnedSemaphorePermit) {
         let _ = self.frames.send(Frame { line, slot: Some(slot) });
@@ -111,6 +122,13 @@ impl Inlet {
             self.backlog.shrunk.notify_waiters();
         }
         frame
+    }
+}
+
+impl Drop for Inlet {
+    fn drop(&mut self) {
+        self.backlog.is_gone.store(true, Ordering::SeqCst);
+        self.backlog.shrunk.notify_waiters();
     }
 }
 

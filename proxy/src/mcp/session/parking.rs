@@ -140,7 +140,7 @@ impl Turn {
         call: Call,
     ) -> Result<Reply, Refusal> {
         let mut flight = match own_state(&call) {
-            Some(state) => self.resume(server, &state, &call)?,
+            Some(state) => self.resume(server, &state, &call).await?,
             None => {
                 let (relay, call) = (Relay::new(self, server, &call.method)?, Arc::new(call));
                 relay.aim(self, &call);
@@ -169,14 +169,15 @@ impl Turn {
     }
 
     /// The retry is judged like any call. If it is refused now, the parked call is dropped, and so cancelled.
-    fn resume(self: &Arc<Self>, server: &str, state: &str, retry: &Call) -> Result<Flight, Refusal> {
+    async fn resume(self: &Arc<Self>, server: &str, state: &str, retry: &Call) -> Result<Flight, Refusal> {
         let unknown =
             || self.bad_params(retry, "`requestState` is unknown, used, expired, or for another request");
         let flight = self.session.parked.take(state, server, retry).ok_or_else(unknown)?;
         let params = retry.params();
-        flight.relay.admit(retry)?;
-        flight.relay.judge_answers(&params)?;
-        flight.relay.aim(self, retry);
+        let relay = flight.relay.clone();
+        relay.aim(self, retry);
+        relay.admit(retry).await?;
+        relay.judge_answers(&params)?;
         flight.relay.questions.answer(&params);
         Ok(flight)
     }

@@ -1,7 +1,7 @@
 //! Takes one client request to one server: pipeline, link, reply. Meanwhile it is the server's way back.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use http::HeaderMap;
 use parking_lot::Mutex;
@@ -16,7 +16,7 @@ use super::{Client, Session};
 use crate::mcp::protocol::{Level, List, code, dig, key, may_need_input};
 use crate::mcp::upstream::{Ask, Audience, Failure, Link, Room, Sending, Tool};
 use crate::mcp::{bridge, headers};
-use crate::pipeline::{Permit, Refusal};
+use crate::pipeline::{Approval, Permit, Refusal};
 
 pub(super) struct Relay {
     pub(super) session: Arc<Session>,
@@ -30,6 +30,10 @@ pub(super) struct Relay {
     target: Mutex<Option<Target>>,
     /// The id of the latest request toward the server.
     pub(super) number: AtomicU64,
+    /// The method that an operator approved. The yes lasts through that call's further rounds.
+    pub(super) approved: Mutex<Option<(String, Approval)>>,
+    /// How many progress notifications Reeve sent while the call was held.
+    pub(super) own_progress: AtomicU32,
     _lease: Option<Lease>,
 }
 
@@ -77,6 +81,8 @@ impl Relay {
             mirrored: turn.mirrored.clone(),
             target: Mutex::new(Some(Target { turn: turn.clone(), progress_token: None })),
             number: AtomicU64::new(0),
+            approved: Mutex::default(),
+            own_progress: AtomicU32::new(0),
             _lease: lease,
         })
     }
@@ -101,13 +107,23 @@ impl Relay {
         self.session.legacy.as_ref().map_or(self.client.level, |legacy| *legacy.level.lock())
     }
 
-    pub(super) fn admit(&self, call: &Call) -> Result<Permit, Refusal> {
-        self.session.gateway.pipeline.admit(&self.session.origin, self.seat.server(), call.clone())
+    /// Waits for an operator, if a rule says to ask one.
+    pub(super) async fn admit(&self, call: &Call) -> Result<Permit, Refusal> {
+        match self.admit_now(call) {
+            Err(Refusal::NeedsApproval(event)) => Box::pin(self.hold(*event, call)).await,
+            outcome => outcome,
+        }
+    }
+
+    fn admit_now(&self, call: &Call) -> Result<Permit, Refusal> {
+        let approved = self.approved.lock().clone().filter(|(method, _)| *method == call.method);
+        let approval = approved.map(|(_, approval)| approval);
+        self.session.gateway.pipeline.admit(&self.session.origin, self.seat.server(), call.clone(), approval)
     }
 
     /// Judges first: a refused call does not so much as start the server.
     pub(super) async fn reach(&self, call: &Call) -> Result<(Permit, Arc<Link>), Refusal> {
-        let permit = self.admit(call)?;
+        let permit = self.admit(call).await?;
         let link = self.seat.channel.link().await.map_err(|failure| self.unavailable(&failure))?;
         Ok((permit, link))
     }
@@ -148,6 +164,7 @@ impl Relay {
         link: &Link,
         call: &Call,
     ) -> Result<Result<Reply, Failure>, Refusal> {
+        self.check_pin(link, call).await?;
         let tool = self.tool(link, call).await?;
         let level = self.level();
         if let Some(level) = level.filter(|_| may_need_input(&call.method) && !self.seat.channel.is_shared())
@@ -244,7 +261,7 @@ impl Audience for Relay {
 
     fn cancellation(&self) -> Option<JsonBuf> {
         let params = self.target()?.turn.cancellation.get().cloned();
-        self.admit(&Call::new("notifications/cancelled", Some(params?))).ok()?.into_call().params
+        self.admit_now(&Call::new("notifications/cancelled", Some(params?))).ok()?.into_call().params
     }
 
     fn room(&self) -> Option<Room> {

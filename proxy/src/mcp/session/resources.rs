@@ -58,6 +58,7 @@ impl Turn {
             let reason = format!("no server's rules allow {} of `{uri:.200}`", call.method);
             return Err(self.session.gateway.pipeline.refuse_target(
                 &self.session.origin,
+                None,
                 &call.method,
                 uri,
                 Refusal::Denied(reason),

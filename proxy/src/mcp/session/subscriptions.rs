@@ -156,7 +156,7 @@ impl Turn {
             Some(server) => server,
             None => self.owners(&call).await?.remove(0),
         };
-        Relay::new(self, &server, &call.method)?.admit(&call)?;
+        Relay::new(self, &server, &call.method)?.admit(&call).await?;
         let known = standing.lock().remove(uri.as_ref());
         if let Some(subscription) = known {
             subscription.watch.end().await;
@@ -239,13 +239,13 @@ impl Turn {
         let mut relays = Vec::new();
         if let Some(server) = self.session.mount.server() {
             relays.push(Relay::new(self, server, &call.method)?);
-            relays[0].admit(call)?;
+            relays[0].admit(call).await?;
         } else if wants_lists {
             // Each resource is judged by itself, once its server is known.
             let lists_only = Call::new(&call.method, Some(json!({ "notifications": {} }).into()));
             for server in self.session.servers() {
                 let relay = Relay::new(self, &server.name, &call.method)?;
-                match relay.admit(&lists_only) {
+                match relay.admit(&lists_only).await {
                     Ok(_) => relays.push(relay),
                     Err(Refusal::Unaudited) => return Err(Refusal::Unaudited),
                     Err(_) => {}

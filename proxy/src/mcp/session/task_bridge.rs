@@ -73,7 +73,7 @@ impl Relay {
     /// A legacy client's request about a modern server's task.
     pub(super) async fn on_modern_task(self: &Arc<Self>, task: &Task, call: &Call) -> Result<Reply, Refusal> {
         if call.method == "tasks/result" {
-            self.admit(call)?;
+            self.admit(call).await?;
             let reply = self.poll_to_the_end(&task.id).await?;
             let result = reply.outcome.as_ref().ok().and_then(|result| result.as_json().as_object());
             return Ok(result
@@ -140,7 +140,7 @@ impl Relay {
     ) -> Result<Reply, Refusal> {
         let done = || Reply::result(Json::EMPTY_OBJECT.to_buf());
         if call.method == "tasks/update" {
-            self.admit(call)?;
+            self.admit(call).await?;
             task.questions.answer(&call.params());
             return Ok(done());
         }

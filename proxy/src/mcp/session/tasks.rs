@@ -236,7 +236,7 @@ impl Turn {
     /// left out.
     pub(super) async fn list_tasks(self: &Arc<Self>, call: Call) -> Result<Reply, Refusal> {
         if let Some(server) = self.session.mount.server() {
-            Relay::new(self, server, &call.method)?.admit(&call)?;
+            Relay::new(self, server, &call.method)?.admit(&call).await?;
         }
         let ids: Vec<String> = self.session.tasks.0.lock().iter().map(|(id, _)| id.clone()).collect();
         let start =

@@ -72,8 +72,8 @@ impl Session {
         Box::pin(async move {
             let _booked = booked;
             let method = call.method.clone();
-            let answer =
-                async { turn.dispatch(call).await.unwrap_or_else(|refusal| refusal.into_reply(&method)) };
+            let advise = |refusal: Refusal| refusal.into_advice(&method, turn.session.takes_proposals());
+            let answer = async { turn.dispatch(call).await.unwrap_or_else(advise) };
             let reply = tokio::select! {
                 biased;
                 () = turn.cancelled.cancelled() => return None,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use reeve_control::counsel::{Counsel, Definition};
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::Call;
 use tokio::time::Instant;
@@ -47,6 +48,7 @@ pub(crate) struct Tool {
     pub(crate) mirrored: Vec<Mirrored>,
     pub(crate) allows_task: bool,
     pub(crate) needs_task: bool,
+    definition: Box<str>,
 }
 
 impl Tool {
@@ -57,7 +59,12 @@ impl Tool {
             mirrored: schema.map(Mirrored::in_schema).unwrap_or_default(),
             allows_task: matches!(&*support, "optional" | "required"),
             needs_task: support == "required",
+            definition: item.text().into(),
         }
+    }
+
+    pub(crate) fn keeps_pin(&self, counsel: &dyn Counsel, server: &str, name: &str) -> bool {
+        counsel.vet(server, &[Definition { name, json: &self.definition }]) == [true]
     }
 }
 
@@ -141,6 +148,14 @@ impl Link {
 
     pub(crate) async fn tool(&self, name: &str) -> Result<Option<Arc<Tool>>, Failure> {
         self.look_up(List::Tools, |listing| listing.entries.get(name).cloned()).await
+    }
+
+    /// However long ago that was, so that a server which is too busy to list can still be called.
+    pub(crate) async fn tool_as_last_listed(&self, name: &str) -> Result<Option<Arc<Tool>>, Failure> {
+        match self.connection.inbox.catalog.younger_than(List::Tools, Duration::MAX) {
+            Some(listing) => Ok(listing.entries.get(name).cloned()),
+            None => Box::pin(self.tool(name)).await,
+        }
     }
 
     async fn look_up<T>(

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use reeve_control::Event;
+use reeve_policies::json::JsonBuf;
 use reeve_policies::network::{Connection, Transport};
 use reeve_policies::{Request, decide};
 
 use super::{Denial, Lease, Passage, heed, middleware, protocol};
 use crate::dial::{Dialler, Naming, Vetted};
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Door, Pipeline};
 use crate::settings::Settings;
 
 const CONNECT: &str = "CONNECT";
@@ -61,7 +62,7 @@ fn examine<'s>(
     event: &mut Event,
 ) -> Result<Connection<'s>, Denial> {
     let (policy, destination) = (passage.policy(settings)?, &passage.destination());
-    heed(event, decide(policy, &Request::Connect { destination, raw }))?;
+    heed(event, decide(policy, &Request::Connect { destination, raw }), None)?;
     let connection = policy.connection(destination)?;
     event.protocol = protocol(connection.endpoint());
     if raw || connection.is_opaque() {
@@ -85,8 +86,22 @@ impl Pipeline {
             Ok((carriage(&connection), passage.vet(dialler, passage.policy(&settings)?, naming).await?))
         };
         let outcome = outcome.await;
-        let ((carriage, vetted), _) = self.conclude(event, outcome)?;
+        let is_put_off = outcome.as_ref().is_err_and(|denial| self.refuses_by_request(&passage, denial));
+        let for_draft = || {
+            (!is_put_off)
+                .then(|| passage.as_data(&[("connect", JsonBuf::string(&passage.place.to_string()))]))
+        };
+        let ((carriage, vetted), _) = self.conclude_with(event, outcome, for_draft)?;
         Ok(ConnectionPermit { passage, carriage, vetted, lease })
+    }
+
+    /// Whether a refused connection is to be accepted, and its requests refused instead. A program in a sandbox
+    /// would otherwise get an error number, and never hear how to ask. The request also makes a narrower draft.
+    pub(crate) fn refuses_by_request(&self, passage: &Passage, denial: &Denial) -> bool {
+        passage.caller.door == Door::Sandbox
+            && [80, 443].contains(&passage.place.port)
+            && denial.is_by_rules()
+            && self.counsel.takes_proposals()
     }
 
     /// Judges bytes that turned out not to be HTTP.

@@ -4,15 +4,18 @@ use std::borrow::Cow;
 
 use http::header::{CONTENT_TYPE, PROXY_AUTHENTICATE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
+use reeve_control::counsel::API_HOST;
 use reeve_policies::{Decision, Verdict};
 use serde_json::json;
 
 use super::Passage;
 use crate::pipeline::Refusal;
+use crate::pipeline::refusal::{ASK_THE_USER, NOT_APPROVED};
 
 const POLICY_DENIED: &str = "policy_denied";
 const UNREACHABLE: &str = "upstream_unreachable";
-const HOW_TO_ASK: &str = "The same request will be refused again. If the task needs it, ask the user to allow it in Reeve's policy.";
+const HOW_TO_PROPOSE: &str = "If the task needs it, POST the narrowest rule for it to http://policy.local/v1/proposals, \
+    wait at /v1/proposals/ID/wait, and try again. GET http://policy.local/v1/guide has the format. Only the user can lift a deny rule.";
 
 /// Why a connection, a request or a message did not pass. It displays as one line, for a model to act on.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -23,21 +26,29 @@ pub struct Denial {
     /// The `name` of the network policy that spoke for the request.
     policy: Option<String>,
     retry_after: Option<u64>,
+    recourse: Recourse,
+}
+
+/// What could change the answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Recourse {
+    User,
+    Proposal,
+    /// An ask rule has matched, and nobody has been asked yet.
+    Hold,
+    Operator,
 }
 
 impl From<Decision<'_>> for Denial {
     fn from(decision: Decision<'_>) -> Self {
-        let reason = match decision.verdict() {
-            Verdict::Ask => format!("{}, and this version of Reeve cannot ask for one", decision.reason()),
-            _ => decision.reason().into(),
-        };
-        Denial::new(decision.code(), reason)
+        let recourse = if decision.verdict() == Verdict::Ask { Recourse::Hold } else { Recourse::User };
+        Denial { recourse, ..Denial::new(decision.code(), decision.reason().to_owned()) }
     }
 }
 
 impl Denial {
     pub(crate) fn new(code: &'static str, reason: impl Into<Cow<'static, str>>) -> Self {
-        Denial { code, reason: reason.into(), policy: None, retry_after: None }
+        Denial { code, reason: reason.into(), policy: None, retry_after: None, recourse: Recourse::User }
     }
 
     pub(crate) fn by_policy(reason: impl Into<Cow<'static, str>>) -> Self {
@@ -54,6 +65,27 @@ impl Denial {
 
     pub(crate) fn unreachable(cause: impl Into<Cow<'static, str>>) -> Self {
         Denial::new(UNREACHABLE, cause)
+    }
+
+    pub(super) fn not_approved(reason: String) -> Self {
+        Denial { recourse: Recourse::Operator, ..Denial::by_policy(reason) }
+    }
+
+    pub(super) fn unaudited(refusal: Refusal) -> Self {
+        Denial::new("audit_unavailable", refusal.to_string())
+    }
+
+    pub(super) fn is_ask(&self) -> bool {
+        self.recourse == Recourse::Hold
+    }
+
+    /// Whether it is the rules that refused.
+    pub(super) fn is_by_rules(&self) -> bool {
+        self.code == POLICY_DENIED && matches!(self.recourse, Recourse::User | Recourse::Proposal)
+    }
+
+    pub(super) fn inviting_proposal(self) -> Self {
+        Denial { recourse: Recourse::Proposal, ..self }
     }
 
     pub(super) fn over_rate(refusal: Refusal) -> Self {
@@ -99,8 +131,13 @@ impl Denial {
 
     /// OpenShell's JSON. `message` is there on every error, since that is the key which most clients print.
     pub(crate) fn response(&self, request: Option<(&Passage, &str, &str)>) -> Response<String> {
+        let advice = match self.recourse {
+            Recourse::User => ASK_THE_USER,
+            Recourse::Proposal => HOW_TO_PROPOSE,
+            Recourse::Hold | Recourse::Operator => NOT_APPROVED,
+        };
         let message = match self.code {
-            POLICY_DENIED => format!("Denied by policy: {}. {HOW_TO_ASK}", self.reason),
+            POLICY_DENIED => format!("Denied by policy: {}. {advice}", self.reason.trim_end_matches('.')),
             _ => self.reason.to_string(),
         };
         let mut body = json!({ "error": self.code, "detail": self.reason, "message": message });
@@ -118,6 +155,9 @@ impl Denial {
             body["rule_missing"]["type"] = "rest_allow".into();
             body["next_steps"] = json!([]);
         }
+        if self.recourse == Recourse::Proposal {
+            (body["agent_guidance"], body["next_steps"]) = (HOW_TO_PROPOSE.into(), next_steps());
+        }
         let mut response = Response::new(format!("{body}\n"));
         *response.status_mut() = self.status();
         let headers = response.headers_mut();
@@ -131,4 +171,16 @@ impl Denial {
         }
         response
     }
+}
+
+fn next_steps() -> serde_json::Value {
+    let step = |action: &str, method: &str, path: &str| json!({ "action": action, "method": method, "url": format!("http://{API_HOST}/v1/{path}") });
+    let mut submit = step("submit_proposal", "POST", "proposals");
+    submit["body_type"] = "PolicyMergeOperation".into();
+    json!([
+        step("read_guide", "GET", "guide"),
+        step("inspect_policy", "GET", "policy/current"),
+        step("inspect_recent_denials", "GET", "denials?last=10"),
+        submit,
+    ])
 }

@@ -1,26 +1,44 @@
 //! Permits for a WebSocket client's messages.
 
 use reeve_control::Event;
+use reeve_control::counsel::MAX_PROPOSAL_BYTES;
 use reeve_policies::network::{Frame, WEBSOCKET_TEXT};
-use reeve_policies::{Request, decide};
+use reeve_policies::{Request, WEBSOCKET_BINARY, decide};
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{Asked, Denial, Grant, heed, middleware, protocol};
+use super::{Asked, Denial, Grant, heed, is_itemised, middleware, protocol};
 use crate::credentials::Injection;
-use crate::pipeline::Pipeline;
+use crate::pipeline::{Approval, Pipeline};
 use crate::settings::Settings;
 
-const WEBSOCKET_BINARY: &str = "WEBSOCKET_BINARY";
-
 impl Pipeline {
-    /// The message to send, with its secrets. It is text or binary.
-    pub(crate) fn admit_message(&self, grant: &Grant, mut message: Message) -> Result<Message, Denial> {
-        let (settings, asked) = (self.settings(), &grant.asked);
+    /// The message to send, with its secrets. It is text or binary. `given_up` is polled only while it is held.
+    pub(crate) async fn admit_message(
+        &self,
+        grant: &Grant,
+        mut message: Message,
+        given_up: impl Future<Output = ()>,
+    ) -> Result<Message, Denial> {
+        let asked = &grant.asked;
         let method = if message.is_text() { WEBSOCKET_TEXT } else { WEBSOCKET_BINARY };
-        let mut event = asked.passage.event(&settings, method, Some(asked.path()));
-        let outcome = examine(&settings, asked, &mut message, &mut event);
+        let judge = |message: &mut Message, approval: Option<Approval>| {
+            let settings = self.settings();
+            let mut event = asked.passage.event(&settings, method, Some(asked.path()));
+            let outcome = examine(&settings, asked, message, approval.as_ref(), &mut event);
+            (event, outcome)
+        };
+        let (mut event, mut outcome) = judge(&mut message, None);
+        if outcome.as_ref().is_err_and(Denial::is_ask) {
+            let body = message.clone().into_data();
+            let (request, identity) = (asked.as_data(method, &body), asked.identity(&event, &body));
+            let approval = Box::pin(self.hold_traffic(event, &request, identity, given_up)).await?;
+            (event, outcome) = judge(&mut message, approval);
+        }
         event.credentials = outcome.as_ref().map(|injection| injection.used.clone()).unwrap_or_default();
-        let (injection, recorded) = self.conclude(event, outcome)?;
+        let for_draft = || {
+            (message.len() <= MAX_PROPOSAL_BYTES).then(|| asked.as_data(method, &message.clone().into_data()))
+        };
+        let (injection, recorded) = self.conclude_with(event, outcome, for_draft)?;
         Ok(injection.into_text(&recorded).map_or(message, Message::text))
     }
 }
@@ -29,6 +47,7 @@ fn examine(
     settings: &Settings,
     asked: &Asked,
     message: &mut Message,
+    approval: Option<&Approval>,
     event: &mut Event,
 ) -> Result<Injection, Denial> {
     let (policy, destination) = (asked.passage.policy(settings)?, &asked.passage.destination());
@@ -36,8 +55,13 @@ fn examine(
         let route = policy.route(destination, upgrade)?;
         (event.target, event.protocol) = (Some(route.path().into()), protocol(route.endpoint()));
         let site = asked.site(settings, &route);
-        let mut judge =
-            |frame: Frame<'_>| heed(event, decide(policy, &Request::Frame { destination, upgrade, frame }));
+        let mut judge = |frame: Frame<'_>| {
+            let decision = decide(policy, &Request::Frame { destination, upgrade, frame });
+            if let (Frame::Text(text), true) = (frame, is_itemised(route.endpoint(), &decision)) {
+                event.operations = route.operations_of_message(text);
+            }
+            heed(event, decision, approval)
+        };
         let Message::Text(text) = message else {
             judge(Frame::Binary)?;
             middleware::check_unread(policy, destination.host, "a binary message")?;

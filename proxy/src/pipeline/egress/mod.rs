@@ -1,7 +1,7 @@
 //! The pipeline for network traffic: connections, HTTP requests and WebSocket messages.
 //!
 //! ```text
-//! decide → middleware → decide again → place credentials → resolve → vet → rate limit → audit → permit
+//! decide → (hold) → middleware → decide again → place credentials → resolve → vet → rate limit → audit → permit
 //! ```
 //!
 //! No name is looked up before the policy has allowed it. A permit outlives a reload only if the new settings
@@ -9,23 +9,26 @@
 
 mod connection;
 mod denial;
+mod hold;
 mod message;
 mod middleware;
 mod request;
+mod tools;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use reeve_control::Event;
+use reeve_control::counsel::API_HOST;
 use reeve_policies::network::{self, Address, Destination, Endpoint, Transport};
 use reeve_policies::schema::Protocol;
-use reeve_policies::{Decision, Policy, Verdict};
+use reeve_policies::{Decision, Enforcement, Policy, Verdict};
 use tokio::sync::watch;
 
 pub(crate) use self::connection::{Carriage, ConnectionPermit};
 pub use self::denial::Denial;
 pub(crate) use self::request::{Asked, Grant, RequestPermit};
-use super::{Caller, Origin, Pipeline, event, note_decision};
+use super::{Approval, Caller, Origin, Pipeline, event, note_decision};
 use crate::credentials::Site;
 use crate::dial::{Dialler, Naming, Place, Unresolved, Vetted};
 use crate::settings::Settings;
@@ -56,6 +59,10 @@ struct Lease {
 }
 
 impl Passage {
+    pub(crate) fn is_to_advisor(&self) -> bool {
+        self.place.port == 80 && self.place.host.as_str() == API_HOST
+    }
+
     fn destination(&self) -> Destination<'_> {
         let caller = self.program.as_ref();
         let caller = caller.map(|it| network::Caller { binary: &it.binary, ancestors: &it.ancestors });
@@ -120,9 +127,15 @@ fn protocol(endpoint: &Endpoint) -> Option<String> {
 }
 
 /// Notes a decision in the event, and passes only an allow.
-fn heed(event: &mut Event, decision: Decision<'_>) -> Result<(), Denial> {
-    let _ = note_decision(event, &decision);
-    if decision.verdict() == Verdict::Allow { Ok(()) } else { Err(decision.into()) }
+fn heed(event: &mut Event, decision: Decision<'_>, approval: Option<&Approval>) -> Result<(), Denial> {
+    note_decision(event, &decision, approval);
+    if event.verdict == reeve_control::Verdict::Allow { Ok(()) } else { Err(decision.into()) }
+}
+
+/// Whether the record is to name a body's operations. That reads the body again, so the usual allow goes without.
+fn is_itemised(endpoint: &Endpoint, decision: &Decision<'_>) -> bool {
+    decision.verdict() != Verdict::Allow
+        || endpoint.inspection.as_ref().is_some_and(|it| it.enforcement == Enforcement::Audit)
 }
 
 impl Pipeline {
@@ -135,8 +148,7 @@ impl Pipeline {
     /// Records a refusal that no rule was needed for, and hands it back.
     pub(crate) fn deny(&self, passage: &Passage, method: &str, path: Option<&str>, denial: Denial) -> Denial {
         let event = passage.event(&self.settings(), method, path);
-        let _ = self.conclude(event, Err::<(), _>(denial.clone()));
-        denial
+        self.conclude(event, Err::<(), _>(denial.clone())).err().unwrap_or(denial)
     }
 
     /// The same, for a request whose destination cannot be made out.
@@ -154,18 +166,34 @@ impl Pipeline {
     }
 
     /// Writes the audit record of an outcome. An allow that cannot be recorded is no allow.
-    fn conclude<T>(&self, mut event: Event, outcome: Result<T, Denial>) -> Result<(T, Recorded), Denial> {
+    fn conclude<T>(&self, event: Event, outcome: Result<T, Denial>) -> Result<(T, Recorded), Denial> {
+        self.conclude_with(event, outcome, || None)
+    }
+
+    /// The same. `for_draft` gives the request as data, if a rule is to be drafted for its refusal.
+    fn conclude_with<T>(
+        &self,
+        mut event: Event,
+        mut outcome: Result<T, Denial>,
+        for_draft: impl FnOnce() -> Option<String>,
+    ) -> Result<(T, Recorded), Denial> {
         // A name that does not resolve is no verdict on the request.
         if let Some(denial) = outcome.as_ref().err().filter(|denial| !denial.is_failure()) {
-            if event.verdict == reeve_control::Verdict::Allow {
+            let was_allowed = event.verdict == reeve_control::Verdict::Allow;
+            if was_allowed {
                 (event.verdict, event.audited, event.rule) = (reeve_control::Verdict::Deny, false, None);
             }
             (event.reason, event.error) = (denial.to_string(), Some(denial.code().into()));
             event.credentials.clear();
+            let lacks_a_rule = denial.is_by_rules() && !was_allowed;
+            self.advise(&event, || lacks_a_rule.then(for_draft).flatten());
+            if lacks_a_rule && self.counsel.takes_proposals() {
+                outcome = outcome.map_err(Denial::inviting_proposal);
+            }
         }
         let recorded = self.record(event, Ok(()));
         let allowed = outcome?;
-        recorded.map_err(|refusal| Denial::new("audit_unavailable", refusal.to_string()))?;
+        recorded.map_err(Denial::unaudited)?;
         Ok((allowed, Recorded(())))
     }
 

@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST};
+use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST, TRAILER};
 use http::{HeaderMap, Method, Request};
 use reeve_control::Event;
+use reeve_control::counsel::MAX_PROPOSAL_BYTES;
 use reeve_policies::decide;
-use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::network::{self, DEFAULT_MAX_BODY_BYTES, Endpoint, Head, Transport};
-use reeve_policies::schema::Protocol;
 
-use super::{Denial, Lease, Passage, Recorded, heed, middleware, protocol};
+use super::{Denial, Lease, Passage, Recorded, heed, is_itemised, middleware, protocol};
 use crate::credentials::{Injection, MAX_REWRITTEN_BYTES, Scrubber, Site, is_rewritable, signs_body};
 use crate::dial::{Dialler, Naming, Vetted};
-use crate::http::body::{self, Body};
-use crate::pipeline::Pipeline;
+use crate::http::body::{self, Body, Gathered};
+use crate::pipeline::{Approval, Pipeline};
 use crate::settings::{Route, Settings};
 
 /// A request as it is judged: with no hop-by-hop header, and with its placeholders.
@@ -51,6 +50,7 @@ pub(crate) struct Grant {
     pub(crate) has_credentials: bool,
     /// Whether the response may hold a list of MCP tools.
     pub(crate) lists_tools: bool,
+    approval: Option<Approval>,
     lease: Lease,
 }
 
@@ -65,6 +65,23 @@ struct Examined<'s> {
 impl Asked {
     pub(crate) fn path(&self) -> &str {
         self.target.split('?').next().unwrap_or_default()
+    }
+
+    /// Moves `unread` into `body`, unless it is over `limit`.
+    pub(crate) async fn read_body(&mut self, unread: &mut Option<Body>, limit: usize) -> Result<(), Denial> {
+        let Some(body) = unread.take() else { return Ok(()) };
+        match body::gather(body, limit)
+            .await
+            .map_err(|_| Denial::malformed("the body broke off, or stalled"))?
+        {
+            Gathered::Whole(whole, _) => {
+                // It is sent with a length, which leaves no place for trailers.
+                self.headers.remove(TRAILER);
+                self.body = Some(whole);
+            }
+            Gathered::TooLong(rest) => *unread = Some(rest),
+        }
+        Ok(())
     }
 
     pub(super) fn with_head<T>(&self, read: impl FnOnce(&Head<'_>) -> T) -> T {
@@ -87,7 +104,12 @@ impl Asked {
     }
 
     /// All that can be said without the network.
-    fn examine<'s>(&self, settings: &'s Settings, event: &mut Event) -> Result<Examined<'s>, Denial> {
+    fn examine<'s>(
+        &self,
+        settings: &'s Settings,
+        approval: Option<&Approval>,
+        event: &mut Event,
+    ) -> Result<Examined<'s>, Denial> {
         let (policy, destination) = (self.passage.policy(settings)?, &self.passage.destination());
         self.with_head(|head| {
             let route =
@@ -99,7 +121,10 @@ impl Asked {
             (event.target, event.protocol) = (Some(route.path().into()), protocol(endpoint));
             let mut judge = |body: Option<&[u8]>| {
                 let decision = decide(policy, &reeve_policies::Request::Http { destination, head, body });
-                heed(event, decision).map_err(|denial| denial.under(&endpoint.policy))
+                if is_itemised(endpoint, &decision) {
+                    event.operations = route.operations(body.unwrap_or_default());
+                }
+                heed(event, decision, approval).map_err(|denial| denial.under(&endpoint.policy))
             };
             judge(self.body.as_deref())?;
             let mut redacted = None;
@@ -155,12 +180,9 @@ impl Asked {
         Ok(injection)
     }
 
-    /// A stream may replay any earlier reply.
-    fn may_list_tools(&self) -> bool {
-        let Some(json) = self.body.as_ref().and_then(|body| Json::parse(body).ok()) else { return true };
-        let is_list =
-            |call: &Json<'_>| call.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/list");
-        json.as_array().unwrap_or_else(|| vec![json]).iter().any(is_list)
+    fn for_draft(&self) -> Option<String> {
+        let body = self.body.as_deref().unwrap_or_default();
+        (body.len() <= MAX_PROPOSAL_BYTES).then(|| self.as_data(self.method.as_str(), body))
     }
 }
 
@@ -181,18 +203,35 @@ impl Pipeline {
         })
     }
 
-    /// A refusal is ready to be sent.
+    /// A refusal is ready to be sent. `unread` is the body if `asked` lacks it, and is taken if the request is held.
     pub(crate) async fn admit_request(
         &self,
         dialler: &Dialler,
-        asked: Asked,
+        mut asked: Asked,
+        unread: &mut Option<Body>,
     ) -> Result<RequestPermit, http::Response<String>> {
-        let (lease, settings) = self.lease();
-        let (mut event, passage) = (asked.event(&settings), &asked.passage);
+        let refuse = |asked: &Asked, path: Option<&str>, denial: Denial| {
+            denial.response(Some((&asked.passage, asked.method.as_str(), path.unwrap_or_default())))
+        };
+        self.note_cancellation(&asked);
+        let (mut lease, mut settings) = self.lease();
+        let (mut event, mut approval) = (asked.event(&settings), None);
+        let mut examined = asked.examine(&settings, None, &mut event);
+        if examined.as_ref().is_err_and(Denial::is_ask) {
+            drop(examined);
+            let path = event.target.clone();
+            let held = Box::pin(self.hold_request(event, &mut asked, unread)).await;
+            approval = held.map_err(|denial| refuse(&asked, path.as_deref(), denial))?;
+            (lease, settings) = self.lease();
+            event = asked.event(&settings);
+            examined = asked.examine(&settings, approval.as_ref(), &mut event);
+        }
+        let (passage, is_mcp) = (&asked.passage, event.protocol.as_deref() == Some("mcp"));
         let outcome = async {
-            // Examining changes nothing but `event`. So a request whose verdict is `Ask` can be held here, with
-            // its body still unread or in `asked`, and then be examined again under a new lease.
-            let examined = asked.examine(&settings, &mut event)?;
+            let examined = examined?;
+            if is_mcp {
+                self.check_pins(&asked, event.target.as_deref().unwrap_or_default())?;
+            }
             let reach = &examined.endpoint.reach;
             let naming = if asked.route.is_some() { Naming::Operator } else { Naming::Agent(reach) };
             let vetted = passage.vet(dialler, passage.policy(&settings)?, naming).await?;
@@ -202,17 +241,17 @@ impl Pipeline {
         };
         let outcome = outcome.await;
         let path = if outcome.is_err() { event.target.clone() } else { None };
-        let ((examined, vetted), recorded) = self.conclude(event, outcome).map_err(|denial| {
-            denial.response(Some((passage, asked.method.as_str(), path.as_deref().unwrap_or_default())))
-        })?;
-        let Examined { endpoint, target, injection, redacted, may_know_secrets } = examined;
-        let is_mcp = endpoint.inspection.as_ref().is_some_and(|it| it.protocol == Protocol::Mcp);
+        let concluded = self.conclude_with(event, outcome, || asked.for_draft());
+        let ((examined, vetted), recorded) =
+            concluded.map_err(|denial| refuse(&asked, path.as_deref(), denial))?;
+        let Examined { target, injection, redacted, may_know_secrets, .. } = examined;
         let grant = Grant {
             scrubber: may_know_secrets.then(|| settings.scrubber.clone()),
             has_credentials: !injection.used.is_empty(),
             lists_tools: is_mcp && asked.may_list_tools(),
             asked,
             vetted,
+            approval,
             lease,
         };
         Ok(RequestPermit { grant: Arc::new(grant), target, injection, redacted, recorded })
@@ -223,7 +262,7 @@ impl Pipeline {
         let Grant { asked, vetted, lease, .. } = grant;
         self.until_refused(lease, |settings| {
             let mut event = asked.event(settings);
-            let outcome = asked.examine(settings, &mut event).and_then(|examined| {
+            let outcome = asked.examine(settings, grant.approval.as_ref(), &mut event).and_then(|examined| {
                 if grant.has_credentials && examined.injection.used.is_empty() {
                     return Err(Denial::by_policy("the request no longer gets its credential"));
                 }
@@ -232,12 +271,6 @@ impl Pipeline {
             (event, outcome)
         })
         .await
-    }
-
-    /// The result of a `tools/list`, without the tools that could never be called. None if it cannot be passed on.
-    pub(crate) fn filter_tools(&self, grant: &Grant, result: Json<'_>) -> Option<JsonBuf> {
-        let (policy, passage) = (self.policy(&grant.asked.passage.caller), &grant.asked.passage);
-        grant.asked.with_head(|head| policy.route(&passage.destination(), head).ok()?.filter_tools(result))
     }
 }
 

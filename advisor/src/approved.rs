@@ -1,0 +1,213 @@
+//! A policy's approved rules: a plain policy file in the state folder, which only ever changes whole.
+//!
+//! A change is noted in the store, written, loaded, and then confirmed in the store. The file is the truth: after a
+//! crash, a change that was noted counts if the file holds it, and otherwise never happened.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, TryLockError};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+use jiff::Timestamp;
+use reeve_control::{Cause, Revision, StateDir};
+use reeve_policies::Source;
+use reeve_policies::text::printable;
+use reeve_policies::yaml::Tree;
+
+use crate::assess::{against_boundaries, check};
+use crate::{Advisor, Error, Result, Situation, Standing, Store, Venue, rules, text};
+
+const HEADING: &str =
+    "# Approved rules. `reeve policy history` lists them, and `reeve policy rollback` takes them back.\n";
+const MAX_BYTES: usize = 1 << 20;
+/// Longer than the proofs and the reload of one approval.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
+const LOCK_RETRY: Duration = Duration::from_millis(5);
+
+/// As they are on disk, if there are any. `policy` is a [`Standing`](crate::Standing)'s name.
+pub fn approved_rules(state: &StateDir, policy: &str) -> Result<Option<Source>> {
+    Approved::new(state, policy).source()
+}
+
+pub(crate) struct Approved<'a> {
+    pub(crate) policy: &'a str,
+    path: PathBuf,
+}
+
+/// The sole right, among all instances, to change a policy's approved rules or to answer its proposals.
+pub(crate) struct Locked<'a> {
+    pub(crate) approved: Approved<'a>,
+    store: &'a Store,
+    _lock: File,
+}
+
+/// A change, before it has a number.
+pub(crate) struct Change<'a> {
+    pub(crate) rules: Tree,
+    pub(crate) cause: Cause,
+    pub(crate) summary: String,
+    /// The proposal that it answers.
+    pub(crate) item: Option<&'a str>,
+}
+
+pub(crate) fn render(rules: &Tree) -> Result<String> {
+    let text = format!("{HEADING}{rules}");
+    match text.len() > MAX_BYTES {
+        true => Err(Error::refused(
+            "the approved rules would be over 1 MiB: move them into the policy with `reeve policy export`",
+        )),
+        false => Ok(text),
+    }
+}
+
+impl<'a> Approved<'a> {
+    pub(crate) fn new(state: &StateDir, policy: &'a str) -> Self {
+        Approved { policy, path: state.approved().join(format!("{}.yaml", text::digest([policy]))) }
+    }
+
+    fn named(&self, text: &str) -> Source {
+        Source::new(self.path.display().to_string(), text)
+    }
+
+    fn source(&self) -> Result<Option<Source>> {
+        match fs::read_to_string(&self.path) {
+            Ok(text) => Ok(Some(self.named(&text))),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                Ok(None)
+            }
+            Err(error) => Err(self.failed("read", &error)),
+        }
+    }
+
+    pub(crate) fn text(&self) -> Result<String> {
+        self.source()?.map_or_else(|| render(&rules::empty()), |source| Ok(source.text().into()))
+    }
+
+    /// Without those that have expired.
+    pub(crate) fn live_rules(&self) -> Result<Tree> {
+        let mut rules = rules::parse(&self.path.display().to_string(), &self.text()?)
+            .map_err(|why| Error::Failed(why.to_string()))?;
+        rules::prune(&mut rules, Timestamp::now());
+        Ok(rules)
+    }
+
+    pub(crate) fn lock(self, store: &'a Store) -> Result<Locked<'a>> {
+        self.lock_within(store, LOCK_TIMEOUT)
+    }
+
+    pub(crate) fn lock_within(self, store: &'a Store, timeout: Duration) -> Result<Locked<'a>> {
+        let lock = StateDir::open_private(&self.path.with_extension("lock"))
+            .map_err(|error| self.failed("lock", &error))?;
+        let started = Instant::now();
+        while let Err(error) = lock.try_lock() {
+            match error {
+                TryLockError::WouldBlock if started.elapsed() < timeout => thread::sleep(LOCK_RETRY),
+                error => return Err(self.failed("lock", &error.into())),
+            }
+        }
+        store.settle(self.policy, &self.text()?)?;
+        Ok(Locked { approved: self, store, _lock: lock })
+    }
+
+    fn write(&self, text: &str) -> Result<()> {
+        StateDir::replace_file_durably(&self.path, text.as_bytes())
+            .map_err(|error| self.failed("write", &error))
+    }
+
+    fn failed(&self, action: &str, error: &io::Error) -> Error {
+        Error::Failed(format!("cannot {action} the approved rules at {}: {error}", self.path.display()))
+    }
+}
+
+impl Locked<'_> {
+    /// If they do not load, the rules are as they were.
+    pub(crate) fn commit(&self, change: Change<'_>, venue: &dyn Venue) -> Result<Revision> {
+        let Locked { approved, store, .. } = self;
+        let (before, after) = (approved.text()?, render(&change.rules)?);
+        let (time, diff) = (Timestamp::now(), text::diff(&before, &after));
+        let Change { cause, summary, item, .. } = change;
+        let revision = Revision { policy: approved.policy.into(), revision: 0, time, cause, summary, diff };
+        let revision = store.begin(revision, &after, item)?;
+        let unloaded =
+            |why| Error::Refused(format!("the policy could not be loaded, so nothing has changed: {why}"));
+        let load = |()| venue.load_approved(approved.policy, Some(&approved.named(&after))).map_err(unloaded);
+        let outcome = approved.write(&after).and_then(load);
+        if outcome.is_err() && approved.text()? != before {
+            approved.write(&before)?;
+        }
+        store.settle(approved.policy, &approved.text()?)?;
+        outcome.map(|()| revision)
+    }
+
+    /// The change that would bring back a revision's rules, but for those that have expired.
+    fn back_to(&self, revision: u64) -> Result<Change<'static>> {
+        let mut rules = match revision {
+            0 => rules::empty(),
+            _ => rules::parse("history", &self.store.rules_at(self.approved.policy, revision)?)?,
+        };
+        rules::prune(&mut rules, Timestamp::now());
+        Ok(Change {
+            rules,
+            cause: Cause::Rollback,
+            summary: format!("back to revision {revision}"),
+            item: None,
+        })
+    }
+}
+
+impl Advisor {
+    /// Of this instance's policies, newest first.
+    pub fn history(&self) -> Result<Vec<Revision>> {
+        let situation = self.situation();
+        let mut history = self.store.history(&self.state)?;
+        history.retain(|revision| situation.concerns(&revision.policy));
+        Ok(history)
+    }
+
+    /// With no config there is nothing to prove against, which makes this the way out when approved rules keep an
+    /// instance from starting. Every start and reload proves the whole policy.
+    pub fn rollback(&self, policy: &str, revision: u64) -> Result<Revision> {
+        if !self.situation().concerns(policy) {
+            return Err(Error::Gone(format!("this instance does not have the policy {policy}")));
+        }
+        let locked = Approved::new(&self.state, policy).lock(&self.store)?;
+        let (change, _steady) = (locked.back_to(revision)?, self.steady());
+        check(&against_boundaries(&self.situation(), policy, &render(&change.rules)?)?)?;
+        locked.commit(change, &*self.venue)
+    }
+
+    /// Proves and loads the approved rules that another process has written. It reads no other file, so a rollback
+    /// takes hold even while the operator's own policy does not load. Rules that fail are reported once.
+    pub fn follow_approved(&self) {
+        let _steady = self.steady();
+        let situation = self.situation();
+        for policy in
+            situation.standings.iter().map(|standing| standing.name.as_str()).collect::<BTreeSet<_>>()
+        {
+            let on_disk = approved_rules(&self.state, policy);
+            let seen =
+                on_disk.as_ref().map(|source| source.as_ref().map(Source::text)).map_err(Error::to_string);
+            let is_in_force = |it: &Standing| Ok(it.policy.recipe().approved().map(Source::text)) == seen;
+            if situation.named(policy).all(is_in_force) {
+                self.unfollowed.lock().remove(policy);
+                continue;
+            }
+            let digest = text::digest([format!("{seen:?}").as_str()]);
+            if self.unfollowed.lock().insert(policy.into(), digest.clone()) != Some(digest)
+                && let Err(why) = on_disk.and_then(|source| self.follow(&situation, policy, source))
+            {
+                let why = printable(&why.to_string()).into_owned();
+                tracing::error!(
+                    "the approved rules of {policy} have changed, and the earlier ones stay in force: {why}"
+                );
+            }
+        }
+    }
+
+    fn follow(&self, situation: &Situation, policy: &str, source: Option<Source>) -> Result<()> {
+        let text = source.as_ref().map_or("version: 1", Source::text);
+        check(&against_boundaries(situation, policy, text)?)?;
+        self.venue.load_approved(policy, source.as_ref()).map_err(Error::Refused)
+    }
+}

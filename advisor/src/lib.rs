@@ -1,0 +1,164 @@
+//! The advisor: a refused agent asks, an operator answers, and work goes on.
+//!
+//! Agents reach it through [`reeve_control::counsel::Counsel`], which can only put things in the queue. The methods of
+//! [`Advisor`] itself answer them, and only the control socket and the command line call those. They block.
+
+mod agent;
+mod approved;
+mod assess;
+mod counsel;
+mod desk;
+mod drafts;
+mod files;
+mod findings;
+mod held;
+mod learn;
+mod pins;
+mod proposals;
+mod rules;
+mod situation;
+mod store;
+mod text;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard, RwLock};
+use reeve_control::{StateDir, code};
+use tokio::sync::{Semaphore, watch};
+
+pub use approved::approved_rules;
+pub use learn::Learner;
+pub use situation::{Credential, FileChange, Options, Situation, Standing, Venue};
+use store::Store;
+
+/// How many proofs agents can have running at once.
+const MAX_PROOFS: usize = 2;
+
+pub struct Advisor {
+    state: StateDir,
+    store: Store,
+    venue: Box<dyn Venue>,
+    situation: RwLock<Arc<Situation>>,
+    held: Mutex<held::Calls>,
+    backlog: drafts::Backlog,
+    pins: pins::Pins,
+    agents: agent::Agents,
+    /// Held while a draft or a proposal is compared with the others and added.
+    filing: Mutex<()>,
+    steady: Mutex<()>,
+    /// By policy, a digest of the approved rules on disk that were last tried.
+    unfollowed: Mutex<HashMap<String, String>>,
+    proofs: Arc<Semaphore>,
+    changes: watch::Sender<()>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Gone(String),
+    #[error("`{0}` is no longer what was shown: look at it again")]
+    Stale(String),
+    #[error("{0}")]
+    Refused(String),
+    /// A limit on what one caller may have waiting.
+    #[error("{0}")]
+    Full(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The control API's.
+    pub fn code(&self) -> i32 {
+        match self {
+            Error::Gone(_) => code::GONE,
+            Error::Stale(_) => code::STALE,
+            Error::Refused(_) | Error::Full(_) => code::REFUSED,
+            Error::Failed(_) => code::FAILED,
+        }
+    }
+
+    fn refused(why: impl ToString) -> Self {
+        Error::Refused(why.to_string())
+    }
+}
+
+impl Advisor {
+    /// Touches no file until there is something to keep or to look up.
+    pub fn new(state: &StateDir, situation: Situation, venue: impl Venue + 'static) -> Arc<Self> {
+        Arc::new(Advisor {
+            state: state.clone(),
+            store: Store::new(state),
+            venue: Box::new(venue),
+            situation: RwLock::new(Arc::new(situation)),
+            held: Mutex::default(),
+            backlog: Default::default(),
+            pins: Default::default(),
+            agents: Default::default(),
+            filing: Mutex::default(),
+            steady: Mutex::default(),
+            unfollowed: Mutex::default(),
+            proofs: Arc::new(Semaphore::new(MAX_PROOFS)),
+            changes: watch::Sender::new(()),
+        })
+    }
+
+    /// Call it on each reload.
+    pub fn set_situation(&self, situation: Situation) {
+        *self.situation.write() = Arc::new(situation);
+        self.changed();
+    }
+
+    /// Held from an approval's proof until it is in force. A reload must hold it too, from its first read to its end:
+    /// then neither puts in force what the other has not proved.
+    pub fn steady(&self) -> MutexGuard<'_, ()> {
+        self.steady.lock()
+    }
+
+    /// Takes up what was answered through another instance.
+    pub fn catch_up(&self) -> Result<()> {
+        self.follow_approved();
+        self.release_allowed_calls();
+        self.changed();
+        self.reread_broken_pins()
+    }
+
+    /// Signalled when this instance changes the queue. Another instance's changes must be polled for.
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Runs one of the blocking methods off the runtime's own threads. It runs to its end even if this is dropped.
+    pub async fn off_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Advisor) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let advisor = self.clone();
+        let done = tokio::task::spawn_blocking(move || work(&advisor)).await;
+        done.unwrap_or_else(|_| Err(Error::Failed("the advisor has stopped".into())))
+    }
+
+    /// The same, for work that an agent causes and that needs a proof.
+    async fn in_turn<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Advisor) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = self.proofs.clone().acquire_owned().await;
+        self.off_thread(move |advisor| {
+            let _turn = turn;
+            work(advisor)
+        })
+        .await
+    }
+
+    fn situation(&self) -> Arc<Situation> {
+        self.situation.read().clone()
+    }
+
+    fn changed(&self) {
+        self.changes.send_replace(());
+    }
+}

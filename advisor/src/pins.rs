@@ -1,0 +1,265 @@
+//! Tool pinning. What a server says of a tool goes straight into a model's context, so a change to it is withheld.
+
+use std::collections::{HashMap, HashSet};
+
+use jiff::Timestamp;
+use parking_lot::RwLock;
+use reeve_control::counsel::{Definition, Pinning};
+use reeve_control::{Author, Finding, Kind, Pending, Severity, TermKind};
+use reeve_policies::json::{Json, Object};
+use reeve_policies::text::{Quoted, printable};
+
+use crate::desk::gone;
+use crate::store::{Body, ChangedTool, Item, Pin, Status};
+use crate::{Advisor, Result, text};
+
+/// What a model is told of a tool. Older revisions of MCP lack all but the first two, so those may be left out.
+const PINNED: [&str; 5] = ["description", "inputSchema", "title", "outputSchema", "annotations"];
+const ALWAYS_THERE: usize = 2;
+const MAX_TOOL_BYTES: usize = 1 << 20;
+/// Of one server's pins together.
+const MAX_SERVER_BYTES: usize = 64 << 20;
+/// Of one server.
+const MAX_CHANGES: usize = 256;
+/// How many spellings of one tool are remembered as matching its pin.
+const MAX_SPELLINGS: usize = 4;
+/// Past it all are forgotten, and read from the store again.
+const MAX_REMEMBERED_SERVERS: usize = 1024;
+
+/// By server and tool. With it, a call or a list of tools that have not changed reads no file.
+#[derive(Default)]
+pub(crate) struct Pins(RwLock<HashMap<String, HashMap<String, Known>>>);
+
+#[derive(Default)]
+struct Known {
+    is_broken: bool,
+    /// Definitions that match the pin, newest first.
+    spellings: Vec<Box<str>>,
+}
+
+impl Pins {
+    /// None until the server's pins have been read.
+    fn get(&self, server: &str, tool: &str) -> Option<Pinning> {
+        Some(pinning(self.0.read().get(server)?.get(tool).map(|known| known.is_broken)))
+    }
+
+    pub(crate) fn all_match(&self, server: &str, tools: &[Definition<'_>]) -> bool {
+        let servers = self.0.read();
+        let known = |name| servers.get(server)?.get(name).filter(|known: &&Known| !known.is_broken);
+        tools
+            .iter()
+            .all(|tool| known(tool.name).is_some_and(|it| it.spellings.iter().any(|it| **it == *tool.json)))
+    }
+
+    fn remember<'a>(
+        &self,
+        server: &str,
+        pins: &HashMap<String, Pin>,
+        matching: impl Iterator<Item = &'a Definition<'a>>,
+    ) {
+        let mut servers = self.0.write();
+        if servers.len() >= MAX_REMEMBERED_SERVERS {
+            servers.clear();
+        }
+        let tools = servers.entry(server.into()).or_default();
+        pins.iter().for_each(|(tool, pin)| tools.entry(tool.clone()).or_default().is_broken = pin.is_broken);
+        for Definition { name, json } in matching {
+            let spellings = &mut tools.entry((*name).into()).or_default().spellings;
+            spellings.retain(|spelling| **spelling != **json);
+            spellings.insert(0, (*json).into());
+            spellings.truncate(MAX_SPELLINGS);
+        }
+    }
+}
+
+fn pinning(is_broken: Option<bool>) -> Pinning {
+    is_broken.map_or(Pinning::Unpinned, |is_broken| if is_broken { Pinning::Broken } else { Pinning::Kept })
+}
+
+/// The pinned members, with keys sorted and strings in one spelling, since a server's order and escapes may vary.
+fn pinned_part(definition: &str) -> Option<String> {
+    let json = Json::parse(definition.as_bytes())
+        .ok()
+        .filter(|json| definition.len() <= MAX_TOOL_BYTES && json.check_strict().is_ok())?;
+    let mut members = json.as_object().filter(|members| members.case_variant_of(&PINNED).is_none())?;
+    members.retain(|key| PINNED.contains(&key));
+    Some(members.to_buf().as_json().canonical().text().into())
+}
+
+fn changed_members(pin: &str, now: &str) -> Vec<&'static str> {
+    let open = |text| Json::parse(str::as_bytes(text)).ok().and_then(Json::as_object).unwrap_or_default();
+    let (pin, now): (Object<'_>, Object<'_>) = (open(pin), open(now));
+    let differs =
+        |(at, key): &(usize, &str)| pin.get(key) != now.get(key) && (*at < ALWAYS_THERE || now.has(key));
+    PINNED.into_iter().enumerate().filter(differs).map(|(_, key)| key).collect()
+}
+
+/// With each line of a description on a line of its own.
+fn readable(definition: &str) -> String {
+    text::pretty(definition).replace("\\n", "\\n\n    ")
+}
+
+impl Advisor {
+    pub(crate) fn pinning_of(&self, server: &str, tool: &str) -> Result<Pinning> {
+        if let Some(known) = self.pins.get(server, tool) {
+            return Ok(known);
+        }
+        let pins = self.store.pins(&self.situation().config, server)?;
+        self.pins.remember(server, &pins, [].iter());
+        Ok(pinning(pins.get(tool).map(|pin| pin.is_broken)))
+    }
+
+    /// Whether each matches its pin.
+    pub(crate) fn check_pins(&self, server: &str, tools: &[Definition<'_>]) -> Result<Vec<bool>> {
+        let config = self.situation().config.clone();
+        let parts: Vec<_> = tools.iter().map(|tool| pinned_part(tool.json)).collect();
+        let named: Vec<_> =
+            tools.iter().zip(&parts).filter_map(|(tool, part)| Some((tool.name, part.as_deref()?))).collect();
+        let mut pins = self.store.pins(&config, server)?;
+        if named.iter().any(|(name, _)| !pins.contains_key(*name)) {
+            pins = self.store.pin_new(&config, server, &named, MAX_SERVER_BYTES)?;
+        }
+        let (mut verdicts, mut broken) = (Vec::new(), HashSet::new());
+        for (tool, part) in tools.iter().zip(&parts) {
+            let compared = pins.get(tool.name).zip(part.as_deref());
+            let changed = compared.map(|(pin, now)| changed_members(&pin.definition, now));
+            verdicts.push(changed.as_ref().is_some_and(Vec::is_empty));
+            if verdicts.ends_with(&[true]) || !broken.insert(tool.name) {
+                continue;
+            }
+            match compared.zip(changed) {
+                Some(((pin, now), changed)) => {
+                    let tool =
+                        ChangedTool { server: server.into(), name: tool.name.into(), definition: now.into() };
+                    self.note_change(tool, &pin.definition, &changed)?;
+                }
+                None => self.warn_unpinnable(server, tool.name),
+            }
+        }
+        for tool in tools {
+            let is_broken = broken.contains(tool.name);
+            if let Some(pin) = pins.get_mut(tool.name).filter(|pin| pin.is_broken != is_broken) {
+                self.store.mark_pin(&config, server, tool.name, is_broken)?;
+                pin.is_broken = is_broken;
+            }
+        }
+        let matching = tools.iter().zip(&verdicts).filter_map(|(tool, matches)| matches.then_some(tool));
+        self.pins.remember(server, &pins, matching);
+        Ok(verdicts)
+    }
+
+    /// Once for each server, which could otherwise fill the log.
+    fn warn_unpinnable(&self, server: &str, tool: &str) {
+        if !self.pins.0.read().contains_key(server) {
+            let (server, tool) = (Quoted(server), Quoted(tool));
+            tracing::warn!(
+                "the tool {tool} of {server} is withheld: it is too large to pin, or can be read in two ways"
+            );
+        }
+    }
+
+    fn note_change(&self, tool: ChangedTool, pin: &str, changed: &[&str]) -> Result<()> {
+        let situation = self.situation();
+        let ChangedTool { server, name, definition: now } = &tool;
+        let shape = text::digest(["tool", &situation.config, server, name]);
+        let is_known = |item: &Item| {
+            matches!(item.status, Status::Pending | Status::Rejected)
+                && item.body.tool.as_ref() == Some(&tool)
+        };
+        if self.store.latest(&shape)?.as_ref().is_some_and(is_known) {
+            return Ok(());
+        }
+        let finding = |member: &&str| Finding {
+            severity: Severity::High,
+            code: "tool_changed".into(),
+            message: format!("the tool's `{member}` is not what was pinned"),
+        };
+        let shown = Pending {
+            id: text::new_id()?,
+            kind: Kind::ToolChange,
+            token: text::digest([pin, now]),
+            title: text::title(&format!("{server}: the tool {name} has changed")),
+            author: Author::Reeve,
+            caller: server.into(),
+            reason: Some(
+                "it is left out of lists, and calls to it are refused, until the change is accepted".into(),
+            ),
+            created: Timestamp::now(),
+            count: 1,
+            diff: Some(text::diff(&readable(pin), &readable(now))),
+            findings: changed.iter().map(finding).collect(),
+            terms: vec![TermKind::Always],
+            ..Pending::default()
+        };
+        let notice =
+            format!("{}, and is withheld: see `reeve pending {}`", printable(&shown.title), shown.id);
+        let (config, share) = (situation.config.clone(), text::digest(["tools", &situation.config, server]));
+        let body = Body { shown, tool: Some(tool), ..Body::default() };
+        let item =
+            Item { config, policy: String::new(), share, shape, status: Status::Pending, reason: None, body };
+        if self.store.add(&item, MAX_CHANGES)? {
+            tracing::warn!("{notice}");
+            self.changed();
+        }
+        Ok(())
+    }
+
+    pub(crate) fn accept_tool(&self, item: &Item) -> Result<()> {
+        if !self.store.repin(item)? {
+            return Err(gone(item.id()));
+        }
+        self.reread_broken_pins()
+    }
+
+    /// Tells clients if a change that this instance has withheld a tool for is accepted now.
+    pub(crate) fn reread_broken_pins(&self) -> Result<()> {
+        let has_broken =
+            |(_, tools): &(&String, &HashMap<_, Known>)| tools.values().any(|known| known.is_broken);
+        let servers: Vec<String> =
+            self.pins.0.read().iter().filter(has_broken).map(|(name, _)| name.clone()).collect();
+        for server in servers {
+            let pins = self.store.pins(&self.situation().config, &server)?;
+            let is_mended = |(tool, pin): (&String, &Pin)| {
+                !pin.is_broken && self.pins.get(&server, tool) == Some(Pinning::Broken)
+            };
+            if pins.iter().any(is_mended) {
+                self.pins.0.write().remove(&server);
+                self.venue.tools_changed();
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_model_reads_counts_as_a_change() {
+        let pin =
+            r#"{"name":"a","description":"x","title":"T","inputSchema":{"a":1,"b":12345678901234567890123}}"#;
+        for (now, expected) in [
+            (
+                r#"{"inputSchema":{"b":12345678901234567890123, "a":1},"description":"\u0078","_meta":{}}"#,
+                vec![],
+            ),
+            (r#"{"description":"x","inputSchema":{"a":1,"b":12345678901234567890124}}"#, vec!["inputSchema"]),
+            (
+                r#"{"title":"U","inputSchema":{"a":1,"b":12345678901234567890123}}"#,
+                vec!["description", "title"],
+            ),
+        ] {
+            assert_eq!(
+                changed_members(&pinned_part(pin).unwrap(), &pinned_part(now).unwrap()),
+                expected,
+                "{now}"
+            );
+        }
+        for unclear in
+            [r#"{"description":"x","description":"y"}"#, r#"{"description":"x","Description":"y"}"#]
+        {
+            assert_eq!(pinned_part(unclear), None);
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Each tool as it was first seen, or last accepted.
+
+use std::collections::HashMap;
+
+use rusqlite::{Connection, params};
+
+use super::Store;
+use super::items::{Item, Status, close};
+use crate::Result;
+
+pub(crate) struct Pin {
+    pub(crate) definition: String,
+    /// Whether the tool differed when it was last listed.
+    pub(crate) is_broken: bool,
+}
+
+fn pins(db: &Connection, config: &str, server: &str) -> rusqlite::Result<HashMap<String, Pin>> {
+    let mut query =
+        db.prepare("SELECT tool, definition, is_broken FROM pins WHERE config = ?1 AND server = ?2")?;
+    query
+        .query_map([config, server], |row| {
+            Ok((row.get(0)?, Pin { definition: row.get(1)?, is_broken: row.get(2)? }))
+        })?
+        .collect()
+}
+
+impl Store {
+    pub(crate) fn pins(&self, config: &str, server: &str) -> Result<HashMap<String, Pin>> {
+        self.read(|db| pins(db, config, server))
+    }
+
+    /// Pins those that have no pin yet, while the server's pins come to less than `max_bytes`, and gives them all.
+    pub(crate) fn pin_new(
+        &self,
+        config: &str,
+        server: &str,
+        tools: &[(&str, &str)],
+        max_bytes: usize,
+    ) -> Result<HashMap<String, Pin>> {
+        self.write(|db| {
+            let mut pins = pins(db, config, server)?;
+            let mut bytes: usize = pins.iter().map(|(tool, pin)| tool.len() + pin.definition.len()).sum();
+            let mut insert = db.prepare("INSERT INTO pins VALUES (?1, ?2, ?3, ?4, FALSE)")?;
+            for (tool, definition) in tools {
+                if bytes < max_bytes && !pins.contains_key(*tool) {
+                    insert.execute([config, server, tool, definition])?;
+                    pins.insert((*tool).into(), Pin { definition: (*definition).into(), is_broken: false });
+                    bytes += tool.len() + definition.len();
+                }
+            }
+            Ok(pins)
+        })
+    }
+
+    pub(crate) fn mark_pin(&self, config: &str, server: &str, tool: &str, is_broken: bool) -> Result<()> {
+        let sql = "UPDATE pins SET is_broken = ?4 WHERE config = ?1 AND server = ?2 AND tool = ?3";
+        self.write(|db| db.execute(sql, params![config, server, tool, is_broken]).map(drop))
+    }
+
+    /// False if the item has been answered already.
+    pub(crate) fn repin(&self, item: &Item) -> Result<bool> {
+        let Some(tool) = &item.body.tool else { return Ok(false) };
+        self.write(|db| {
+            let was_waiting = close(db, item.id(), Status::Approved, None)?;
+            if was_waiting {
+                let row = [&item.config, &tool.server, &tool.name, &tool.definition];
+                db.execute("INSERT OR REPLACE INTO pins VALUES (?1, ?2, ?3, ?4, FALSE)", row)?;
+            }
+            Ok(was_waiting)
+        })
+    }
+}

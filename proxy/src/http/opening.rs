@@ -1,0 +1,64 @@
+//! An agent's connection: to an upstream, or one that Reeve answers by itself.
+
+use std::io;
+use std::sync::Arc;
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
+use tokio_rustls::TlsAcceptor;
+
+use super::serve::HEAD_TIMEOUT;
+use super::sniff::{Kind, Peekable};
+use super::tunnel::{HANDSHAKE_TIMEOUT, Tunnel};
+use super::{Way, exchange, serve};
+use crate::Gateway;
+use crate::pipeline::{Denial, Passage};
+
+/// A connection that was accepted, waiting for the agent's end of it.
+pub struct Opening(Course);
+
+enum Course {
+    Through(Tunnel),
+    /// To the advisor's API, or refused. Each request on it is judged like one that came by itself.
+    Answered(Arc<Gateway>, Arc<Passage>),
+}
+
+impl Opening {
+    pub(crate) async fn new(gateway: &Arc<Gateway>, passage: Passage) -> Result<Self, Denial> {
+        let passage = Arc::new(passage);
+        if !passage.is_to_advisor() {
+            match Tunnel::open(gateway, passage.clone()).await {
+                Err(denial) if gateway.pipeline.refuses_by_request(&passage, &denial) => {}
+                opened => return opened.map(|tunnel| Opening(Course::Through(tunnel))),
+            }
+        }
+        Ok(Opening(Course::Answered(gateway.clone(), passage)))
+    }
+
+    /// Carries the agent's bytes until either side is done.
+    pub async fn carry(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+        match self.0 {
+            Course::Through(tunnel) => tunnel.carry(stream).await,
+            // Its refusal is in the audit log already.
+            Course::Answered(gateway, passage) => {
+                drop(Box::pin(answer(gateway, passage, Peekable::new(Box::new(stream)))).await);
+            }
+        }
+    }
+}
+
+async fn answer(gateway: Arc<Gateway>, passage: Arc<Passage>, mut client: Peekable) -> io::Result<()> {
+    let mut kind = timeout(HEAD_TIMEOUT, client.kind()).await??;
+    let is_secure = kind == Kind::Tls;
+    if is_secure {
+        let config = gateway.authority.server_config(&passage.place.host).map_err(io::Error::other)?;
+        let stream = timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(client)).await??;
+        client = Peekable::new(Box::new(stream));
+        kind = timeout(HEAD_TIMEOUT, client.kind()).await??;
+    }
+    if matches!(kind, Kind::Http1 | Kind::Http2) {
+        let way = Way { passage, is_secure, route: None };
+        serve(client, kind == Kind::Http2, |request| exchange(gateway.clone(), way.clone(), request)).await;
+    }
+    Ok(())
+}

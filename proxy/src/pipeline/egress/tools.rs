@@ -1,0 +1,55 @@
+//! The tools of an MCP server that an agent reaches over the network: which are listed, and which are withheld.
+
+use reeve_control::counsel::Pinning;
+use reeve_policies::json::{Json, JsonBuf};
+
+use super::{Asked, Denial, Grant};
+use crate::pipeline::Pipeline;
+use crate::pipeline::pins::withheld;
+
+impl Asked {
+    /// A stream may replay any earlier reply.
+    pub(super) fn may_list_tools(&self) -> bool {
+        let is_list =
+            |call: &Json<'_>| call.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/list");
+        self.messages().is_none_or(|messages| messages.iter().any(is_list))
+    }
+
+    fn messages(&self) -> Option<Vec<Json<'_>>> {
+        let json = Json::parse(self.body.as_ref()?).ok()?;
+        Some(json.as_array().unwrap_or_else(|| vec![json]))
+    }
+
+    /// What its tools are pinned under. `path` is canonical.
+    fn server_name(&self, path: &str) -> String {
+        format!("{}{path}", self.passage.place)
+    }
+}
+
+impl Pipeline {
+    /// The result of a `tools/list`, without the tools that could never be called or that have changed. None if it
+    /// cannot be passed on.
+    pub(crate) fn filter_tools(&self, grant: &Grant, result: Json<'_>) -> Option<JsonBuf> {
+        let (policy, asked) = (self.policy(&grant.asked.passage.caller), &grant.asked);
+        let (shown, server) = asked.with_head(|head| {
+            let route = policy.route(&asked.passage.destination(), head).ok()?;
+            Some((route.filter_tools(result)?, asked.server_name(route.path())))
+        })?;
+        let shown = shown.as_json().as_object()?;
+        let tools = JsonBuf::array(self.as_pinned(&server, shown.get("tools")?.as_array()?));
+        Some(shown.with("tools", tools.as_json()).to_buf())
+    }
+
+    /// Refuses a call to a tool that was left out of its last list for having changed.
+    pub(super) fn check_pins(&self, asked: &Asked, path: &str) -> Result<(), Denial> {
+        let server = asked.server_name(path);
+        let calls = asked.messages().unwrap_or_default().into_iter();
+        let calls =
+            calls.filter(|it| it.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/call"));
+        let mut tools = calls.filter_map(|call| call.get("params")?.get("name")?.as_str());
+        match tools.find(|tool| self.counsel.pinning(&server, tool) == Pinning::Broken) {
+            Some(tool) => Err(Denial::not_approved(withheld(&tool))),
+            None => Ok(()),
+        }
+    }
+}
