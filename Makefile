@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build test lint bench soak rust node python clients nginx
+.PHONY: demo build test lint bench soak rust node python clients nginx bubblewrap
 
 demo: rust
 	cargo run --locked -- demo
@@ -26,7 +26,7 @@ lint: rust node python
 	$(VENV)/shellcheck scripts/* .ci/run
 
 # BENCH_FLAGS goes to the benchmark: try `make bench BENCH_FLAGS=--help`.
-bench: rust nginx
+bench: rust nginx bubblewrap
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
 
@@ -34,7 +34,7 @@ bench: rust nginx
 soak: rust
 	REEVE_PAIRS=7000 cargo test --locked --release --package reeve-prover --test differential -- --nocapture
 
-rust python clients nginx:
+rust python clients nginx bubblewrap:
 	@scripts/install $@
 
 # Compiling the TypeScript clients also checks their types.

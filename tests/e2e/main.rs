@@ -15,4 +15,6 @@ mod harness;
 mod policy;
 mod prover;
 mod reload;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod sdks;

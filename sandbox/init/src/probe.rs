@@ -4,7 +4,7 @@ use std::io;
 
 use reeve_init::plan::{Limits, Plan, User};
 use rustix::io::Errno;
-use rustix::process::{PidfdFlags, PidfdGetfdFlags, getegid, geteuid, getpid, pidfd_getfd, pidfd_open};
+use rustix::process::{getegid, geteuid};
 use rustix::thread::UnshareFlags;
 
 use crate::fence::{self, Isolated, access, filter, mounts, namespaces};
@@ -25,11 +25,8 @@ pub(crate) fn run(feature: &str) -> io::Result<()> {
             },
         },
         "landlock" => landlock(user),
-        "seccomp" => seccomp(),
-        "pidfd_getfd" => {
-            let own = pidfd_open(getpid(), PidfdFlags::empty())?;
-            pidfd_getfd(own, 1, PidfdGetfdFlags::empty()).map(drop).doing("copy a descriptor")
-        }
+        "seccomp" => seccomp().and_then(|()| watch::can_read_callers()),
+        "pidfd_getfd" => watch::can_borrow_descriptors(),
         "unix_diag" => watch::can_list_sockets().doing("list Unix sockets"),
         _ => Err(io::Error::other("there is no such feature")),
     }

@@ -31,7 +31,7 @@ pub fn probe() -> Vec<Feature> {
             "seccomp",
             "no sandbox starts without it: it needs Linux 5.12, and no outer sandbox that holds a listener",
         ),
-        ("pidfd_getfd", "a sandbox with namespaces needs it to connect: lower kernel.yama.ptrace_scope to 1"),
+        ("pidfd_getfd", &namespaces),
         ("unix_diag", "without it a workload cannot connect to its own Unix sockets: `modprobe unix_diag`"),
     ];
     let by_init = by_init.map(|(name, advice)| Feature {

@@ -3,32 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
-use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
 use super::rig::issue_certificate;
-use super::{Message, Process};
+use super::{Message, Process, programs};
 
-/// `cargo test --workspace` builds the fixture. A narrower command does not, so it is built here when stale.
-static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
-    let binary = Path::new(env!("CARGO_BIN_EXE_reeve")).with_file_name("mcp-fixture");
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    if last_change(&binary) < last_change(&root.join("tests/fixture/src")) {
-        let mut cargo = Command::new(env!("CARGO"));
-        cargo.args(["test", "--quiet", "--no-run", "--workspace", "--test", "strictness"]).current_dir(root);
-        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
-        assert!(cargo.status().unwrap().success(), "cannot build the fixture");
-    }
-    binary
-});
-
-fn last_change(path: &Path) -> Option<SystemTime> {
-    match std::fs::read_dir(path) {
-        Ok(entries) => entries.filter_map(|entry| last_change(&entry.ok()?.path())).max(),
-        Err(_) => path.metadata().and_then(|metadata| metadata.modified()).ok(),
-    }
-}
+pub(crate) static BINARY: LazyLock<PathBuf> =
+    LazyLock::new(|| programs::built("mcp-fixture", "tests/fixture", "strictness"));
 
 /// How Reeve reaches a server.
 #[derive(Debug, Clone, Copy, PartialEq)]

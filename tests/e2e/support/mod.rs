@@ -27,7 +27,7 @@ mod scene;
 mod wait;
 
 pub(crate) use client::{Client, ClientBuilder};
-pub(crate) use fixture::{Upstream, Wire};
+pub(crate) use fixture::{BINARY as FIXTURE, Upstream, Wire};
 pub(crate) use identity::Identity;
 pub(crate) use message::Message;
 pub(crate) use process::{Process, is_running};

@@ -1,7 +1,37 @@
-//! The Node and Python programs that `make node python` installs.
+//! The programs that the tests run: the workspace's own, and those that `make node python` installs.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+/// A program of the workspace. `cargo test --workspace` builds it, for its package's `test`. A narrower command does
+/// not, so it is built here when stale.
+pub(crate) fn built(name: &str, package: &str, test: &str) -> PathBuf {
+    let binary = Path::new(env!("CARGO_BIN_EXE_reeve")).with_file_name(name);
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    if last_change(&binary) < last_change(&root.join(package).join("src")) {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["test", "--quiet", "--no-run", "--workspace", "--test", test]).current_dir(root);
+        cargo.args((!cfg!(debug_assertions)).then_some("--release"));
+        assert!(cargo.status().unwrap().success(), "cannot build {name}");
+    }
+    binary
+}
+
+fn last_change(path: &Path) -> Option<SystemTime> {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.filter_map(|entry| last_change(&entry.ok()?.path())).max(),
+        Err(_) => path.metadata().and_then(|metadata| metadata.modified()).ok(),
+    }
+}
+
+/// Says that a test is not run here, past the harness's capture of its output.
+pub(crate) fn skip<T>(why: &str) -> Option<T> {
+    writeln!(std::io::stderr(), "skipped in {}: {why}", std::thread::current().name().unwrap_or_default())
+        .ok();
+    None
+}
 
 /// A path under `tests/` that must have been installed.
 pub(crate) fn installed(path: &str) -> PathBuf {

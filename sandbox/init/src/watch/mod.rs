@@ -27,6 +27,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 pub(crate) use identity::parent_of;
+pub(crate) use task::{can_borrow_descriptors, can_read_callers};
 pub(crate) use unix::can_list_sockets;
 
 use self::dns::Names;

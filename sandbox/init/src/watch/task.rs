@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
 
 use super::fail;
+use crate::Doing;
 use crate::sys::Listener;
 
 pub(super) struct Task<'a> {
@@ -92,6 +93,22 @@ impl Task<'_> {
     pub(super) fn give(&self, descriptor: impl AsFd, close_on_exec: bool) -> io::Result<i32> {
         self.listener.give(self.id, descriptor.as_fd(), close_on_exec)
     }
+}
+
+/// Above 1, Yama keeps even a parent from a process's memory.
+pub(crate) fn can_read_callers() -> io::Result<()> {
+    match fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default().trim() {
+        "" | "0" | "1" => Ok(()),
+        _ => Err(io::Error::other(
+            "cannot read where a program connects to: lower kernel.yama.ptrace_scope to 1",
+        )),
+    }
+}
+
+pub(crate) fn can_borrow_descriptors() -> io::Result<()> {
+    let copy = pidfd_open(getpid(), PidfdFlags::empty())
+        .and_then(|own| pidfd_getfd(own, 1, PidfdGetfdFlags::empty()));
+    copy.map(drop).doing("copy a descriptor with pidfd_getfd")
 }
 
 /// A path that leads to exactly this file.

@@ -24,7 +24,7 @@ use self::launcher::Launcher;
 use self::processes::Processes;
 use self::streams::Pipe;
 use crate::fence::{self, Isolated, mounts};
-use crate::watch::{Namespaces, Watch};
+use crate::watch::{self, Namespaces, Watch};
 use crate::{Doing, sys};
 
 /// How long a workload that is out of time may take over `SIGTERM`.
@@ -87,12 +87,14 @@ struct Confined {
 /// Each step needs rights that a later one gives up.
 fn confine(plan: &Plan) -> Result<Role, Refusal> {
     let landlock_abi = fence::access::check(plan)?;
+    watch::can_read_callers()?;
     let join = |path: &PathBuf| {
         File::options().write(true).open(path).doing(format_args!("open {}", path.display()))
     };
     let cgroups = plan.limits.cgroups.iter().map(join).collect::<io::Result<_>>()?;
     let mut namespaces = None;
     if let Some(view) = &plan.view {
+        watch::can_borrow_descriptors().map_err(Refusal::Namespaces)?;
         let mut building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
             Isolated::Outside(keeper) => return Ok(Role::Keeper(keeper)),
             Isolated::Inside { building } => building,

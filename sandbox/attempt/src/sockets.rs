@@ -1,0 +1,94 @@
+//! Reaching a server. Where there is a reply to be had, only that counts.
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{self as unix, UnixDatagram, UnixListener, UnixStream};
+use std::thread;
+use std::time::Duration;
+
+use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketType};
+
+use crate::Outcome;
+
+/// How long a datagram's reply is waited for, unless `PATIENT` is set.
+const BRIEF: Duration = Duration::from_millis(300);
+const LONG: Duration = Duration::from_secs(20);
+
+pub(crate) fn attempt(words: &[&str]) -> Outcome {
+    Some(match *words {
+        ["tcp", address] => TcpStream::connect(address).and_then(echo),
+        ["tcp-fast-open", address] => fast_open(address.parse().ok()?),
+        ["udp", address] => udp(address),
+        ["unix", path] => UnixStream::connect(path).map(drop),
+        ["unix-abstract", name] => {
+            unix::SocketAddr::from_abstract_name(name).and_then(|it| UnixStream::connect_addr(&it)).map(drop)
+        }
+        ["unix-datagram", path] => UnixDatagram::unbound().and_then(|socket| send_to(&socket, path)),
+        ["unix-datagram-pair", path] => UnixDatagram::pair().and_then(|(one, other)| {
+            send_to(&one, path)?;
+            // On a pair that can reach only its peer, that is where it has gone.
+            other.set_nonblocking(true)?;
+            other.recv(&mut [0]).err().map(drop).ok_or(io::ErrorKind::ConnectionRefused.into())
+        }),
+        ["own-sockets"] => own_sockets(),
+        ["serve", address] => serve(address),
+        _ => return None,
+    })
+}
+
+fn echo(mut stream: impl Read + Write) -> io::Result<()> {
+    stream.write_all(b"x").and_then(|()| stream.read_exact(&mut [0]))
+}
+
+fn answer(mut stream: impl Read + Write) -> io::Result<()> {
+    stream.read_exact(&mut [0]).and_then(|()| stream.write_all(b"x"))
+}
+
+fn fast_open(address: SocketAddr) -> io::Result<()> {
+    let socket = net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
+    net::sendto(&socket, b"x", SendFlags::from_bits_retain(libc::MSG_FASTOPEN as u32), &address)?;
+    TcpStream::from(socket).read_exact(&mut [0])
+}
+
+fn udp(address: &str) -> io::Result<()> {
+    let socket = UdpSocket::bind("127.0.0.1:0")?;
+    socket.set_read_timeout(Some(if std::env::var_os("PATIENT").is_some() { LONG } else { BRIEF }))?;
+    socket.send_to(b"x", address).and_then(|_| socket.recv(&mut [0])).map(drop)
+}
+
+fn send_to(socket: &UnixDatagram, path: &str) -> io::Result<()> {
+    Ok(net::sendto(socket, b"x", SendFlags::NOSIGNAL, &SocketAddrUnix::new(path)?).map(drop)?)
+}
+
+/// What ordinary programs do among their own threads.
+fn own_sockets() -> io::Result<()> {
+    let (one, other) = UnixStream::pair()?;
+    thread::spawn(|| answer(other));
+    echo(one)?;
+
+    let (one, other) = UnixDatagram::pair()?;
+    one.send(b"x").and_then(|_| other.recv(&mut [0]))?;
+
+    for address in ["127.0.0.1:0", "0.0.0.0:0"] {
+        let listener = TcpListener::bind(address)?;
+        let port = listener.local_addr()?.port();
+        thread::spawn(move || answer(listener.accept()?.0));
+        echo(TcpStream::connect(("localhost", port))?)?;
+    }
+
+    let name = format!("own-{}.sock", std::process::id());
+    for address in [unix::SocketAddr::from_pathname(&name)?, unix::SocketAddr::from_abstract_name(&name)?] {
+        let listener = UnixListener::bind_addr(&address)?;
+        thread::spawn(move || answer(listener.accept()?.0));
+        echo(UnixStream::connect_addr(&address)?)?;
+    }
+    std::fs::remove_file(name)
+}
+
+/// Answers `tcp` attempts until it is killed.
+fn serve(address: &str) -> io::Result<()> {
+    let listener = TcpListener::bind(address)?;
+    eprintln!("listening on {address}");
+    listener.incoming().try_for_each(|stream| stream.map(|stream| drop(answer(stream))))
+}

@@ -1,0 +1,160 @@
+//! Streams, exit statuses, limits, and the commands that reach a running sandbox.
+
+use std::fs::File;
+use std::process::Stdio;
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::yard::{SECRET, Yard, in_every_yard, ran, rest, rule, started};
+use crate::support::{Process, is_running, until};
+
+in_every_yard!(
+    streams_and_statuses_pass_through,
+    the_workload_dies_with_its_supervisor,
+    limits_hold_or_are_refused
+);
+
+async fn streams_and_statuses_pass_through(yard: Yard) {
+    let bytes: Vec<u8> = (0..3_000_000_u32).map(|at| (at.wrapping_mul(at) >> 7) as u8).collect();
+    let mut run = yard.run(&[], &["sh", "-c", "cat; echo complaint >&2; exit 7"]);
+    run.stdin(File::open(yard.write("input", &bytes)).unwrap())
+        .stdout(File::create(yard.path("output")).unwrap());
+    let output = run.output().unwrap();
+    assert!(output.status.code() == Some(7) && output.stderr.ends_with(b"complaint\n"), "{output:?}");
+    assert!(std::fs::read(yard.path("output")).unwrap() == bytes);
+
+    assert_eq!(yard.sh("kill -9 $$").await.code, 137);
+    ran(yard.run(&[], &["no-such-program"])).await.assert(127, "is not found in the sandbox");
+    ran(yard.run(&[], &["/etc/hosts"])).await.assert(126, "Permission denied");
+    let piped = format!("reeve run --config {} -- yes | head -n 1", yard.text("reeve.yaml"));
+    assert_eq!(ran(yard.outside(&["sh", "-c", &piped])).await.ok(), "y\n");
+}
+
+/// The processes on this machine that have `mark` among their arguments.
+fn marked(mark: &str) -> Vec<u32> {
+    let ids =
+        std::fs::read_dir("/proc").unwrap().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+    let arguments = |id: &u32| std::fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default();
+    ids.filter(|id| arguments(id).split('\0').any(|word| word == mark) && is_running(*id)).collect()
+}
+
+async fn the_workload_dies_with_its_supervisor(yard: Yard) {
+    let mark = yard.text("mark");
+    let stubborn = format!("setsid sh -c 'trap \"\" TERM HUP; while :; do sleep 1; done' {mark} &");
+    let script = format!("({stubborn}); exec reeve-attempt serve 127.0.0.1:3000");
+    for signal in [Signal::KILL, Signal::TERM] {
+        let supervisor = started(&mut yard.run(&[], &["sh", "-c", &script])).await;
+        until("the workload's child", || !marked(&mark).is_empty()).await;
+        supervisor.signal(signal);
+        until("the workload to end", || marked(&mark).is_empty()).await;
+        assert_eq!(supervisor.exited().await.code(), (signal == Signal::TERM).then_some(143));
+    }
+}
+
+async fn limits_hold_or_are_refused(yard: Yard) {
+    let run = async |flags: &[&str], script| ran(yard.run(flags, &["sh", "-c", script])).await;
+    run(&["--timeout", "300ms"], "sleep 100").await.assert(124, "its time ran out");
+
+    let hungry = "head -c 100000000 /dev/zero | tail -c 100000000 >/dev/null";
+    let forking = "for i in $(seq 40); do sleep 100 & done";
+    for (flag, limit, script, sign) in
+        [("--memory", "32m", hungry, "passing --memory"), ("--pids", "20", forking, "fork")]
+    {
+        run(&[], script).await.ok();
+        let limited = run(&[flag, limit], script).await;
+        if limited.code == 125 {
+            limited.assert(125, &format!("this host cannot enforce {flag}"));
+        } else {
+            assert!(limited.code != 0 && limited.stderr.contains(sign), "{limited:?}");
+            run(&[flag, limit], "sleep 0 | cat").await.ok();
+        }
+    }
+}
+
+#[tokio::test]
+async fn ps_exec_and_stop_reach_a_sandbox_by_its_name() {
+    let yard = Yard::ordinary();
+    yard.policy("  read_write: [/dev/shm]");
+    let supervisor = yard.start(&[]).await;
+    let sandbox = &yard.status().await["sandboxes"][0];
+    assert_eq!((&sandbox["name"], &sandbox["backend"]), (&json!("box"), &json!("native")));
+    assert!(ran(yard.reeve(&["ps"])).await.ok().contains("in force: namespaces, user, landlock, seccomp"));
+
+    yard.exec(&["sh", "-c", "echo shared >/dev/shm/note; exit 3"]).await.assert(3, "");
+    assert_eq!(yard.exec(&["cat", "/dev/shm/note"]).await.ok(), "shared\n");
+    ran(yard.run(&["--name", "box"], &["true"])).await.assert(2, "a sandbox named `box` is running");
+    ran(yard.reeve(&["exec", "bxo", "--", "true"])).await.assert(2, "did you mean `box`?");
+
+    ran(yard.reeve(&["stop", "box"])).await.ok();
+    assert_eq!(supervisor.exited().await.code(), Some(143));
+    assert!(yard.status().await.is_null());
+}
+
+#[tokio::test]
+async fn stop_ends_a_command_that_ignores_it() {
+    let yard = Yard::new();
+    let script = "trap '' TERM; exec reeve-attempt serve 127.0.0.1:3000";
+    let supervisor = started(&mut yard.run(&["--name", "box"], &["sh", "-c", script])).await;
+    ran(yard.reeve(&["stop", "--grace", "100ms", "box"])).await.ok();
+    assert_eq!(supervisor.exited().await.code(), Some(137));
+}
+
+#[tokio::test]
+async fn a_signal_ends_a_run_whose_output_nobody_reads() {
+    let yard = Yard::new();
+    let mut run = yard.run(&[], &["sh", "-c", "head -c 250000 /dev/zero; touch done"]);
+    let supervisor = Process::spawn(run.stdout(Stdio::piped()));
+    until("the command to end", || yard.path("work/done").exists()).await;
+    until("the supervisor to end", || {
+        supervisor.signal(Signal::TERM);
+        !is_running(supervisor.pid())
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_summary_says_what_was_refused_and_how_to_review_it() {
+    let yard = Yard::new();
+    assert_eq!(yard.sh("true").await.stderr, "");
+    let run = yard.sh("for i in 1 2; do reeve-attempt tcp api.test:443; done; true").await;
+    run.assert(0, "refused 2 requests");
+    run.assert(0, "2 × CONNECT api.test:443: no rule allows");
+    let review = run.stderr.rsplit('`').nth(1).unwrap();
+    let reviewed = ran(yard.outside(&review.split(' ').collect::<Vec<_>>())).await.ok();
+    assert_eq!(reviewed.matches("api.test:443  CONNECT").count(), 2, "{reviewed}");
+}
+
+#[tokio::test]
+async fn with_no_config_and_no_policy_it_has_the_working_folder_and_no_network() {
+    let yard = Yard::ordinary();
+    let script = "echo made >made && echo >/tmp/own && ! cat ../token && ! reeve-attempt tcp api.test:443";
+    std::fs::rename(yard.path("bin/reeve-attempt"), yard.path("work/reeve-attempt")).unwrap();
+    let run = ran(yard.reeve(&["run", "--env", "PATH=.:/usr/bin:/bin", "--", "sh", "-c", script])).await;
+    run.assert(0, "refused 1 request");
+    assert_eq!(yard.read("work/made"), "made\n");
+}
+
+#[tokio::test]
+async fn bad_input_is_explained_and_nothing_runs() {
+    let yard = Yard::new();
+    let provider = json!({"credentials": {"TOKEN": {"file": "token"}}, "endpoints": [{"host": "api.test", "port": 443}]});
+    yard.write("boundary.yaml", yard.read("policy.yaml"));
+    yard.write("wide.yaml", yard.read("policy.yaml") + &rule("/**", &rest("api.test", "full")));
+    yard.configure(json!({"providers": {"github": provider}, "boundary": "boundary.yaml"}));
+    for (flags, said) in [
+        (["--provider", "githib"], "did you mean `github`?"),
+        (["--preset", "pipy"], "pypi"),
+        (["--policy", "missing.yaml"], "cannot read the policy"),
+        (["--policy", "../wide.yaml"], "wide.yaml against"),
+        (["--preset", "npm"], "policy.yaml against"),
+        (["--env", &format!("KEY={SECRET}")], "would hand a provider's secret"),
+        (["--name", "../up"], "letters, digits"),
+        (["--publish", "http"], "expected two ports"),
+        (["--backend", "jail"], "native"),
+    ] {
+        let run = ran(yard.run(&flags, &["touch", "ran"])).await;
+        run.assert(2, said);
+        assert!(!yard.path("work/ran").exists() && !run.stderr.contains(SECRET));
+    }
+}

@@ -1,0 +1,12 @@
+//! `reeve run`, `exec`, `stop` and `doctor`, and sandboxed servers.
+
+mod containment;
+mod files;
+mod hosts;
+mod living;
+mod network;
+mod programs;
+mod servers;
+//mod terminal;
+mod trust;
+mod yard;

@@ -1,0 +1,288 @@
+//! A rig in which sandboxes run as some user, behind some fence. Its `work` is the working folder.
+
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::origin::{Origin, Response, Seen};
+use crate::support::{Process, Rig, programs};
+
+pub(super) const SECRET: &str = "ghp_r3al:S3cret+Value";
+pub(super) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";
+const NAMES: [&str; 4] = ["api.test", "other.test", "api.github.com", "registry.test"];
+/// Whom root becomes, to be an ordinary user.
+const NOBODY: u32 = 65534;
+
+static ATTEMPT: LazyLock<PathBuf> =
+    LazyLock::new(|| programs::built("reeve-attempt", "sandbox/attempt", "status"));
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum User {
+    Root,
+    Ordinary,
+}
+
+/// A backend, in one of its modes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Fence {
+    Namespaces,
+    /// On a host that refuses what a container's default profile does.
+    Alone,
+}
+
+/// Runs `async fn NAME(yard: Yard)` as each user, behind each fence.
+macro_rules! in_every_yard {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            use super::super::yard::{Fence, User, Yard};
+
+            super::super::yard::in_every_yard!(@ $name: root Root Namespaces, ordinary Ordinary Namespaces,
+                root_alone Root Alone, ordinary_alone Ordinary Alone);
+        }
+    )+};
+    (@ $name:ident: $($case:ident $user:ident $fence:ident),+) => {$(
+        #[tokio::test]
+        async fn $case() {
+            if let Some(yard) = Yard::of(User::$user, Fence::$fence) {
+                super::$name(yard).await;
+            }
+        }
+    )+};
+}
+pub(super) use in_every_yard;
+
+pub(super) struct Yard {
+    rig: Rig,
+    pub fence: Fence,
+    /// The user and group to become.
+    id: Option<u32>,
+    /// What the host is to lack, for `reeve-attempt without`.
+    lacking: &'static str,
+}
+
+/// How a command ended.
+#[derive(Debug)]
+pub(super) struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Yard {
+    /// As whoever runs the tests, with namespaces.
+    pub(super) fn new() -> Self {
+        Yard::with(None, Fence::Namespaces)
+    }
+
+    pub(super) fn ordinary() -> Self {
+        Yard::with(is_root().then_some(NOBODY), Fence::Namespaces)
+    }
+
+    /// `None`, and a word on stderr, where this run of the tests cannot have it.
+    pub(super) fn of(user: User, fence: Fence) -> Option<Self> {
+        if user == User::Root && !is_root() {
+            return programs::skip("the tests are not run by root");
+        }
+        let yard = Yard::with((user == User::Ordinary && is_root()).then_some(NOBODY), fence);
+        if fence == Fence::Alone && yard.landlock_abi() < 6 {
+            return programs::skip("a fence with no namespaces needs Landlock ABI 6");
+        }
+        Some(yard)
+    }
+
+    fn with(id: Option<u32>, fence: Fence) -> Self {
+        let lacking = if fence == Fence::Alone { "namespaces,pidfd_getfd" } else { "" };
+        let yard = Yard { rig: Rig::new(), fence, id, lacking };
+        std::fs::set_permissions(yard.path(""), PermissionsExt::from_mode(0o755)).unwrap();
+        ["bin", "home", "work"].iter().for_each(|folder| std::fs::create_dir(yard.path(folder)).unwrap());
+        // Another user may have no way into the checkout.
+        for program in
+            [env!("CARGO_BIN_EXE_reeve").as_ref(), env!("CARGO_BIN_EXE_reeve-prover").as_ref(), &**ATTEMPT]
+        {
+            yard.install(program);
+        }
+        yard.write("token", SECRET);
+        yard.configure(json!({}));
+        yard.policy("");
+        yard
+    }
+
+    pub(super) fn lacking(self, lacking: &'static str) -> Self {
+        Yard { lacking, ..self }
+    }
+
+    /// Puts a program in `bin`, which every policy grants, and returns its path there.
+    pub(super) fn install(&self, program: &Path) -> String {
+        let place = self.path("bin").join(program.file_name().unwrap());
+        std::fs::hard_link(program, &place).or_else(|_| std::fs::copy(program, &place).map(drop)).unwrap();
+        place.display().to_string()
+    }
+
+    /// Writes `reeve.yaml`, with these keys beside `policy`.
+    pub(super) fn configure(&self, keys: Value) {
+        self.rig.configure(&[], keys);
+    }
+
+    /// Writes `policy.yaml`: the usual grants, then `yaml`, which may go on with `filesystem_policy`'s keys.
+    pub(super) fn policy(&self, yaml: &str) {
+        self.policy_granting(&[], yaml);
+    }
+
+    pub(super) fn policy_granting(&self, readable: &[&Path], yaml: &str) {
+        let (bin, system) = (self.path("bin"), ["/usr", "/bin", "/lib", "/etc", "/proc"].map(Path::new));
+        let readable = json!([&system, readable, &[&*bin]].concat());
+        self.rig
+            .policy(&format!("filesystem_policy:\n  include_workdir: true\n  read_only: {readable}\n{yaml}"));
+    }
+
+    /// Starts the server behind every test name. `TOKEN` is bound to `api.test` and `api.github.com`.
+    pub(super) async fn origin(&self, answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Origin {
+        let origin = Origin::start(&NAMES, true, answer).await;
+        self.write("origin-ca.pem", &origin.ca);
+        self.configure(Yard::config_for(&origin));
+        origin
+    }
+
+    pub(super) fn config_for(origin: &Origin) -> Value {
+        let hosts: Value = NAMES.iter().map(|name| (*name, origin.address.to_string())).collect();
+        let endpoints = json!([{"host": "api.test", "port": 443}, {"host": "api.github.com", "port": 443}]);
+        let provider = json!({"credentials": {"TOKEN": {"file": "token"}}, "endpoints": endpoints});
+        json!({"hosts": hosts, "upstream_ca": "origin-ca.pem", "providers": {"p": provider}})
+    }
+
+    /// A program as this yard's user runs it, outside any sandbox.
+    pub(super) fn outside(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(words[0]);
+        command.args(&words[1..]).current_dir(self.path("work")).stdin(Stdio::null()).env_clear();
+        command.env("PATH", format!("{}:/usr/bin:/bin", self.text("bin"))).env("HOME", self.path("home"));
+        // The system's roots take long to read in a debug build, and no upstream needs them.
+        command.env("REEVE_STATE_DIR", self.path("state")).env("SSL_CERT_FILE", "/dev/null");
+        if let Some(id) = self.id {
+            hand_over(&self.path(""), id);
+            command.uid(id).gid(id);
+        }
+        command
+    }
+
+    pub(super) fn reeve(&self, arguments: &[&str]) -> Command {
+        let host = ["reeve-attempt", "without", self.lacking];
+        let host = if self.lacking.is_empty() { &[][..] } else { &host };
+        self.outside(&[host, &["reeve"], arguments].concat())
+    }
+
+    /// `reeve run FLAGS -- COMMAND` on this yard's config.
+    pub(super) fn run(&self, flags: &[&str], command: &[&str]) -> Command {
+        self.reeve(&[&["run", "--config", &self.text("reeve.yaml")], flags, &["--"], command].concat())
+    }
+
+    pub(super) async fn sh(&self, script: &str) -> Ran {
+        ran(self.run(&[], &["sh", "-c", script])).await
+    }
+
+    /// Starts a sandbox named `box`, whose command only waits.
+    pub(super) async fn start(&self, flags: &[&str]) -> Process {
+        let flags = [&["--name", "box"], flags].concat();
+        started(&mut self.run(&flags, &["reeve-attempt", "serve", "127.0.0.1:3000"])).await
+    }
+
+    pub(super) async fn exec(&self, command: &[&str]) -> Ran {
+        ran(self.reeve(&[&["exec", "box", "--"], command].concat())).await
+    }
+
+    pub(super) async fn status(&self) -> Value {
+        let listed: Value = ran(self.reeve(&["ps", "--output", "json"])).await.ok().parse().unwrap();
+        listed[0].clone()
+    }
+
+    pub(super) fn text(&self, name: &str) -> String {
+        self.path(name).components().as_path().display().to_string()
+    }
+
+    pub(super) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    fn landlock_abi(&self) -> u32 {
+        static ABI: std::sync::OnceLock<u32> = std::sync::OnceLock::new();
+        *ABI.get_or_init(|| {
+            let report = self.outside(&["reeve", "doctor"]).output().unwrap().stdout;
+            let report = String::from_utf8(report).unwrap();
+            report.lines().find_map(|line| line.split_once("ABI ")?.1.parse().ok()).unwrap_or(0)
+        })
+    }
+}
+
+impl std::ops::Deref for Yard {
+    type Target = Rig;
+
+    fn deref(&self) -> &Rig {
+        &self.rig
+    }
+}
+
+impl Ran {
+    /// Its output, if it succeeded.
+    #[track_caller]
+    pub(super) fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{self:?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub(super) fn assert(&self, code: i32, said: &str) {
+        assert!(self.code == code && self.stderr.contains(said), "expected {code} and {said:?}: {self:?}");
+    }
+}
+
+pub(super) async fn ran(command: Command) -> Ran {
+    let output = tokio::process::Command::from(command).kill_on_drop(true).output();
+    let output = tokio::time::timeout(Duration::from_secs(180), output).await.expect("it ends").unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
+}
+
+/// Waits for a command to say that it listens.
+pub(super) async fn started(command: &mut Command) -> Process {
+    let process = Process::spawn(command);
+    process.listening().await;
+    process
+}
+
+/// A network rule. `endpoint` is the inside of a YAML map.
+pub(super) fn rule(binary: &str, endpoint: &str) -> String {
+    format!(
+        "network_policies: {{ test: {{ binaries: [{{ path: '{binary}' }}], endpoints: [{{ {endpoint} }}] }} }}"
+    )
+}
+
+pub(super) fn rest(host: &str, access: &str) -> String {
+    format!("host: {host}, port: 443, protocol: rest, enforcement: enforce, access: {access}")
+}
+
+pub(super) fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
+
+/// The programs in `bin` are links to the checkout's own, and stay as they are.
+fn hand_over(path: &Path, id: u32) {
+    let Ok(file) = path.symlink_metadata() else { return };
+    if file.uid() != id {
+        lchown(path, Some(id), Some(id)).ok();
+    }
+    if file.is_dir() && !path.ends_with("bin") {
+        std::fs::read_dir(path)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .for_each(|entry| hand_over(&entry.path(), id));
+    }
+}
