@@ -6,6 +6,7 @@ mod decision;
 mod http;
 mod mcp;
 mod proof;
+mod sandbox;
 mod stage;
 mod stats;
 mod table;
@@ -43,6 +44,15 @@ struct Options {
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     output: Format,
+    #[command(subcommand)]
+    inside: Option<Inside>,
+}
+
+#[derive(clap::Subcommand)]
+enum Inside {
+    /// Be the workload of the sandbox suite
+    #[command(hide = true)]
+    Job { job: sandbox::Job, target: String },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -53,6 +63,7 @@ enum Suite {
     Bulk,
     Decision,
     Proof,
+    Sandbox,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -63,6 +74,9 @@ enum Format {
 
 fn main() -> anyhow::Result<()> {
     let options = Options::parse();
+    if let Some(Inside::Job { job, target }) = &options.inside {
+        return Ok(writeln!(std::io::stdout(), "{}", job.time(target, &options)?)?);
+    }
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so the figures mean nothing. Use `make bench`.");
     }
@@ -73,6 +87,7 @@ fn main() -> anyhow::Result<()> {
         Suite::Request => web::request::measure(&options),
         Suite::Bulk => web::bulk::measure(&options),
         Suite::Proof => proof::measure(&options),
+        Suite::Sandbox => sandbox::measure(&options),
         Suite::Decision => decision::measure(&options),
     };
     let tables = suites.iter().map(measure).collect::<Result<Vec<_>, _>>()?;

@@ -32,8 +32,12 @@ impl Stage {
         Ok(Stage { processes: Vec::new(), folder: TempDir::with_prefix("reeve-bench-")? })
     }
 
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
     pub(crate) fn write(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
-        Ok(fs::write(self.folder.path().join(name), content.to_string())?)
+        Ok(fs::write(self.path(name), content.to_string())?)
     }
 
     /// Starts `reeve serve` on the folder's `reeve.yaml`, and returns its process id and address.

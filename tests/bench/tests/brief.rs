@@ -1,6 +1,6 @@
 //! The benchmark runs, and its own checks of each call pass. No time is asserted.
 //!
-//! It needs nginx, and the other binaries of the workspace, which `cargo test --workspace` builds.
+//! It needs nginx, bubblewrap, and the other binaries of the workspace, which `cargo test --workspace` builds.
 
 use std::process::Command;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 #[test]
 fn a_brief_run_fills_every_table() {
-    for (args, expected) in [(&[][..], 26), (&["--revision=2026-07-28", "tool-call"], 6)] {
+    for (args, expected) in [(&[][..], 30), (&["--revision=2026-07-28", "tool-call"], 6)] {
         let mut bench = Command::new(env!("CARGO_BIN_EXE_reeve-bench"));
         bench.args(["--runs=1", "--calls=3", "--mebibytes=2", "--rules=100", "--output=json"]);
         let output = bench.args(args).output().unwrap();

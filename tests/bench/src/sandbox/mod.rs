@@ -1,0 +1,106 @@
+//! What the native sandbox adds to a start, to work on files, and to a new connection.
+
+mod job;
+
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener};
+use std::process::Command;
+use std::thread;
+
+use anyhow::{Context, ensure};
+use serde_json::json;
+
+pub(crate) use self::job::Job;
+use self::job::median_micros;
+use crate::Options;
+use crate::stage::{Stage, built};
+use crate::table::{Row, Table};
+
+const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --proc /proc --dev /dev --die-with-parent true";
+const HOST: &str = "db.bench.test";
+const PORT: u16 = 5432;
+
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
+    let (stage, server) = (Stage::new()?, echo_server()?);
+    furnish(&stage, server, options)?;
+    let own = std::env::current_exe()?;
+    let confined = |words: &[&str]| {
+        let run = ["run", "--config=../reeve.yaml", "--"];
+        anyhow::Ok(in_work(&stage, stage.command(&built("reeve")?, &[&run, words].concat())))
+    };
+    let own_path = own.to_str().context("the benchmark's path is not UTF-8")?;
+    let (calls, millis) = (format!("--calls={}", options.calls), format!("--millis={}", options.millis));
+    let job = |name, target: &str, is_confined| {
+        let words = [own_path, &calls, &millis, "job", name, target];
+        let output =
+            if is_confined { confined(&words)? } else { in_work(&stage, stage.command(&own, &words[1..])) }
+                .output()?;
+        ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+        anyhow::Ok(String::from_utf8(output.stdout)?.trim().parse::<f64>()?)
+    };
+    let start = |is_confined| {
+        let mut command = match is_confined {
+            true => confined(&["true"])?,
+            false => stage.command("bwrap".as_ref(), &BUBBLEWRAP.split(' ').collect::<Vec<_>>()),
+        };
+        Ok(median_micros(options, || job::succeed(&mut command))? / 1e3)
+    };
+    let (named, direct) = (format!("{HOST}:{PORT}"), server.to_string());
+    ensure!(job("connect", &format!("{HOST}:{}", PORT + 1), true).is_err(), "the sandbox refused nothing");
+
+    let cases: [(&str, &dyn Fn(bool) -> anyhow::Result<f64>); 4] = [
+        ("`true`, against bubblewrap, ms", &start),
+        ("`find` over /usr/share, ms", &|is_confined| Ok(job("find", "/usr/share", is_confined)? / 1e3)),
+        ("a C build, ms", &|is_confined| Ok(job("build", ".", is_confined)? / 1e3)),
+        ("a new connection, µs", &|is_confined| {
+            job("connect", if is_confined { &named } else { &direct }, is_confined)
+        }),
+    ];
+    let mut rows = Vec::new();
+    for (case, time) in cases {
+        eprintln!("measuring the sandbox: {case}");
+        let run = |_| {
+            let (without, with) = (time(false)?, time(true)?);
+            Ok([without, with, with - without, (with / without - 1.0) * 100.0])
+        };
+        let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
+        rows.push(Row::of_runs(case.into(), &runs.context(case)?));
+    }
+    Ok(Table { title: "The sandbox", columns: &["without", "in `reeve run`", "added", "added, %"], rows })
+}
+
+fn in_work(stage: &Stage, mut command: Command) -> Command {
+    command.current_dir(stage.path("work"));
+    command
+}
+
+fn furnish(stage: &Stage, server: SocketAddr, options: &Options) -> anyhow::Result<()> {
+    std::fs::create_dir(stage.path("work"))?;
+    for n in 0..options.calls.min(20) {
+        let source = format!(
+            "#include <stdio.h>\n#include <stdlib.h>\nint f{n}(void) {{ return puts(getenv(\"A\")); }}"
+        );
+        stage.write(&format!("work/f{n}.c"), source)?;
+    }
+    let readable = json!(["/usr", "/bin", "/lib", "/etc", "/proc", std::env::current_exe()?]);
+    let endpoints = json!([{"host": HOST, "port": PORT, "protocol": "tcp"}]);
+    let policy = json!({
+        "version": 1,
+        "filesystem_policy": {"include_workdir": true, "read_only": readable},
+        "network_policies": {"db": {"binaries": [{"path": "/**/reeve-bench"}], "endpoints": endpoints}},
+    });
+    stage.write("policy.yaml", policy)?;
+    stage.write("reeve.yaml", json!({"version": 1, "policy": "policy.yaml", "hosts": {HOST: server}}))
+}
+
+/// Answers one byte on each connection, until this process ends.
+fn echo_server() -> io::Result<SocketAddr> {
+    let listener = TcpListener::bind("127.0.0.1:0")?;
+    let address = listener.local_addr();
+    thread::spawn(move || {
+        for mut client in listener.incoming().map_while(Result::ok) {
+            client.read_exact(&mut [0]).and_then(|()| client.write_all(b"x")).ok();
+        }
+    });
+    address
+}
