@@ -113,6 +113,8 @@ async fn reeves_own_files_are_out_of_reach_in_a_granted_folder(yard: Yard) {
     yard.policy_granting(&[&root], &(grant + "include: [rules/included.yaml]"));
     let _sandbox = yard.start(&[]).await;
     yard.exec(&["reeve-attempt", if writable { "write" } else { "read" }, &yard.text("token")]).await.ok();
+    // So that there is an audit log.
+    yard.exec(&["reeve-attempt", "tcp", "api.test:443"]).await.assert(1, "Permission denied");
 
     let audit = std::fs::read_dir(yard.path("state/audit")).unwrap().map(|entry| entry.unwrap().path());
     let audit = audit.filter(|path| path.extension().is_some_and(|end| end == "jsonl"));

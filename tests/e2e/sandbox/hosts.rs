@@ -26,10 +26,11 @@ async fn without_namespaces_or_their_loopback_the_fallback_is_named_and_holds() 
 async fn the_fallback_refuses_what_it_cannot_keep() {
     let Some(yard) = Yard::of(User::Ordinary, Fence::Alone) else { return };
     yard.write("work/.env", "words");
+    yard.write("work/more.yaml", "version: 1");
     for (policy, cause) in [
         ("  deny: ['${workdir}/.env']".into(), ".env cannot be hidden"),
         ("  protect: ['${workdir}/.env']".into(), ".env cannot be kept read-only"),
-        (format!("  read_write: [{}]", yard.text("policy.yaml")), "policy.yaml cannot be kept read-only"),
+        ("include: [work/more.yaml]".into(), "more.yaml cannot be kept read-only"),
         (format!("  read_write: [{}]", yard.text("")), "state cannot be hidden"),
         ("landlock: { compatibility: hard_requirement }".into(), "hard_requirement"),
     ] {

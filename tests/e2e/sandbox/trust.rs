@@ -77,12 +77,12 @@ async fn a_policy_that_another_runs_workload_wrote_is_not_loaded() {
     let yard = Yard::new();
     save(&yard, "");
     ran(yard.run(&LOCAL, &["true"])).await.ok();
-    let planting = "printf '# \\033[2Jplanted\\n' >>rules/policy.yaml; cp rules/policy.yaml new.yaml";
+    let planting = "printf '# \u{202e}planted\\n' >>rules/policy.yaml; cp rules/policy.yaml new.yaml";
     yard.sh(planting).await.ok();
 
     ran(yard.run(&LOCAL, &["true"])).await.assert(2, UNTRUSTED);
     let diff = ran(trust(&yard, &[])).await.ok();
-    assert!(diff.contains("planted") && !diff.contains('\x1b') && !diff.contains("+version"), "{diff}");
+    assert!(diff.contains("planted") && !diff.contains('\u{202e}') && !diff.contains("+version"), "{diff}");
     ran(yard.run(&LOCAL, &["true"])).await.ok();
 
     assert!(ran(trust(&yard, &["new.yaml"])).await.ok().contains("+version: 1"));

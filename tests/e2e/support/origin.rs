@@ -90,6 +90,12 @@ pub(crate) fn http_backend(root: &Path, seen: &Seen) -> Response {
         ("PATH_INFO", path),
         ("QUERY_STRING", query),
     ]);
+    // The repository may be another user's.
+    cgi.envs([
+        ("GIT_CONFIG_COUNT", "1"),
+        ("GIT_CONFIG_KEY_0", "safe.directory"),
+        ("GIT_CONFIG_VALUE_0", "*"),
+    ]);
     cgi.envs([("REQUEST_METHOD", &*seen.method), ("CONTENT_TYPE", seen.header("content-type"))]);
     let mut cgi = cgi.env("GIT_PROTOCOL", seen.header("git-protocol")).spawn().unwrap();
     cgi.stdin.take().unwrap().write_all(&seen.body).unwrap();
