@@ -108,7 +108,14 @@ impl Sandboxes {
         let exposure = Exposure::begin(&self.state, exposed, layout.writable().map(Into::into).collect())
             .context("cannot note which policies the workload can reach")?;
         let outside = Arc::new(Outside::new(egress, &name, audit.clone()));
-        let sandbox = Sandbox::start(backend, &spec, &layout, outside.clone()).await?;
+        let sandbox = match Sandbox::start(backend, &spec, &layout, outside.clone()).await {
+            Ok(sandbox) => sandbox,
+            Err(refusal) => {
+                // Nothing has run, so the edit that answers the refusal must not await `reeve trust`.
+                exposure.end()?;
+                return Err(refusal.into());
+            }
+        };
         for missing in sandbox.protections.iter().filter(|protection| !protection.applied) {
             tracing::warn!(
                 "{name} runs without the protection `{}`: {}",

@@ -1,6 +1,7 @@
 //! Streams, exit statuses, limits, and the commands that reach a running sandbox.
 
 use std::fs::File;
+use std::path::Path;
 use std::process::Stdio;
 
 use rustix::process::Signal;
@@ -26,7 +27,7 @@ async fn streams_and_statuses_pass_through(yard: Yard) {
 
     assert_eq!(yard.sh("kill -9 $$").await.code, 137);
     ran(yard.run(&[], &["no-such-program"])).await.assert(127, "is not found in the sandbox");
-    ran(yard.run(&[], &["/etc/hosts"])).await.assert(126, "Permission denied");
+    ran(yard.run(&[], &["/usr/lib"])).await.assert(126, "Permission denied");
     let piped = format!("reeve run --config {} -- yes | head -n 1", yard.text("reeve.yaml"));
     assert_eq!(ran(yard.outside(&["sh", "-c", &piped])).await.ok(), "y\n");
 }
@@ -56,20 +57,38 @@ async fn limits_hold_or_are_refused(yard: Yard) {
     let run = async |flags: &[&str], script| ran(yard.run(flags, &["sh", "-c", script])).await;
     run(&["--timeout", "300ms"], "sleep 100").await.assert(124, "its time ran out");
 
-    let hungry = "head -c 100000000 /dev/zero | tail -c 100000000 >/dev/null";
     let forking = "for i in $(seq 40); do sleep 100 & done";
-    for (flag, limit, script, sign) in
-        [("--memory", "32m", hungry, "passing --memory"), ("--pids", "20", forking, "fork")]
-    {
-        run(&[], script).await.ok();
-        let limited = run(&[flag, limit], script).await;
-        if limited.code == 125 {
-            limited.assert(125, &format!("this host cannot enforce {flag}"));
-        } else {
-            assert!(limited.code != 0 && limited.stderr.contains(sign), "{limited:?}");
-            run(&[flag, limit], "sleep 0 | cat").await.ok();
+    run(&[], forking).await.ok();
+    match run(&["--pids", "20"], forking).await {
+        refused if refused.code == 125 => refused.assert(125, "this host cannot enforce --pids"),
+        limited => {
+            assert!(limited.code != 0 && limited.stderr.contains("fork"), "{limited:?}");
+            run(&["--pids", "20"], "sleep 0 | cat").await.ok();
         }
     }
+
+    let trial = run(&["--memory", "32m"], "true").await;
+    if trial.code != 0 {
+        return trial.assert(125, "this host cannot enforce --memory");
+    }
+    // It fills its group with pages that the kernel can drop. A host may not take an out-of-memory kill well.
+    let filling = "truncate -s 100M big; cksum big >sum; cat /proc/self/cgroup >groups; exec reeve-attempt serve 127.0.0.1:3000";
+    let supervisor = started(&mut yard.run(&["--memory", "32m"], &["sh", "-c", filling])).await;
+    let groups = yard.read("work/groups");
+    let (controller, path) = groups
+        .lines()
+        .find_map(|it| it.split_once(':')?.1.split_once(":/").filter(|_| it.contains("/reeve-")))
+        .unwrap();
+    let group = Path::new("/sys/fs/cgroup").join(controller).join(path);
+    let bytes = |names: [&str; 2]| {
+        let text = names.iter().find_map(|name| std::fs::read_to_string(group.join(name)).ok());
+        text.unwrap().trim().parse::<u64>().unwrap()
+    };
+    assert_eq!(bytes(["memory.max", "memory.limit_in_bytes"]), 32 << 20);
+    assert!((1..=32 << 20).contains(&bytes(["memory.current", "memory.usage_in_bytes"])));
+    supervisor.signal(Signal::TERM);
+    supervisor.exited().await;
+    assert!(!group.exists());
 }
 
 #[tokio::test]

@@ -7,6 +7,6 @@ mod living;
 mod network;
 mod programs;
 mod servers;
-//mod terminal;
+mod terminal;
 mod trust;
 mod yard;

@@ -25,7 +25,11 @@ async fn a_shell_is_resized_interrupted_and_suspended_and_the_terminal_restored(
     let run = yard.run(&["--env", "PS1=in\\$"], &["bash", "--norc"]);
     let words = [run.get_program()].into_iter().chain(run.get_args());
     let run = words.map(|word| format!("'{}' ", word.display())).collect::<String>();
-    enter(&terminal, &format!("modes=$(stty -g); {run}; [ $modes = $(stty -g) ] && echo restored-$((6 * 7))"), "\nin$");
+    enter(
+        &terminal,
+        &format!("modes=$(stty -g); {run}; [ $modes = $(stty -g) ] && echo restored-$((6 * 7))"),
+        "\nin$",
+    );
     enter(&terminal, "stty size", "60 200");
     terminal.resize(150, 50).unwrap();
     enter(&terminal, "until stty size | grep '^50 '; do sleep 0.05; done", "50 150");
