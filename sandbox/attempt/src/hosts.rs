@@ -18,6 +18,10 @@ pub(crate) fn imitate(words: &[&str]) -> Outcome {
                 .map_err(io::Error::other)
                 .and_then(|()| Err(Command::new(program).args(arguments).exec()))
         }
+        ["as", id, program, ref arguments @ ..] => {
+            let id = id.parse().ok()?;
+            Err(Command::new(program).args(arguments).uid(id).gid(id).exec())
+        }
         ["with-resolver", program, ref arguments @ ..] => {
             with_resolver(Command::new(program).args(arguments))
         }

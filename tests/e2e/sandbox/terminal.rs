@@ -8,7 +8,10 @@ in_every_yard!(a_shell_is_resized_interrupted_and_suspended_and_the_terminal_res
 
 /// The operator's shell, at its prompt.
 fn shell(yard: &Yard) -> Terminal {
-    let mut bash = yard.outside(&["bash", "--norc", "--noediting"]);
+    // A terminal starts its command as the tests' own user.
+    let id = yard.id.map(|id| id.to_string());
+    let user = id.as_deref().map_or(Vec::new(), |id| vec!["reeve-attempt", "as", id]);
+    let mut bash = yard.outside(&[&user[..], &["bash", "--norc", "--noediting"]].concat());
     let terminal = Terminal::run(bash.env("PS1", "outside> "), 200, 60).unwrap();
     terminal.wait_for("outside> ").unwrap();
     terminal
@@ -22,13 +25,13 @@ fn enter(terminal: &Terminal, line: &str, answer: &str) {
 
 async fn a_shell_is_resized_interrupted_and_suspended_and_the_terminal_restored(yard: Yard) {
     let terminal = shell(&yard);
-    let run = yard.run(&["--env", "PS1=in\\$"], &["bash", "--norc"]);
+    let run = yard.run(&["--env", "PS1=inside>"], &["bash", "--norc"]);
     let words = [run.get_program()].into_iter().chain(run.get_args());
     let run = words.map(|word| format!("'{}' ", word.display())).collect::<String>();
     enter(
         &terminal,
         &format!("modes=$(stty -g); {run}; [ $modes = $(stty -g) ] && echo restored-$((6 * 7))"),
-        "\nin$",
+        "\ninside>",
     );
     enter(&terminal, "stty size", "60 200");
     terminal.resize(150, 50).unwrap();

@@ -60,7 +60,7 @@ pub(super) struct Yard {
     rig: Rig,
     pub fence: Fence,
     /// The user and group to become.
-    id: Option<u32>,
+    pub id: Option<u32>,
     /// What the host is to lack, for `reeve-attempt without`.
     lacking: &'static str,
 }
