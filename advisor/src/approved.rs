@@ -106,8 +106,21 @@ impl<'a> Approved<'a> {
                 error => return Err(self.failed("lock", &error.into())),
             }
         }
-        store.settle(self.policy, &self.text()?)?;
+        let text = self.text()?;
+        self.check_version(&text)?;
+        store.settle(self.policy, &text)?;
         Ok(Locked { approved: self, store, _lock: lock })
+    }
+
+    /// A file that is damaged passes, so that a rollback can replace it.
+    fn check_version(&self, text: &str) -> Result<()> {
+        match rules::parse("", text).ok().and_then(|mut rules| rules.get_mut("version").cloned()) {
+            Some(Tree::Scalar(version)) if version != "1" => Err(Error::Failed(format!(
+                "{} has format version {version}, and this release of Reeve reads only 1",
+                self.path.display()
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn write(&self, text: &str) -> Result<()> {

@@ -43,12 +43,15 @@ pub(crate) fn compose(standing: &Standing, approved: &str) -> Result<Policy> {
     }
 }
 
-/// Wherever its host turns out to be.
-pub(crate) fn allows(policy: &Policy, request: &str) -> bool {
-    let Ok(mut request) = serde_json::from_str::<RequestData>(request) else { return false };
+/// Wherever its host turns out to be. None if the request cannot be read.
+pub(crate) fn verdict(policy: &Policy, request: &str) -> Option<Verdict> {
+    let mut request = serde_json::from_str::<RequestData>(request).ok()?;
     request.mapped = request.server.is_none().then_some(true);
-    let decided = request.decide(policy, Folders { workdir: None, home: None });
-    decided.is_ok_and(|decision| decision.verdict() == Verdict::Allow)
+    request.decide(policy, Folders { workdir: None, home: None }).ok().map(|decision| decision.verdict())
+}
+
+pub(crate) fn allows(policy: &Policy, request: &str) -> bool {
+    verdict(policy, request) == Some(Verdict::Allow)
 }
 
 /// Proves every policy that these approved rules would be part of, against every boundary.
@@ -142,6 +145,17 @@ impl Advisor {
             boundary,
             diff: text::diff(&before, &after),
         })
+    }
+
+    /// For an operator's edit. One that could not be approved is refused, and so replaces nothing.
+    pub(crate) fn assess_edit(
+        &self,
+        situation: &Situation,
+        standing: &Standing,
+        rule: &str,
+    ) -> Result<Assessment> {
+        let assessment = self.assess(situation, standing, rules::fragment(rule)?, None)?;
+        check(&assessment.boundary).map(|()| assessment)
     }
 }
 

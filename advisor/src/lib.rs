@@ -108,7 +108,9 @@ impl Advisor {
 
     /// Call it on each reload.
     pub fn set_situation(&self, situation: Situation) {
-        *self.situation.write() = Arc::new(situation);
+        let situation = Arc::new(situation);
+        let before = std::mem::replace(&mut *self.situation.write(), situation.clone());
+        self.release_decided_calls(&before, &situation);
         self.changed();
     }
 
@@ -121,7 +123,6 @@ impl Advisor {
     /// Takes up what was answered through another instance.
     pub fn catch_up(&self) -> Result<()> {
         self.follow_approved();
-        self.release_allowed_calls();
         self.changed();
         self.reread_broken_pins()
     }

@@ -187,7 +187,6 @@ impl Advisor {
         let revision = locked.commit(change, &*self.venue)?;
         drop(steady);
         self.drop_needless_drafts(policy);
-        self.release_allowed_calls();
         Ok(revision)
     }
 
@@ -195,7 +194,7 @@ impl Advisor {
         self.with_proposal(id, |locked, mut item| {
             let situation = self.situation();
             let standing = situation.standing(locked.approved.policy, &item.body.shown.caller)?;
-            item.show(&self.assess(&situation, standing, rules::fragment(rule)?, None)?);
+            item.show(&self.assess_edit(&situation, standing, rule)?);
             item.body.shown.author = Author::Operator;
             self.store.rewrite(&item)?;
             Ok(item.body.shown)

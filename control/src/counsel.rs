@@ -30,7 +30,7 @@ pub struct Attempt {
 pub enum Ruling {
     /// By its id.
     Approved(String),
-    /// The answer to another item has added a rule for it.
+    /// The policy has changed, and decides it without an operator.
     Moot,
     Refused {
         id: Option<String>,

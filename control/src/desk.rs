@@ -40,7 +40,8 @@ pub trait Desk {
     #[method(name = "reject")]
     async fn reject(&self, id: String, reason: String) -> RpcResult<Answered>;
 
-    /// Replaces the item's `rule` and proves it again. It approves nothing: show the result first.
+    /// Replaces the item's `rule` and proves it again. It approves nothing: show the result first. A rule that
+    /// could not be approved is refused, and the item stays as it was.
     #[method(name = "amend")]
     async fn amend(&self, id: String, rule: String) -> RpcResult<Pending>;
 

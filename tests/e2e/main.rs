@@ -4,6 +4,7 @@
 
 mod support;
 
+mod advisor;
 mod audit;
 mod config;
 mod conformance;

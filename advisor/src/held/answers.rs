@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use reeve_control::counsel::Ruling;
 use reeve_control::{Answered, Cause, Pending, Term};
+use reeve_policies::Verdict;
 
 use crate::approved::Approved;
-use crate::assess::allows;
-use crate::{Advisor, Error, Result, rules, text};
+use crate::assess::verdict;
+use crate::{Advisor, Error, Result, Situation, text};
 
 /// How long a look at one call waits for its rule to be proved.
 const PROOF_TIMEOUT: Duration = Duration::from_secs(20);
@@ -99,23 +100,28 @@ impl Advisor {
         self.await_proof(id);
         let amended = self.with_call(id, |shown| {
             let situation = self.situation();
-            self.assess(&situation, situation.of_caller(&shown.caller)?, rules::fragment(rule)?, None)?
-                .show_in(shown);
+            self.assess_edit(&situation, situation.of_caller(&shown.caller)?, rule)?.show_in(shown);
             Ok(shown.clone())
         })?;
         let request = self.held.lock().find(id).map(|call| call.request.to_string());
         Some(amended.map(|shown| Pending { request, ..shown }))
     }
 
-    /// After an approval: the other calls that its rule allows need no answer of their own.
-    pub(crate) fn release_allowed_calls(&self) {
-        let situation = self.situation();
+    /// After an approval or a reload: the calls that it has allowed or denied need no answer of their own.
+    ///
+    /// A request is kept without its secrets, and so may not be judged as the real one is. Only a change counts.
+    pub(crate) fn release_decided_calls(&self, before: &Situation, after: &Situation) {
         let describe = |call: &super::calls::Call| {
             (call.shown.id.clone(), call.shown.caller.clone(), call.request.clone())
         };
         let calls: Vec<(_, _, Arc<str>)> = self.held.lock().waiting.iter().map(describe).collect();
         for (id, caller, request) in calls {
-            if situation.of_caller(&caller).is_ok_and(|standing| allows(&standing.policy, &request)) {
+            let is_asked = |situation: &Situation| {
+                situation
+                    .of_caller(&caller)
+                    .is_ok_and(|it| verdict(&it.policy, &request) == Some(Verdict::Ask))
+            };
+            if !is_asked(after) && is_asked(before) {
                 let mut calls = self.held.lock();
                 if calls.find(&id).is_some_and(|call| !call.is_claimed) {
                     calls.answer(&id, Ruling::Moot);

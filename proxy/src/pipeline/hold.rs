@@ -76,7 +76,7 @@ impl Drop for Unanswered<'_> {
 
 impl Pipeline {
     /// `event` is the ask, which is in the audit log. A refusal is put there too, and gives its reason. With no
-    /// approval and no refusal, a rule has been added for the request meanwhile.
+    /// approval and no refusal, the policy has changed so as to decide the request itself.
     pub(super) async fn hold(
         &self,
         mut event: Event,

@@ -7,5 +7,6 @@ mod programs;
 mod protocols;
 mod reloads;
 mod replies;
-mod stage;
+pub(crate) mod socket;
+pub(crate) mod stage;
 mod verdicts;

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use super::protocols::Socket;
 use super::replies::next;
+use super::socket::Socket;
 use super::stage::{
     BEARER, FULL, NAMES, PLACEHOLDER, READ_ONLY, SECRET, Stage, api, ask, policy, provider, rest,
 };

@@ -14,15 +14,15 @@ use tokio_rustls::client::TlsStream;
 use crate::support::origin::{Origin, echo};
 use crate::support::{Reeve, Rig, in_time, programs};
 
-pub(super) const NAMES: [&str; 6] =
+pub(crate) const NAMES: [&str; 6] =
     ["api.test", "other.test", "api.github.com", "github.com", "registry.npmjs.org", "s3.eu-west-1.aws.test"];
-pub(super) const SECRET: &str = "ghp_r3al:S3cret+Value";
-pub(super) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";
-pub(super) const BEARER: &str = "Authorization: Bearer reeve:resolve:env:TOKEN";
-pub(super) const FULL: &str = "protocol: rest, enforcement: enforce, access: full";
-pub(super) const READ_ONLY: &str = "protocol: rest, enforcement: enforce, access: read-only";
+pub(crate) const SECRET: &str = "ghp_r3al:S3cret+Value";
+pub(crate) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";
+pub(crate) const BEARER: &str = "Authorization: Bearer reeve:resolve:env:TOKEN";
+pub(crate) const FULL: &str = "protocol: rest, enforcement: enforce, access: full";
+pub(crate) const READ_ONLY: &str = "protocol: rest, enforcement: enforce, access: read-only";
 
-pub(super) struct Stage {
+pub(crate) struct Stage {
     pub reeve: Reeve,
     pub origin: Origin,
     pub rig: Rig,
@@ -30,14 +30,14 @@ pub(super) struct Stage {
 
 /// What curl got.
 #[derive(Debug)]
-pub(super) struct Got {
+pub(crate) struct Got {
     pub status: u16,
     pub head: String,
     pub body: String,
 }
 
 /// A policy for any program. Each endpoint is the inside of a YAML map.
-pub(super) fn policy(endpoints: &[&str]) -> String {
+pub(crate) fn policy(endpoints: &[&str]) -> String {
     let endpoints: Vec<_> = endpoints.iter().map(|endpoint| format!("{{ {endpoint} }}")).collect();
     format!(
         "network_policies: {{ test: {{ binaries: [{{ path: '/**' }}], endpoints: [{}] }} }}",
@@ -46,27 +46,27 @@ pub(super) fn policy(endpoints: &[&str]) -> String {
 }
 
 /// A policy with one endpoint, `api.test:443`.
-pub(super) fn api(keys: &str) -> String {
+pub(crate) fn api(keys: &str) -> String {
     policy(&[&format!("host: api.test, port: 443, {keys}")])
 }
 
 /// A config in which `TOKEN` is bound to `api.test:443`. The credential gains `keys`.
-pub(super) fn provider(keys: Value) -> Value {
+pub(crate) fn provider(keys: Value) -> Value {
     let credentials = json!({"TOKEN": merged(json!({"file": "token"}), keys)});
     json!({"providers": {"p": {"credentials": credentials, "endpoints": [{"host": "api.test", "port": 443}]}}})
 }
 
-pub(super) fn merged(mut base: Value, more: Value) -> Value {
+pub(crate) fn merged(mut base: Value, more: Value) -> Value {
     base.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     base
 }
 
 impl Stage {
-    pub(super) async fn new(policy: &str, config: Value) -> Self {
+    pub(crate) async fn new(policy: &str, config: Value) -> Self {
         Stage::before(Origin::start(&NAMES, true, echo).await, Rig::new(), policy, config).await
     }
 
-    pub(super) async fn before(origin: Origin, rig: Rig, policy: &str, config: Value) -> Self {
+    pub(crate) async fn before(origin: Origin, rig: Rig, policy: &str, config: Value) -> Self {
         let hosts: Value = NAMES.iter().map(|name| (*name, origin.address.to_string())).collect();
         rig.write("origin-ca.pem", &origin.ca);
         rig.write("token", SECRET);
@@ -82,7 +82,7 @@ impl Stage {
     }
 
     /// A program that knows nothing but the proxy, Reeve's CA and the placeholder.
-    pub(super) fn program(&self, name: impl AsRef<std::ffi::OsStr>) -> Command {
+    pub(crate) fn program(&self, name: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(name);
         command.current_dir(self.rig.path("")).env_clear().stdin(Stdio::null());
         command.env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", self.rig.path(""));
@@ -92,7 +92,7 @@ impl Stage {
         command
     }
 
-    pub(super) async fn curl(&self, args: &[&str]) -> Got {
+    pub(crate) async fn curl(&self, args: &[&str]) -> Got {
         let mut curl = self.program("curl");
         curl.args(["-sS", "--globoff", "--path-as-is", "--max-time", "60", "--dump-header", "/dev/stderr"])
             .args(args);
@@ -103,7 +103,7 @@ impl Stage {
     }
 
     /// Also shows that the origin saw nothing. Returns the refusal's JSON.
-    pub(super) async fn refused(&self, args: &[&str], status: u16, error: &str) -> Value {
+    pub(crate) async fn refused(&self, args: &[&str], status: u16, error: &str) -> Value {
         let got = self.curl(args).await;
         assert_eq!(got.status, status, "{args:?}: {got:?}");
         let body: Value = got.body.parse().unwrap();
@@ -113,21 +113,21 @@ impl Stage {
     }
 
     /// A client that keeps its connections.
-    pub(super) fn agent(&self) -> reqwest::Client {
+    pub(crate) fn agent(&self) -> reqwest::Client {
         reeve_proxy::crypto().install_default().ok();
         let ca = reqwest::Certificate::from_pem(&std::fs::read(self.rig.path("ca.pem")).unwrap()).unwrap();
         let proxy = reqwest::Proxy::all(&self.reeve.origin).unwrap();
         reqwest::Client::builder().proxy(proxy).tls_certs_only([ca]).build().unwrap()
     }
 
-    pub(super) async fn port(&self) -> TcpStream {
+    pub(crate) async fn port(&self) -> TcpStream {
         let stream = TcpStream::connect(self.reeve.origin.trim_start_matches("http://")).await.unwrap();
         stream.set_nodelay(true).unwrap();
         stream
     }
 
     /// The error is the whole refusal.
-    pub(super) async fn connect(&self, authority: &str) -> Result<TcpStream, String> {
+    pub(crate) async fn connect(&self, authority: &str) -> Result<TcpStream, String> {
         let mut stream = self.port().await;
         let head =
             ask(&mut stream, &format!("CONNECT {authority} HTTP/1.1\r\nHost: {authority}\r\n\r\n")).await;
@@ -140,7 +140,7 @@ impl Stage {
     }
 
     /// TLS that trusts the CAs in these files, and offers only `protocol`.
-    pub(super) fn tls(&self, cas: &[&str], protocol: &str) -> TlsConnector {
+    pub(crate) fn tls(&self, cas: &[&str], protocol: &str) -> TlsConnector {
         let mut roots = rustls::RootCertStore::empty();
         roots.add_parsable_certificates(
             cas.iter().map(|ca| CertificateDer::from_pem_file(self.rig.path(ca)).unwrap()),
@@ -153,23 +153,23 @@ impl Stage {
     }
 
     /// A tunnel to port 443 of `host`, with TLS inside.
-    pub(super) async fn secure(&self, host: &'static str, protocol: &str) -> TlsStream<TcpStream> {
+    pub(crate) async fn secure(&self, host: &'static str, protocol: &str) -> TlsStream<TcpStream> {
         let stream = self.connect(&format!("{host}:443")).await.unwrap();
         self.tls(&["ca.pem"], protocol).connect(host.try_into().unwrap(), stream).await.unwrap()
     }
 
-    pub(super) fn records(&self) -> Vec<Value> {
+    pub(crate) fn records(&self) -> Vec<Value> {
         self.rig.audit_log().lines().map(|line| line.parse().unwrap()).collect()
     }
 
     #[track_caller]
-    pub(super) fn assert_no_log_holds_the_secret(&self) {
+    pub(crate) fn assert_no_log_holds_the_secret(&self) {
         assert!(!(self.rig.audit_log() + &self.reeve.stderr()).contains("S3cret"));
     }
 }
 
 /// Sends bytes, and returns the head of the response.
-pub(super) async fn ask(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), request: &str) -> String {
+pub(crate) async fn ask(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), request: &str) -> String {
     stream.write_all(request.as_bytes()).await.unwrap();
     let mut head = String::new();
     while !head.ends_with("\r\n\r\n") {
@@ -179,7 +179,7 @@ pub(super) async fn ask(stream: &mut (impl AsyncRead + AsyncWrite + Unpin), requ
 }
 
 /// All that comes until the connection ends.
-pub(super) async fn rest(stream: &mut (impl AsyncRead + Unpin)) -> String {
+pub(crate) async fn rest(stream: &mut (impl AsyncRead + Unpin)) -> String {
     let mut bytes = Vec::new();
     in_time("the connection's end", stream.read_to_end(&mut bytes)).await.ok();
     String::from_utf8_lossy(&bytes).into()

@@ -96,6 +96,8 @@ pub(crate) struct Extras<'a> {
     /// A credential, which `main` has in its environment as `TOKEN`.
     pub(crate) secret: Option<&'a str>,
     pub(crate) limits: Option<Value>,
+    /// Further top-level keys of the config.
+    pub(crate) config: Option<Value>,
 }
 
 impl Setup {
@@ -110,7 +112,7 @@ impl Setup {
     pub(crate) async fn scene_with(self, entry: &str, extras: Extras<'_>) -> Scene {
         let rig = Rig::new();
         let fixture = |name| rig.fixture(name).revisions(&[self.server]).args(extras.flags);
-        let (mut main, mut config) = (fixture("main"), json!({}));
+        let (mut main, mut config) = (fixture("main"), extras.config.unwrap_or(json!({})));
         if let Some(secret) = extras.secret {
             rig.write("token", secret);
             config["providers"] =
