@@ -7,7 +7,7 @@ use reeve_control::{Boundary, BoundaryResult, Finding, Pending, Severity, TermKi
 use reeve_policies::files::Folders;
 use reeve_policies::yaml::Tree;
 use reeve_policies::{Diagnostic, LoadError, Policy, RequestData, Source, Verdict};
-use reeve_proof::{Outcome, Prover};
+use reeve_proof::{Example, Outcome, Prover};
 
 use crate::approved::{Approved, render};
 use crate::{Advisor, Error, Result, Situation, Standing, findings, rules, text};
@@ -121,7 +121,11 @@ impl Advisor {
         });
         let diff = diff.map_err(|why| Error::Failed(format!("the rules could not be proved: {why}")))?;
         let boundary = boundary.map_err(|_| Error::Failed("the boundary could not be proved".into()))??;
-        if let Some(lost) = diff.lost.examples.first() {
+        // A rule that reads a body has one refused that can be read in two ways, where an ask rule only held it.
+        let overrides_ask = rules::overrides_ask(&fragment);
+        let was_only_held =
+            |lost: &Example| overrides_ask && lost.decisions.is_some_and(|it| it.0 == Verdict::Ask);
+        if let Some(lost) = diff.lost.examples.iter().find(|lost| !was_only_held(lost)) {
             return Err(Error::Refused(format!("the rules would take a permission away: {}", lost.summary)));
         }
         let mut findings = findings::of(&fragment, &added, &current, &situation.credentials);

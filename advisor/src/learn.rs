@@ -70,7 +70,7 @@ impl Learner {
             rules.entry(owner.clone()).or_default().extend(rules::rule_of(&needs));
             match (owner, act) {
                 (_, Act::ServerRequest(kind)) => {
-                    drop(asks.entry(owner.clone()).or_default().insert(kind.clone()))
+                    asks.entry(owner.clone()).or_default().insert(kind.clone());
                 }
                 (Owner::Endpoint { host, .. }, _)
                     if needs.iter().filter_map(|it| it.act.path()).any(|it| it.contains("%2F")) =>
@@ -83,7 +83,7 @@ impl Learner {
         rules.retain(|owner, rules| {
             !rules.is_empty() || !matches!(owner, Owner::Endpoint { protocol, .. } if protocol != "tcp")
         });
-        let document = rules::document(rules, |owner, holder| match (owner, asks.get(owner)) {
+        let document = rules::document(rules, Some("/**"), |owner, holder| match (owner, asks.get(owner)) {
             (Owner::Endpoint { protocol, host, .. }, _) if protocol != "tcp" => {
                 holder.add("enforcement", Tree::text("enforce"));
                 if with_encoded_slash.contains(host) {

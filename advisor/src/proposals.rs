@@ -155,10 +155,10 @@ impl Advisor {
             Term::For { .. } => return Err(Error::refused("a term is from 1 s to 365 days")),
             Term::Once => return Err(Error::refused("only a held call can be approved once")),
         };
-        let rule = shown
-            .rule
-            .as_deref()
-            .ok_or_else(|| Error::refused("it has no rule: approve it once, or write one"))?;
+        let rule = shown.rule.as_deref().ok_or_else(|| {
+            let why = shown.reason.as_deref().unwrap_or_default();
+            Error::Refused(format!("{why}. Approve it once, or write a rule for it"))
+        })?;
         let steady = self.steady();
         let (situation, policy) = (self.situation(), locked.approved.policy);
         let assessment = self.assess(

@@ -49,7 +49,7 @@ pub(crate) fn fit_need(need: &Need, rule: Option<Tree>, refusal: &Event, policy:
         Owner::Server(_) if rule.is_some() => {}
         _ => return Err(Error::refused("no rule can be made from this request")),
     }
-    let wish = document([(owner, rule.into_iter().collect())].into(), |_, _| ());
+    let wish = document([(owner, rule.into_iter().collect())].into(), None, |_, _| ());
     fit(&wish.to_string(), policy, &|_| Program::of(refusal))
 }
 

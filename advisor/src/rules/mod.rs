@@ -119,6 +119,12 @@ pub(crate) fn override_asks(fragment: &mut Tree) {
     rules.for_each(|rule| rule.add("overrides_ask", Tree::plain("true")));
 }
 
+pub(crate) fn overrides_ask(fragment: &Tree) -> bool {
+    let mut fragment = fragment.clone();
+    let mut rules = holders(&mut fragment).into_iter().flat_map(|(_, holder)| rules_of(holder));
+    rules.any(|rule| rule.take("overrides_ask") == Tree::plain("true"))
+}
+
 /// An endpoint is a permission to connect, so it ends too. Its rules may become another's, so they have their own end.
 pub(crate) fn expire_at(fragment: &mut Tree, time: &str) {
     for (server, holder) in holders(fragment) {

@@ -232,8 +232,13 @@ pub(crate) fn samples(mut known: Vec<Need>, need: &Need, limit: usize) -> Vec<Ne
     known
 }
 
-/// A policy with these rules. `finish` may add to each entry and endpoint.
-pub(crate) fn document(rules: BTreeMap<Owner, Vec<Tree>>, finish: impl Fn(&Owner, &mut Tree)) -> Tree {
+/// A policy with these rules. `unknown` is the glob for a program that nobody has identified, and `finish` may add to
+/// each entry and endpoint.
+pub(crate) fn document(
+    rules: BTreeMap<Owner, Vec<Tree>>,
+    unknown: Option<&str>,
+    finish: impl Fn(&Owner, &mut Tree),
+) -> Tree {
     let mut document = empty();
     for (owner, rules) in rules {
         let mut holder = Tree::map([]);
@@ -254,8 +259,9 @@ pub(crate) fn document(rules: BTreeMap<Owner, Vec<Tree>>, finish: impl Fn(&Owner
             Owner::Server(name) => within(&mut document, TOOLS, |section| section.add(name, holder)),
             Owner::Endpoint { host, binary, .. } => {
                 let mut policy = Tree::map([("endpoints", Tree::List(vec![holder]))]);
-                let program = |path: &String| Tree::map([("path", Tree::text(&program_glob(path)))]);
-                binary.iter().for_each(|path| policy.add("binaries", Tree::List(vec![program(path)])));
+                if let Some(glob) = binary.as_deref().map(program_glob).or(unknown.map(Into::into)) {
+                    policy.add("binaries", Tree::List(vec![Tree::map([("path", Tree::text(&glob))])]));
+                }
                 within(&mut document, NETWORK, |section| add_apart(section, &key_for(host), policy));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use reeve_policies::json::Json;
+use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::pattern::escape;
 use reeve_policies::yaml::Tree;
 
@@ -13,6 +13,7 @@ use crate::{Error, Result};
 const DRAFTED_VALUE_BYTES: usize = 256;
 /// A rule that overrides an ask quotes more, since a long value may be the very command that was held.
 const EXACT_VALUE_BYTES: usize = 4096;
+const FORM: &str = "application/x-www-form-urlencoded";
 
 fn arguments(json: Json<'_>, value_bytes: usize) -> Result<Arguments> {
     Arguments::of(json, value_bytes).ok_or_else(|| Error::refused("it has too many arguments to list"))
@@ -42,7 +43,8 @@ pub(crate) fn exact_rule(need: &Need, request: &str) -> Result<Tree> {
         }
         Act::Http { .. } => {
             add_query(&mut rule, &request.get("url").and_then(Json::as_str).unwrap_or_default());
-            body.map(|body| arguments(body, EXACT_VALUE_BYTES))
+            let form = form(request);
+            body.or(form.as_ref().map(JsonBuf::as_json)).map(|body| arguments(body, EXACT_VALUE_BYTES))
         }
         _ => None,
     };
@@ -50,16 +52,30 @@ pub(crate) fn exact_rule(need: &Need, request: &str) -> Result<Tree> {
     Ok(rule)
 }
 
-fn add_query(rule: &mut Tree, url: &str) {
-    let mut values: BTreeMap<String, Vec<Tree>> = BTreeMap::new();
-    for (key, value) in url::form_urlencoded::parse(url.split_once('?').unwrap_or_default().1.as_bytes()) {
-        values.entry(key.into()).or_default().push(Tree::text(&escape(&value)));
+/// The values of each key of a query or a form.
+fn pairs(encoded: &str) -> BTreeMap<String, Vec<String>> {
+    let mut pairs: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (key, value) in url::form_urlencoded::parse(encoded.as_bytes()).into_owned() {
+        pairs.entry(key).or_default().push(value);
     }
-    let matcher = |(key, mut values): (String, Vec<Tree>)| match values.len() {
-        1 => (key, values.remove(0)),
-        _ => (key, Tree::map([("any", Tree::List(values))])),
+    pairs
+}
+
+/// A form as `arguments` reads it.
+fn form(request: Json<'_>) -> Option<JsonBuf> {
+    let kind = request.get("headers")?.get("content-type")?.as_str()?.to_ascii_lowercase();
+    let body = request.get("body")?.as_str().filter(|_| kind.starts_with(FORM))?;
+    Some(serde_json::json!(pairs(&body)).into())
+}
+
+fn add_query(rule: &mut Tree, url: &str) {
+    let literal = |value: &String| Tree::text(&escape(value));
+    let matcher = |(key, values): (String, Vec<String>)| match values.as_slice() {
+        [only] => (key, literal(only)),
+        _ => (key, Tree::map([("any", Tree::List(values.iter().map(literal).collect()))])),
     };
-    if !values.is_empty() {
-        rule.add("query", Tree::Map(values.into_iter().map(matcher).collect()));
+    let pairs = pairs(url.split_once('?').unwrap_or_default().1);
+    if !pairs.is_empty() {
+        rule.add("query", Tree::Map(pairs.into_iter().map(matcher).collect()));
     }
 }

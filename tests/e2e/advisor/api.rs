@@ -69,7 +69,7 @@ async fn a_bad_proposal_is_refused_with_its_cause() {
         (with(json!({"addresses": "private"})), "cannot set `addresses`"),
         (with(json!({"allowed_ips": ["10.0.0.0/8"]})), "cannot set `allowed_ips`"),
         (with(json!({"tls": "skip"})), "cannot set `tls`"),
-        (with(json!({"port": 70000})), "70000"),
+        (with(json!({"port": 70000})), "from 0 to 65535"),
         (with(json!({"host": "169.254.169.254"})), "no rule can open"),
         (with(json!({"host": "x".repeat(65 << 10)})), "over 64 KiB"),
         (proposal(rest("api.test", "GET", "/a")), "nothing new"),

@@ -45,7 +45,7 @@ async fn the_agents_port_and_stdio_have_no_way_to_approve() {
             ("POST", "http://policy.local/".into(), 404),
             ("PUT", "http://policy.local/v1/policy/current".into(), 404),
             // Through the proxy to Reeve's own port.
-            ("POST", format!("{own}/"), 403),
+            ("POST", format!("{own}/"), 404),
         ] {
             assert_eq!(
                 stage.curl(&["-X", method, "-H", JSON, "-d", &call, &url]).await.status,

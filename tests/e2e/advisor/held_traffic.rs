@@ -42,6 +42,25 @@ async fn rest() {
 }
 
 #[tokio::test]
+async fn always_names_a_forms_values_and_the_query() {
+    let stage =
+        Stage::new(&api(&format!("{READ_ONLY}, ask_rules: [{{ method: POST, path: /x }}]")), json!({})).await;
+    let post = async |query: &str, form| {
+        stage.curl(&["-d", form, &format!("https://api.test/x?{query}")]).await.status
+    };
+    assert_eq!(
+        tokio::join!(post("v=1", "to=a+b&n=5"), stage.rig.answer_held(&["approve", "--always"])).0,
+        200
+    );
+    assert_eq!(post("v=1", "n=5&to=a%20b").await, 200);
+    assert_eq!(stage.origin.take().len(), 2);
+    for (query, form) in [("v=2", "to=a+b&n=5"), ("v=1", "to=a+b&n=500"), ("v=1", "to=a+b&n=5&more=1")] {
+        assert_eq!(tokio::join!(post(query, form), stage.rig.answer_held(&["reject"])).0, 403);
+    }
+    stage.origin.assert_untouched();
+}
+
+#[tokio::test]
 async fn graphql() {
     let keys = "protocol: graphql, access: read-only, ask_rules: [{ operation_type: mutation }]";
     answer_in_every_way(keys, r#"{"query": "mutation { star }"}"#, r#"{"query": "mutation { wipe }"}"#).await;

@@ -11,4 +11,5 @@ mod learn;
 mod office;
 mod pins;
 mod sandbox;
+mod sdks;
 mod tools;

@@ -14,7 +14,7 @@ use crate::support::programs::{self, installed, node};
 use crate::support::{Door, LEGACY, MODERN, Process, Rig, Route, Upstream};
 
 #[derive(Debug, Clone, Copy)]
-enum Sdk {
+pub(crate) enum Sdk {
     TypeScript1,
     TypeScript2,
     Python,
@@ -22,7 +22,7 @@ enum Sdk {
 }
 
 impl Sdk {
-    async fn carry_out(self, plan: &Value) -> Value {
+    pub(crate) async fn carry_out(self, plan: &Value) -> Value {
         let mut command = match self {
             Sdk::Rust => return rust::carry_out(plan).await,
             Sdk::TypeScript1 => programs::script("client-v1"),
