@@ -23,6 +23,11 @@ impl StateDir {
         self.0.join("homes")
     }
 
+    /// What backends make for their running sandboxes.
+    pub fn sandboxes(&self) -> PathBuf {
+        self.path().join("sandboxes")
+    }
+
     pub fn audit(&self) -> PathBuf {
         self.0.join("audit")
     }

@@ -1,15 +1,24 @@
 //! The seam between a way of fencing a workload in and all that every way shares.
 
-use std::pin::Pin;
+use std::fmt::Display;
+use std::pin::{Pin, pin};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::{Instant, timeout_at};
 
-use crate::{Layout, Refusal, Spec, native};
+use crate::{Layout, Limits, Refusal, Spec, container, native};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+/// The first Landlock that governs truncation.
+const WHOLE_LANDLOCK: u32 = 3;
+const FIRST_PROGRESS: Duration = Duration::from_secs(3);
+const LATER_PROGRESS: Duration = Duration::from_secs(15);
+
+#[derive(Debug, Clone, Default)]
 pub enum Backend {
     #[default]
     Native,
+    Container(container::Options),
 }
 
 /// One promise, and whether this sandbox keeps it.
@@ -32,20 +41,60 @@ pub(crate) struct Fence {
 }
 
 impl Backend {
-    pub fn name(self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         match self {
             Backend::Native => "native",
+            Backend::Container(options) => options.engine.name(),
         }
     }
 
-    pub(crate) async fn build(self, spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
+    pub(crate) async fn build(&self, spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
         match self {
             Backend::Native => native::build(spec, layout).await,
+            Backend::Container(options) => container::build(*options, spec, layout).await,
         }
     }
 }
 
+/// Waits for a slow step, and says so meanwhile. `what` completes "waiting for …".
+pub(crate) async fn with_progress<T>(
+    what: impl Display,
+    limit: Duration,
+    step: impl Future<Output = T>,
+) -> Result<T, Refusal> {
+    let (mut step, end) = (pin!(step), Instant::now() + limit);
+    let mut next = Instant::now() + FIRST_PROGRESS;
+    loop {
+        match timeout_at(next.min(end), &mut step).await {
+            Ok(done) => return Ok(done),
+            Err(_) if next < end => tracing::info!("waiting for {what}"),
+            Err(_) => return Err(Refusal(format!("gave up waiting for {what} after {} s", limit.as_secs()))),
+        }
+        next += LATER_PROGRESS;
+    }
+}
+
 impl Protection {
+    /// Those that are the same on every backend. The backend has made sure of the limits.
+    pub(crate) fn of_the_init(landlock_abi: u32, limits: Limits) -> impl Iterator<Item = Self> {
+        let landlock = match landlock_abi {
+            WHOLE_LANDLOCK.. => Protection::applied("landlock", format!("ABI {landlock_abi}")),
+            _ => Protection::missing(
+                "landlock",
+                "it needs Linux 6.2 with Landlock on; mounts alone hold the workload to its grants",
+            ),
+        };
+        let seccomp =
+            Protection::applied("seccomp", "system calls are filtered, and each connection is judged");
+        let limits = [
+            ("memory", limits.memory_bytes.map(|bytes| format!("{bytes} bytes"))),
+            ("pids", limits.processes.map(|count| format!("{count} processes and threads"))),
+            ("timeout", limits.time.map(|time| format!("{time:?}"))),
+        ];
+        let limits = limits.into_iter().filter_map(|(name, limit)| Some(Protection::applied(name, limit?)));
+        [landlock, seccomp].into_iter().chain(limits)
+    }
+
     pub(crate) fn applied(name: &'static str, detail: impl Into<String>) -> Self {
         Protection { name, applied: true, detail: detail.into() }
     }

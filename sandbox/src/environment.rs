@@ -10,6 +10,8 @@ use crate::Spec;
 
 /// All that is inherited, along with `LC_*`.
 const INHERITED: [&str; 8] = ["COLORTERM", "LANG", "LANGUAGE", "NO_COLOR", "PATH", "SHELL", "TERM", "TZ"];
+/// An image has its own.
+const HOSTS_ONLY: [&str; 2] = ["PATH", "SHELL"];
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// Each names a file that takes the place of the system's roots.
 const BUNDLE_VARIABLES: [&str; 8] = [
@@ -42,7 +44,8 @@ pub(crate) struct Places {
 pub(crate) fn variables(spec: &Spec, user: &str, places: &Places) -> Vec<(String, String)> {
     let inherited = env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .filter(|(name, _)| INHERITED.contains(&name.as_str()) || name.starts_with("LC_"));
+        .filter(|(name, _)| INHERITED.contains(&name.as_str()) || name.starts_with("LC_"))
+        .filter(|(name, _)| spec.image.is_none() || !HOSTS_ONLY.contains(&name.as_str()));
     let text = |path: &Path| path.to_string_lossy().into_owned();
     let own = [
         ("HOME", text(&places.home)),
@@ -56,7 +59,8 @@ pub(crate) fn variables(spec: &Spec, user: &str, places: &Places) -> Vec<(String
         .into_iter()
         .chain(places.tmp.as_deref().map(|tmp| ("TMPDIR", text(tmp))))
         .chain(BUNDLE_VARIABLES.map(|name| (name, text(&places.bundle))));
-    let mut all = BTreeMap::from([("PATH".to_owned(), DEFAULT_PATH.to_owned())]);
+    let mut all =
+        BTreeMap::from_iter(spec.image.is_none().then(|| ("PATH".to_owned(), DEFAULT_PATH.to_owned())));
     all.extend(
         inherited.chain(own.map(|(name, value)| (name.into(), value))).chain(spec.env.iter().cloned()),
     );

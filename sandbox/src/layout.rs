@@ -5,8 +5,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use reeve_init::plan::{Access, Cover, Grant};
 use reeve_policies::files::Paths;
 
+use crate::image::{self, InImage};
 use crate::trail::Trail;
 use crate::{Guarded, Refusal, Spec};
 
@@ -34,7 +36,8 @@ const GITS_OTHER_CONFIGS: [&str; 2] = ["commondir", "config.worktree"];
 pub struct Layout {
     /// The host's files that are granted, and whether each is writable.
     pub(crate) shares: BTreeMap<PathBuf, bool>,
-    /// The symlinks that lead to them.
+    pub(crate) in_image: InImage,
+    /// The symlinks that lead to the shares.
     pub(crate) links: BTreeMap<PathBuf, PathBuf>,
     /// What is granted of `/proc`.
     pub(crate) proc: Vec<PathBuf>,
@@ -70,6 +73,7 @@ struct Named<'a> {
     path: PathBuf,
     /// The rule, unless the path is a default.
     rule: Option<&'a str>,
+    is_images: bool,
 }
 
 impl Layout {
@@ -79,7 +83,13 @@ impl Layout {
         let mut grants = Vec::new();
         for (paths, writable) in [(&files.read_only, false), (&files.read_write, true)] {
             for named in expand(paths, spec)? {
-                grants.extend(layout.find(named).map(|trail| (trail, writable)));
+                if spec.image.is_some() && named.path == Path::new("/tmp") && named.path != spec.workdir {
+                    layout.has_own_tmp = true;
+                } else if named.is_images {
+                    layout.in_image.grants.push((grant(named.path, writable), named.rule.map(Into::into)));
+                } else {
+                    grants.extend(layout.find(named).map(|trail| (trail, writable)));
+                }
             }
         }
         let writable: Vec<_> =
@@ -125,6 +135,11 @@ impl Layout {
         created.map(PathBuf::as_path)
     }
 
+    /// The shares, for Landlock.
+    pub(crate) fn grants(&self) -> impl Iterator<Item = Grant> {
+        self.shares.iter().map(|(path, writable)| grant(path.clone(), *writable))
+    }
+
     /// The host's files and folders that the workload can write to.
     pub fn writable(&self) -> impl Iterator<Item = &Path> {
         self.shares.iter().filter(|(_, writable)| **writable).map(|(path, _)| path.as_path())
@@ -138,7 +153,7 @@ impl Layout {
         real.ancestors().any(|above| self.shares.get(above) == Some(&true))
     }
 
-    fn find(&mut self, Named { path, rule }: Named<'_>) -> Option<Trail> {
+    fn find(&mut self, Named { path, rule, .. }: Named<'_>) -> Option<Trail> {
         if path == Path::new("/tmp") && rule.is_none() {
             self.has_own_tmp = true;
         } else if path.starts_with("/proc") {
@@ -180,7 +195,7 @@ impl Layout {
         }
         // The root itself is never the host's, so that there is room for what is the sandbox's own.
         for entry in fs::read_dir("/").map_err(Refusal::cannot("list /"))?.flatten() {
-            let trail = self.find(Named { path: entry.path(), rule: None });
+            let trail = self.find(Named { path: entry.path(), rule: None, is_images: false });
             trail
                 .filter(|trail| trail.real.parent().is_some())
                 .map_or(Ok(()), |trail| self.share(trail, false))?;
@@ -188,9 +203,11 @@ impl Layout {
         Ok(())
     }
 
-    fn bar(&mut self, Named { path, rule }: Named<'_>, hides: bool) {
+    fn bar(&mut self, Named { path, rule, is_images }: Named<'_>, hides: bool) {
         let exists = path.symlink_metadata().is_ok();
-        if let Some(rule) = rule.filter(|_| !exists) {
+        if is_images && !self.shows(&path) {
+            self.in_image.withheld.push((path.clone(), if hides { Cover::Hide } else { Cover::ReadOnly }));
+        } else if let Some(rule) = rule.filter(|_| !exists) {
             self.warnings
                 .push(format!("{rule}: {} does not exist, so it is not covered yet", path.display()));
         }
@@ -263,6 +280,10 @@ impl Layout {
     }
 }
 
+fn grant(path: PathBuf, writable: bool) -> Grant {
+    Grant { path, access: if writable { Access::Write } else { Access::Read } }
+}
+
 fn is_own_device(path: &Path) -> bool {
     let Ok(rest) = path.strip_prefix("/dev") else { return false };
     let name = rest.iter().next().unwrap_or_default();
@@ -280,8 +301,12 @@ fn expand<'a>(paths: &'a Paths, spec: &Spec) -> Result<Vec<Named<'a>>, Refusal> 
                 .ok_or_else(|| Refusal::new(format!("{text} means nothing here"), "set HOME"))?,
             _ => &spec.workdir,
         };
-        let path = base.join(rest).components().collect();
-        Ok(Named { path, rule: (!origin.span.is_nowhere()).then_some(origin.id.as_str()) })
+        let path: PathBuf = base.join(rest).components().collect();
+        let is_images = spec.image.is_some()
+            && symbol.is_empty()
+            && !path.starts_with(&spec.workdir)
+            && image::owns(&path);
+        Ok(Named { path, is_images, rule: (!origin.span.is_nowhere()).then_some(origin.id.as_str()) })
     });
     named.collect()
 }

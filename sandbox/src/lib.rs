@@ -5,13 +5,20 @@
 //! the [`Sandbox`] hands connections to the [`Outside`], and a [`Session`] runs a command.
 
 mod backend;
+pub mod container;
+mod covers;
 mod environment;
+mod image;
 mod layout;
 pub mod native;
+mod program;
+mod scratch;
 mod session;
 mod spec;
 mod supervisor;
 mod trail;
+mod user;
+mod view;
 
 pub use backend::{Backend, Protection};
 pub use layout::Layout;

@@ -10,12 +10,16 @@ use reeve_policies::Policy;
 pub struct Spec {
     /// Only its static sections count here. Connections are judged outside, by whatever is in force then.
     pub policy: Arc<Policy>,
+    /// Its root, if that is not made of the host's grants.
+    pub image: Option<String>,
     /// Absolute, with no symlink in it.
     pub workdir: PathBuf,
     /// What `~` stands for.
     pub home: Option<PathBuf>,
     /// Where the private home is kept. Without one, it ends with the sandbox.
     pub kept_home: Option<PathBuf>,
+    /// Where a backend keeps what it makes for a sandbox. No workload sees it.
+    pub scratch: PathBuf,
     pub guarded: Guarded,
     /// On top of the minimal environment.
     pub env: Vec<(String, String)>,

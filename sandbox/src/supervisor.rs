@@ -36,7 +36,7 @@ pub struct Sandbox {
 impl Sandbox {
     /// Builds the fence. Nothing runs in it until there is a [`Session`](crate::Session).
     pub async fn start(
-        backend: Backend,
+        backend: &Backend,
         spec: &Spec,
         layout: &Layout,
         outside: Arc<impl Outside>,

@@ -36,6 +36,7 @@ pub(crate) struct Wanted {
     /// Its entry among the settings' workloads.
     pub name: String,
     pub backend: Backend,
+    pub image: Option<String>,
     pub command: Vec<String>,
     pub workdir: PathBuf,
     pub kept_home: Option<PathBuf>,
@@ -47,7 +48,16 @@ pub(crate) struct Wanted {
 pub(crate) struct Running {
     pub sandbox: Sandbox,
     live: Arc<Live>,
-    exposure: Exposure,
+    exposure: Option<Exposure>,
+}
+
+/// If a start fails or is given up, nothing has run, and the edit that answers it must not await `reeve trust`.
+struct Unused(Option<Exposure>);
+
+impl Drop for Unused {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Exposure::end));
+    }
 }
 
 struct Live {
@@ -88,14 +98,16 @@ impl Sandboxes {
 
     /// Builds a sandbox, and tells the operator and the audit log what it lacks.
     pub(crate) async fn start(&self, wanted: Wanted) -> anyhow::Result<Running> {
-        let Wanted { name, backend, command, workdir, kept_home, env, limits, own_files } = wanted;
+        let Wanted { name, backend, image, command, workdir, kept_home, env, limits, own_files } = wanted;
         let (gateway, audit) = self.instance.get().context("the instance has not started")?;
         let egress = Egress::new(gateway.upgrade().context("the instance is stopping")?, &name);
         let spec = Spec {
             policy: egress.policy().context("the config no longer has this sandbox")?,
+            image,
             workdir: workdir.canonicalize().with_context(|| format!("cannot enter {}", workdir.display()))?,
             home: env::home_dir().filter(|home| home.is_absolute()),
             kept_home,
+            scratch: self.state.sandboxes(),
             guarded: own_files.for_sandbox(),
             env: egress.placeholders().into_iter().chain(env).collect(),
             authority: egress.ca_certificate()?,
@@ -108,14 +120,8 @@ impl Sandboxes {
         let exposure = Exposure::begin(&self.state, exposed, layout.writable().map(Into::into).collect())
             .context("cannot note which policies the workload can reach")?;
         let outside = Arc::new(Outside::new(egress, &name, audit.clone()));
-        let sandbox = match Sandbox::start(backend, &spec, &layout, outside.clone()).await {
-            Ok(sandbox) => sandbox,
-            Err(refusal) => {
-                // Nothing has run, so the edit that answers the refusal must not await `reeve trust`.
-                exposure.end()?;
-                return Err(refusal.into());
-            }
-        };
+        let mut unused = Unused(Some(exposure));
+        let sandbox = Sandbox::start(&backend, &spec, &layout, outside.clone()).await?;
         for missing in sandbox.protections.iter().filter(|protection| !protection.applied) {
             tracing::warn!(
                 "{name} runs without the protection `{}`: {}",
@@ -139,7 +145,7 @@ impl Sandboxes {
         let mut all = self.live.lock();
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&live));
-        Ok(Running { sandbox, live, exposure })
+        Ok(Running { sandbox, live, exposure: unused.0.take() })
     }
 }
 
@@ -153,8 +159,11 @@ impl Running {
                 path.display()
             )
         });
-        let changed =
-            self.exposure.end().inspect_err(|error| tracing::warn!("{error}")).into_iter().flatten();
+        let changed = self
+            .exposure
+            .into_iter()
+            .flat_map(|it| it.end().inspect_err(|error| tracing::warn!("{error}")))
+            .flatten();
         let changed = changed.map(|note| {
             let (path, is_secret) = (note.path.display(), note.kind == Kind::Secret);
             let risk = if is_secret { ", which may have read the new secret" } else { "" };

@@ -50,6 +50,7 @@ impl Confined {
         let wanted = Wanted {
             name: self.workload.clone(),
             backend: Backend::Native,
+            image: None,
             command: program.command.clone(),
             workdir: program.cwd.clone(),
             kept_home: None,

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -14,13 +15,24 @@ const MAX_CALL_BYTES: u32 = 64 << 10;
 /// The init's answer to its plan.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Started {
-    Ready {
-        /// 0 when there is no Landlock.
-        landlock_abi: u32,
-    },
+    Ready(Found),
     /// The host refuses namespaces, or what must be done in them. A plan with no view may still work.
     NoNamespaces(String),
     Failed(String),
+}
+
+/// What the init finds around itself. An engine may accept a setting, and not apply it.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Found {
+    /// 0 when there is no Landlock.
+    pub landlock_abi: u32,
+    /// The grants that lead nowhere.
+    pub missing: Vec<PathBuf>,
+    /// In an image, the limits of its control group.
+    pub memory_bytes: Option<u64>,
+    pub processes: Option<u64>,
+    /// In an image, whether its users are others on the host.
+    pub has_user_namespace: bool,
 }
 
 /// Begins a stream that the supervisor opens.
@@ -43,6 +55,8 @@ pub struct Launch {
     pub command: Vec<OsString>,
     /// On top of the plan's.
     pub env: Vec<(String, String)>,
+    /// Where it starts, if not in the working folder.
+    pub folder: Option<PathBuf>,
     /// With one, standard output is a terminal.
     pub terminal: Option<Terminal>,
     /// Errors go where the output goes, so that the two stay in order.

@@ -12,16 +12,40 @@ pub const RESOLVER: [u8; 4] = [127, 0, 0, 1];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
-    /// With a view the init makes namespaces. Without one, seccomp and Landlock are the whole fence.
-    pub view: Option<View>,
+    pub around: Around,
     pub user: User,
     /// For Landlock, by the paths that the workload sees.
     pub grants: Vec<Grant>,
+    /// What no mount covers, and Landlock must leave out of the grants.
+    pub withheld: Vec<(PathBuf, Cover)>,
     /// Sockets from outside that may be connected to, or folders of them.
     pub unix_sockets: Vec<PathBuf>,
     pub workdir: PathBuf,
     pub env: Vec<(String, String)>,
     pub limits: Limits,
+}
+
+/// What stands around the workload, besides seccomp and Landlock.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Around {
+    /// Namespaces that the init makes itself.
+    Namespaces(View),
+    /// An engine's namespaces, with no network device. The image's own variables are kept.
+    Container,
+    /// The same, but with a network device.
+    Pod,
+    /// Nothing: the network, the processes and the files in sight are the host's.
+    Host,
+}
+
+impl Around {
+    pub fn has_network_device(&self) -> bool {
+        matches!(self, Around::Pod | Around::Host)
+    }
+
+    pub fn is_image(&self) -> bool {
+        matches!(self, Around::Container | Around::Pod)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use reeve_init::plan::{Limits, Plan, User};
+use reeve_init::plan::{Around, Plan, User};
 use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::UnshareFlags;
@@ -33,11 +33,18 @@ pub(crate) fn run(feature: &str) -> io::Result<()> {
 }
 
 fn landlock(user: User) -> io::Result<()> {
-    let (grants, unix_sockets, workdir, env) = Default::default();
-    let limits = Limits::default();
+    let (grants, withheld, unix_sockets, workdir, env, limits) = Default::default();
     rustix::thread::set_no_new_privs(true)?;
-    let view = Some(Default::default());
-    access::restrict(&Plan { view, user, grants, unix_sockets, workdir, env, limits })?;
+    access::restrict(&Plan {
+        around: Around::Container,
+        user,
+        grants,
+        withheld,
+        unix_sockets,
+        workdir,
+        env,
+        limits,
+    })?;
     if std::fs::read_dir("/").is_ok() {
         return Err(io::Error::other("the kernel has no Landlock, or only its first version"));
     }
@@ -49,7 +56,7 @@ fn seccomp() -> io::Result<()> {
     rustix::thread::set_no_new_privs(true)?;
     let (sender, installed) = std::sync::mpsc::channel();
     let caller = std::thread::spawn(move || {
-        let listener = filter::install(true);
+        let listener = filter::install(&Around::Container);
         let is_installed = listener.is_ok();
         drop(sender.send(listener));
         is_installed.then(|| sys::connect(rustix::stdio::stdout(), &[]))

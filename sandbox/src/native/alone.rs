@@ -1,19 +1,19 @@
 //! The plan where there are no namespaces. The workload sees the host's tree, and Landlock alone says what it may
-//! open. Landlock can only add rights, so a path is taken out of a grant by granting all that is beside it.
+//! open.
 
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
-use reeve_init::plan::{Access, Grant, Limits, Plan, User};
+use reeve_init::plan::{Access, Around, Cover, Grant, Limits, Plan, User};
 use tempfile::TempDir;
 
 use super::ALLOW_NAMESPACES;
-use super::user::Account;
 use crate::environment::{self, Places};
 use crate::layout::{Barrier, Cause};
 use crate::trail::Trail;
+use crate::user::Account;
 use crate::{Layout, Protection, Refusal, Spec};
 
 /// Not `/dev/pts`, which holds the operator's own terminals.
@@ -33,13 +33,13 @@ pub(super) fn plan(
     limits: Limits,
 ) -> Result<Alone, Refusal> {
     let mut protections = vec![account.protection(false)];
-    let (mut hidden, mut unprotected) = (Vec::new(), Vec::new());
+    let (mut withheld, mut unprotected) = (Vec::new(), Vec::new());
     for Barrier { trail, hides, cause } in &layout.barriers {
         let place = trail.real.display();
         let is_in_reach = trail.places().any(|place| layout.is_writable(place))
             || *hides && layout.unix_sockets.iter().any(|folder| trail.real.starts_with(folder));
         match cause {
-            _ if !is_in_reach => hidden.extend(hides.then_some(trail.real.as_path())),
+            _ if !is_in_reach => withheld.extend(hides.then(|| (trail.real.clone(), Cover::Hide))),
             Cause::Default => unprotected.push(place.to_string()),
             Cause::Written | Cause::Guarded => {
                 let what = if *hides { "hidden" } else { "kept read-only" };
@@ -58,13 +58,7 @@ pub(super) fn plan(
     let user = account.alone();
     let (scratch, places) =
         furnish(spec, layout, user).map_err(Refusal::cannot("make the sandbox's folders"))?;
-    let mut grants = Vec::new();
-    for (path, writable) in &layout.shares {
-        match writable {
-            true => grants.push(Grant { path: path.clone(), access: Access::Write }),
-            false => grant_around(path, &hidden, &mut grants),
-        }
-    }
+    let mut grants: Vec<_> = layout.grants().collect();
     let readable = layout
         .proc
         .iter()
@@ -77,28 +71,16 @@ pub(super) fn plan(
             .map(|(path, access)| Grant { path, access }),
     );
     let plan = Plan {
-        view: None,
+        around: Around::Host,
         user,
         grants,
+        withheld,
         unix_sockets: layout.unix_sockets.clone(),
         workdir: spec.workdir.clone(),
         env: environment::variables(spec, &account.name, &places),
         limits,
     };
     Ok(Alone { plan, protections, scratch })
-}
-
-fn grant_around(path: &Path, hidden: &[&Path], grants: &mut Vec<Grant>) {
-    if !hidden.iter().any(|hidden| hidden.starts_with(path)) {
-        grants.push(Grant { path: path.into(), access: Access::Read });
-    } else if !hidden.contains(&path) {
-        grants.push(Grant { path: path.into(), access: Access::List });
-        for entry in
-            fs::read_dir(path).into_iter().flatten().flatten().filter(|entry| !entry.path().is_symlink())
-        {
-            grant_around(&entry.path(), hidden, grants);
-        }
-    }
 }
 
 fn furnish(spec: &Spec, layout: &Layout, user: User) -> io::Result<(TempDir, Places)> {

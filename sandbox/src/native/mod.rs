@@ -3,12 +3,8 @@
 
 mod alone;
 mod cgroups;
-mod covers;
 mod probe;
-mod program;
 mod shield;
-mod user;
-mod view;
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -17,21 +13,19 @@ use std::time::Duration;
 
 pub use probe::{Feature, probe};
 use reeve_init::message::{self, Started};
-use reeve_init::plan::{self, Plan};
+use reeve_init::plan::{Around, Plan};
 pub use shield::Shield;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use self::cgroups::Cgroups;
-use self::user::Account;
 use crate::backend::Fence;
-use crate::{Layout, Protection, Refusal, Spec};
+use crate::user::Account;
+use crate::{Layout, Protection, Refusal, Spec, program, view};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Only a process that is stuck in the kernel outlasts `SIGKILL` for this long.
 const END_TIMEOUT: Duration = Duration::from_secs(10);
-/// The first Landlock that governs truncation.
-const WHOLE_LANDLOCK: u32 = 3;
 const ALLOW_NAMESPACES: &str = "allow user namespaces: `reeve doctor` says how";
 
 struct Init {
@@ -42,7 +36,7 @@ struct Init {
 pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
     let account = Account::for_policy(spec.policy.files());
     let cgroups = Cgroups::make(spec.limits)?;
-    let mut plan = view::plan(spec, layout, &account, cgroups.limits(true)?)?;
+    let mut plan = view::plan(spec, layout, &account, cgroups.limits(true)?, Around::Namespaces)?;
     let mut scratch = None;
     let mut protections = vec![
         Protection::applied("namespaces", "its own processes, mounts and network, with no network device"),
@@ -65,22 +59,13 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
         }
     }
     let landlock_abi = match started {
-        Started::Ready { landlock_abi } => landlock_abi,
+        Started::Ready(found) => found.landlock_abi,
         Started::Failed(cause) | Started::NoNamespaces(cause) => {
             init.end().await;
             return Err(Refusal::new(cause, "`reeve doctor` tries each feature of the kernel"));
         }
     };
-    protections.push(match landlock_abi {
-        WHOLE_LANDLOCK.. => Protection::applied("landlock", format!("ABI {landlock_abi}")),
-        _ => Protection::missing(
-            "landlock",
-            "it needs Linux 6.2 with Landlock on; mounts alone hold the workload to its grants",
-        ),
-    });
-    protections
-        .push(Protection::applied("seccomp", "system calls are filtered, and each connection is judged"));
-    protections.extend(describe(&plan.limits, spec));
+    protections.extend(Protection::of_the_init(landlock_abi, spec.limits));
     let Init { mut process, stream } = init;
     let (from_init, to_init) = stream.into_split();
     let removal = Box::pin(async move {
@@ -89,15 +74,6 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
         cgroups.ran_out_of_memory().then(|| "a process was killed for passing --memory".into())
     });
     Ok(Fence { from_init: Box::new(from_init), to_init: Box::new(to_init), protections, removal })
-}
-
-fn describe(limits: &plan::Limits, spec: &Spec) -> impl Iterator<Item = Protection> {
-    let set = [
-        ("memory", spec.limits.memory_bytes.map(|bytes| format!("{bytes} bytes"))),
-        ("pids", spec.limits.processes.map(|count| format!("{count} processes and threads"))),
-        ("timeout", limits.time.map(|time| format!("{time:?}"))),
-    ];
-    set.into_iter().filter_map(|(name, limit)| Some(Protection::applied(name, limit?)))
 }
 
 impl Init {

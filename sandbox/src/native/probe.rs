@@ -3,8 +3,8 @@
 use std::fs;
 
 use super::cgroups::Cgroups;
-use super::program;
 use crate::Limits;
+use crate::program;
 
 pub struct Feature {
     pub name: &'static str,

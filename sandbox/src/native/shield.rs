@@ -11,9 +11,9 @@ use std::sync::{Mutex, PoisonError};
 use reeve_init::plan::Cover;
 use rustix::fs::{Access, access};
 
-use super::covers::Covers;
-use super::program;
 use crate::Guarded;
+use crate::covers::Covers;
+use crate::program;
 use crate::trail::Trail;
 
 pub struct Shield {

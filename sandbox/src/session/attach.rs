@@ -44,7 +44,7 @@ pub async fn attach(
         });
     }
     let raw = is_raw.then(Raw::enter).transpose()?;
-    let launch = Launch { command, env, terminal, merge_errors: terminal::has_one_output() };
+    let launch = Launch { command, env, folder: None, terminal, merge_errors: terminal::has_one_output() };
     let Session { input, output, errors, life } = Session::start(stream, &launch, is_main).await?;
     let Life { control, _driver } = life;
     let (mut reports, controls) = tokio::io::split(control);

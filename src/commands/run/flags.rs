@@ -3,8 +3,6 @@
 use std::net::SocketAddr;
 use std::str::FromStr;
 
-use reeve_sandbox::Backend;
-
 use crate::config::{Interval, Listen, Size};
 
 const MAX_NAME_CHARS: usize = 64;
@@ -61,10 +59,6 @@ impl FromStr for Bytes {
 pub(crate) fn time(text: &str) -> Result<Interval, &'static str> {
     text.parse()
         .or_else(|error| if text.parse::<u32>().is_ok() { format!("{text}s").parse() } else { Err(error) })
-}
-
-pub(super) fn backend(text: &str) -> Result<Backend, &'static str> {
-    (text == Backend::Native.name()).then_some(Backend::Native).ok_or("this version has only `native`")
 }
 
 pub(super) fn name(text: &str) -> Result<String, String> {

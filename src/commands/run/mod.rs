@@ -1,5 +1,6 @@
 //! `reeve run`
 
+pub(super) mod backend;
 pub(super) mod flags;
 mod summary;
 
@@ -12,11 +13,13 @@ use std::time::Duration;
 use anyhow::Context;
 use reeve_control::StateDir;
 use reeve_policies::text::printable;
-use reeve_sandbox::{Backend, End, Limits, Sandbox, attach};
+use reeve_sandbox::{End, Limits, Sandbox, attach};
 use ring::rand::{SystemRandom, generate};
 use rustix::fs::{FlockOperation, flock};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 
+use self::backend::BackendFlags;
 use self::flags::{Bytes, Publish, Variable};
 use self::summary::Refusals;
 use crate::config::{Interval, Location, Role, Run};
@@ -35,6 +38,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 #[command(after_help = "\
 Examples:
   reeve run -- make test
+  reeve run --backend docker --image python:3 -- python
   reeve run --preset pypi -- pip install --user requests
   reeve run --policy policy.yaml --provider github --name app --publish 8080:3000 -- bash")]
 pub(super) struct Args {
@@ -53,10 +57,6 @@ pub(super) struct Args {
     /// Give it this provider's placeholders [default: every provider with endpoints]
     #[arg(long = "provider", value_name = "NAME")]
     providers: Vec<String>,
-
-    /// What confines it
-    #[arg(long, default_value = "native", value_parser = flags::backend)]
-    backend: Backend,
 
     /// Its name in `ps`, `exec`, `stop` and the audit log. Its home folder is kept under this name
     #[arg(long, value_parser = flags::name)]
@@ -85,11 +85,15 @@ pub(super) struct Args {
     /// The command and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
+
+    #[command(flatten)]
+    backend: BackendFlags,
 }
 
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
         let name = self.name.clone().map_or_else(fresh_name, Ok)?;
+        let backend = self.backend.backend()?;
         let run = Run {
             name: name.clone(),
             policy: self.policy.as_deref().map(path::absolute).transpose().map_err(Failure::input)?,
@@ -107,7 +111,8 @@ impl Args {
         let home = self.name.as_deref().map(|name| claim_home(state, name)).transpose()?;
         let wanted = Wanted {
             name,
-            backend: self.backend,
+            backend,
+            image: self.backend.image.clone(),
             command: self.command.iter().map(|word| word.to_string_lossy().into()).collect(),
             workdir: ".".into(),
             kept_home: home.as_ref().map(|(path, _)| path.clone()),
@@ -149,7 +154,11 @@ impl Args {
             Door::open(state, instance.audit.instance()).context("cannot open a socket for `reeve exec`")?;
         let mut refusals = Refusals::watch(&instance.audit);
         let name = wanted.name.clone();
-        let running = instance.sandboxes.start(wanted).await?;
+        // Giving up drops the start, which removes what it has made.
+        let running = tokio::select! {
+            running = instance.sandboxes.start(wanted) => running?,
+            number = interruption()? => return Ok(exit_code(End::Killed(number), &self.command[0])),
+        };
         let sandbox = &running.sandbox;
         let publishing = futures_util::future::join_all(
             ports.iter().map(|(port, inside)| publish(port, *inside, sandbox)),
@@ -184,6 +193,19 @@ pub(super) fn exit_code(end: End, program: &OsString) -> ExitCode {
     };
     summary::say(why);
     code.into()
+}
+
+/// The number of the first signal that asks this process to end.
+fn interruption() -> std::io::Result<impl Future<Output = u8>> {
+    let listen = |kind: SignalKind| {
+        let mut stream = signal(kind)?;
+        std::io::Result::Ok(Box::pin(
+            async move { stream.recv().await.map_or(0, |()| kind.as_raw_value() as u8) },
+        ))
+    };
+    let all =
+        [listen(SignalKind::hangup())?, listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?];
+    Ok(async { futures_util::future::select_all(all).await.0 })
 }
 
 /// Never returns.

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod covers;
 pub(crate) mod filter;
+pub(crate) mod given;
 pub(crate) mod mounts;
 pub(crate) mod namespaces;
 mod privileges;
@@ -12,7 +13,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 
-use reeve_init::plan::{Cover, Plan, User};
+use reeve_init::plan::{Around, Cover, Plan, User};
 use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, getpid, pidfd_open};
 use rustix::thread::UnshareFlags;
 
@@ -60,9 +61,10 @@ pub(crate) fn step_down(plan: &Plan) -> io::Result<()> {
     privileges::drop_all(plan.user)?;
     // These two come after the change of user, which resets them.
     rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-    match plan.view {
-        Some(_) => rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?,
-        None => {
+    match plan.around {
+        Around::Namespaces(_) => rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?,
+        Around::Container | Around::Pod => {}
+        Around::Host => {
             rustix::process::set_child_subreaper(Some(getpid()))?;
             access::scope_init()?;
         }

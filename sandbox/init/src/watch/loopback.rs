@@ -1,6 +1,6 @@
 //! The sandbox's own loopback.
 //!
-//! Behind a network namespace it is the real one. Without, it is one address of the host's 127/8, which stands
+//! With no network device it is the real one. Otherwise it is one address of 127/8, which stands
 //! for every local address that the workload names.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
@@ -16,14 +16,19 @@ use super::fail;
 const ACCEPT_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Loopback {
-    /// `None` behind a network namespace.
+    /// `None` with no network device.
     own: Option<Ipv4Addr>,
 }
 
 impl Loopback {
-    pub(super) fn new(has_namespace: bool) -> Self {
+    pub(super) fn new(has_device: bool) -> Self {
         // Process ids have at most 22 bits, so no two sandboxes share an address.
-        Loopback { own: (!has_namespace).then(|| Ipv4Addr::from_bits(0x7f40_0000 + std::process::id())) }
+        Loopback { own: has_device.then(|| Ipv4Addr::from_bits(0x7f40_0000 + std::process::id())) }
+    }
+
+    /// Whether nothing but this loopback is in reach, so that IP can be left to the kernel.
+    pub(super) fn is_all(&self) -> bool {
+        self.own.is_none()
     }
 
     /// The addresses at which a port of the sandbox may be, if the workload can be listening there.
@@ -41,7 +46,7 @@ impl Loopback {
     }
 
     pub(super) fn bind(&self, socket: &OwnedFd, address: SocketAddr) -> io::Result<()> {
-        let is_local = address.ip().is_loopback() || address.ip().is_unspecified() || self.own.is_none();
+        let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
         let is_v6_only = address.is_ipv6() && sockopt::ipv6_v6only(socket) == Ok(true);
         let Some(own) = self.own.filter(|_| is_local && !is_v6_only) else {
             return fail(Errno::ADDRNOTAVAIL);

@@ -21,7 +21,7 @@ use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
 use reeve_init::channel::Channel;
-use reeve_init::plan::{Access, Plan};
+use reeve_init::plan::{Access, Around, Plan};
 use rustix::io::Errno;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -35,15 +35,15 @@ use self::identity::Identities;
 use self::loopback::Loopback;
 use self::sockets::Made;
 use self::task::Task;
-use crate::fence::mounts;
 use crate::sys::Listener;
 
 /// Calls that are answered at once. Past it, callers wait their turn.
 const MAX_THREADS: usize = 256;
 
-/// What the init takes from its namespaces while it still has the rights to.
-pub(crate) struct Namespaces {
-    pub(crate) resolver: UdpSocket,
+/// What the init opens while it still has the rights to.
+pub(crate) struct Held {
+    /// Only where there is no network device is UDP real.
+    pub(crate) resolver: Option<UdpSocket>,
     /// The workload's `/proc` is read-only, and some answers are written into a caller's memory.
     pub(crate) proc: OwnedFd,
 }
@@ -56,9 +56,9 @@ pub(crate) struct Watch {
     loopback: Loopback,
     names: Arc<Names>,
     identities: Identities,
-    /// Without a network namespace, the sockets that the init made for the workload.
+    /// Without namespaces of its own making, the sockets that the init made for the workload.
     made: Option<Made>,
-    /// Without a network namespace, the inodes of the Unix sockets that the workload listens on.
+    /// Without namespaces of its own making, the inodes of the Unix sockets that the workload listens on.
     listening: Mutex<HashSet<u32>>,
     unix_sockets: Vec<PathBuf>,
     writable: Vec<PathBuf>,
@@ -82,27 +82,23 @@ impl Watch {
         plan: &Plan,
         listener: Listener,
         channel: Channel,
-        namespaces: Option<Namespaces>,
+        Held { resolver, proc }: Held,
     ) -> io::Result<Arc<Self>> {
         let names = Arc::new(Names::default());
-        let proc = match namespaces {
-            Some(Namespaces { resolver, proc }) => {
-                resolver.set_nonblocking(true)?;
-                tokio::spawn(names.clone().serve_udp(resolver.try_into()?));
-                proc
-            }
-            None => mounts::open("/proc".as_ref())?,
-        };
+        if let Some(resolver) = resolver {
+            resolver.set_nonblocking(true)?;
+            tokio::spawn(names.clone().serve_udp(resolver.try_into()?));
+        }
         let writable = plan.grants.iter().filter(|grant| grant.access == Access::Write);
         let watch = Arc::new(Watch {
             listener,
             proc,
             channel,
             runtime: Handle::current(),
-            loopback: Loopback::new(plan.view.is_some()),
+            loopback: Loopback::new(plan.around.has_network_device()),
             names,
             identities: Identities::default(),
-            made: plan.view.is_none().then(Made::default),
+            made: (!matches!(plan.around, Around::Namespaces(_))).then(Made::default),
             listening: Mutex::default(),
             unix_sockets: plan.unix_sockets.clone(),
             // A device that may be written to is still not the workload's to change.

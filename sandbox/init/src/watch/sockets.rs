@@ -30,7 +30,7 @@ enum Kind {
     Unix,
     /// It looks like UDP to its owner, and reaches only the init's resolver.
     Resolver,
-    /// UDP and the like, behind a network namespace.
+    /// UDP and the like, where there is no network device.
     Other,
 }
 
@@ -54,6 +54,11 @@ impl Watch {
                 net::socket_with(AddressFamily::from_raw(family as u16), SocketType::STREAM, flags, None)?,
                 Kind::Tcp,
             ),
+            (AF_INET | AF_INET6, SOCK_DGRAM, 0 | libc::IPPROTO_UDP) if self.loopback.is_all() => (
+                net::socket_with(AddressFamily::from_raw(family as u16), SocketType::DGRAM, flags, None)?,
+                Kind::Other,
+            ),
+            (AF_NETLINK, _, libc::NETLINK_ROUTE) if self.loopback.is_all() => return Ok(Answer::Continue),
             (AF_INET | AF_INET6, SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => {
                 let (theirs, ours) =
                     net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
@@ -82,7 +87,7 @@ impl Watch {
             (Kind::Tcp, Some(address)) => self.connect_tcp(task, &socket, address),
             (Kind::Resolver, Some(address)) if address.port() == 53 => Ok(()),
             (Kind::Resolver, _) => fail(Errno::NETUNREACH),
-            (Kind::Tcp | Kind::Other, _) if self.made.is_none() => sys::connect(&socket, address),
+            (Kind::Tcp | Kind::Other, _) if self.loopback.is_all() => sys::connect(&socket, address),
             (Kind::Tcp | Kind::Other, _) => fail(Errno::AFNOSUPPORT),
         };
         if outcome.as_ref().err().is_none_or(|error| error.raw_os_error() == Some(libc::EINPROGRESS)) {
@@ -93,6 +98,15 @@ impl Watch {
 
     pub(super) fn bind(&self, task: &Task<'_>, descriptor: i32, address: &[u8]) -> io::Result<Answer> {
         match (self.find(task, descriptor)?, parse(address)) {
+            // The init's copy of a socket that is bound and then closed must not keep the port.
+            (Some((socket, kind)), Some(address)) if self.loopback.is_all() => {
+                if kind == Kind::Tcp {
+                    sockopt::set_socket_reuseaddr(&socket, true)?;
+                } else if address.port() != 0 {
+                    self.release(&socket);
+                }
+                Ok(Answer::Continue)
+            }
             (Some((socket, Kind::Tcp)), Some(address)) => self.loopback.bind(&socket, address).map(|()| DONE),
             (Some((_, Kind::Resolver)), Some(address)) if address.port() == 0 => Ok(DONE),
             (Some((_, Kind::Resolver)), _) => fail(Errno::ACCESS),
@@ -105,6 +119,7 @@ impl Watch {
         // One that is not found listens already, or is connected.
         let Some((socket, kind)) = self.find(task, descriptor)? else { return Ok(DONE) };
         match kind {
+            Kind::Tcp if self.loopback.is_all() => {}
             Kind::Tcp => self.loopback.ensure_bound(&socket)?,
             Kind::Unix => self.note_listener(&socket)?,
             Kind::Resolver | Kind::Other => return fail(Errno::OPNOTSUPP),

@@ -6,11 +6,11 @@ use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use reeve_init::plan::Plan;
+use reeve_init::plan::{Around, Plan};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 
-use crate::fence::{access, filter};
+use crate::fence::{access, filter, given};
 use crate::sys::{Group, Listener, Prelude};
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -31,13 +31,15 @@ impl Launcher {
             limits.push((Resource::Nproc, Rlimit { current: limit, maximum: limit }));
         }
         // The first process of a namespace takes no signal from within it. Any other init needs this instead.
-        let domain = plan.view.is_none().then(access::signal_scope).transpose()?.map(Arc::new);
+        let domain =
+            matches!(plan.around, Around::Host).then(access::signal_scope).transpose()?.map(Arc::new);
         let prelude = Prelude { group: Group::Detached, cgroups, limits, domain };
 
         let ((jobs, queue), (confined, outcome)) = (mpsc::channel::<Job>(), mpsc::channel());
-        let (env, plan) = (plan.env.clone(), plan.clone());
+        let images = plan.around.is_image().then(given::variables).into_iter().flatten();
+        let (env, plan) = (images.chain(plan.env.clone()).collect(), plan.clone());
         thread::Builder::new().spawn(move || {
-            let listener = access::restrict(&plan).and_then(|()| filter::install(plan.view.is_some()));
+            let listener = access::restrict(&plan).and_then(|()| filter::install(&plan.around));
             if confined.send(listener).is_ok() {
                 queue.into_iter().for_each(|job| job());
             }

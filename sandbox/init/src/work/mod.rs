@@ -15,8 +15,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use reeve_init::channel::{Channel, Side, Stream};
-use reeve_init::message::{self, Order, Started};
-use reeve_init::plan::{Plan, RESOLVER};
+use reeve_init::message::{self, Found, Order, Started};
+use reeve_init::plan::{Around, Plan, RESOLVER};
 use tokio::io::copy_bidirectional;
 use tokio::sync::Notify;
 
@@ -24,7 +24,7 @@ use self::launcher::Launcher;
 use self::processes::Processes;
 use self::streams::Pipe;
 use crate::fence::{self, Isolated, mounts};
-use crate::watch::{self, Namespaces, Watch};
+use crate::watch::{self, Held, Watch};
 use crate::{Doing, sys};
 
 /// How long a workload that is out of time may take over `SIGTERM`.
@@ -63,7 +63,7 @@ pub(crate) fn run() -> io::Result<()> {
         Ok(Role::Init(confined)) => serve(plan, confined, input, output),
         Ok(Role::Keeper(keeper)) => {
             drop((input, output));
-            keeper.stand_by(plan.view.as_ref().map_or(&[], |view| &view.covers))
+            keeper.stand_by(if let Around::Namespaces(view) = &plan.around { &view.covers } else { &[] })
         }
         Err(Refusal::Namespaces(why)) => {
             message::send_blocking(&mut output, &Started::NoNamespaces(why.to_string()))
@@ -80,8 +80,8 @@ enum Role {
 struct Confined {
     launcher: Launcher,
     listener: sys::Listener,
-    namespaces: Option<Namespaces>,
-    landlock_abi: u32,
+    held: Held,
+    found: Found,
 }
 
 /// Each step needs rights that a later one gives up.
@@ -92,8 +92,8 @@ fn confine(plan: &Plan) -> Result<Role, Refusal> {
         File::options().write(true).open(path).doing(format_args!("open {}", path.display()))
     };
     let cgroups = plan.limits.cgroups.iter().map(join).collect::<io::Result<_>>()?;
-    let mut namespaces = None;
-    if let Some(view) = &plan.view {
+    let mut found = if plan.around.is_image() { fence::given::check(plan)? } else { Found::default() };
+    let proc = if let Around::Namespaces(view) = &plan.around {
         watch::can_borrow_descriptors().map_err(Refusal::Namespaces)?;
         let mut building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
             Isolated::Outside(keeper) => return Ok(Role::Keeper(keeper)),
@@ -103,24 +103,31 @@ fn confine(plan: &Plan) -> Result<Role, Refusal> {
         let proc = mounts::Own::new().map_err(Refusal::Namespaces)?.enter(view, plan.user)?;
         fence::covers::lay(&view.covers)?;
         building.write_all(&[1])?;
-        let resolver = UdpSocket::bind((Ipv4Addr::from(RESOLVER), 53)).doing("listen for DNS queries")?;
-        namespaces = Some(Namespaces { resolver, proc });
-    }
+        proc
+    } else {
+        mounts::open("/proc".as_ref())?
+    };
+    let resolver =
+        (!plan.around.has_network_device()).then(|| UdpSocket::bind((Ipv4Addr::from(RESOLVER), 53)));
+    let held = Held { resolver: resolver.transpose().doing("listen for DNS queries")?, proc };
     fence::step_down(plan)?;
     std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
     let (launcher, listener) = Launcher::start(plan, cgroups)?;
-    Ok(Role::Init(Confined { launcher, listener, namespaces, landlock_abi }))
+    found.landlock_abi = landlock_abi;
+    found.missing =
+        plan.grants.iter().map(|grant| grant.path.clone()).filter(|path| !path.exists()).collect();
+    Ok(Role::Init(Confined { launcher, listener, held, found }))
 }
 
 /// Returns when the supervisor has closed the channel, or has died.
 fn serve(plan: Plan, confined: Confined, input: File, mut output: File) -> io::Result<()> {
-    let Confined { launcher, listener, namespaces, landlock_abi } = confined;
+    let Confined { launcher, listener, held, found } = confined;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let processes = Processes::reaping()?;
-    message::send_blocking(&mut output, &Started::Ready { landlock_abi })?;
+    message::send_blocking(&mut output, &Started::Ready(found))?;
     let outcome = runtime.block_on(async {
         let (channel, mut orders, driver) = Channel::new(Side::Inside, Pipe::new(input)?, Pipe::new(output)?);
-        let watch = Watch::start(&plan, listener, channel, namespaces)?;
+        let watch = Watch::start(&plan, listener, channel, held)?;
         let (stopping, timed_out) = Default::default();
         let sandbox =
             Arc::new(Sandbox { launcher, processes: processes.clone(), watch, stopping, timed_out });

@@ -38,6 +38,9 @@ async fn attend(sandbox: &Sandbox, mut incoming: Incoming, is_main: bool) -> io:
     };
     let mut command = sandbox.launcher.command(program, group);
     command.args(arguments).envs(launch.env.iter().cloned());
+    if let Some(folder) = &launch.folder {
+        command.current_dir(folder);
+    }
     let started = async {
         let (streams, processes) =
             (Streams::attach(&mut command, &launch, is_main)?, sandbox.processes.clone());

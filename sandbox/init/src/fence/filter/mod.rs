@@ -7,6 +7,7 @@ use std::io::{self, Read, Seek};
 
 use libseccomp::error::SeccompError;
 use libseccomp::{ScmpAction, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall};
+use reeve_init::plan::Around;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 pub(crate) use table::FCHMODAT2;
@@ -44,9 +45,15 @@ enum Action {
 }
 
 /// Filters the calling thread and all that it starts.
-pub(crate) fn install(has_namespaces: bool) -> io::Result<Listener> {
+pub(crate) fn install(around: &Around) -> io::Result<Listener> {
     let mut filter = new_filter().map_err(io::Error::other)?;
-    for rule in table::ALWAYS.iter().chain(if has_namespaces { table::IN_NAMESPACES } else { table::ALONE }) {
+    let tables: &[&[Rule]] = match around {
+        Around::Namespaces(_) => &[table::IN_NAMESPACES],
+        Around::Container => &[table::MADE_SOCKETS],
+        Around::Pod => &[table::MADE_SOCKETS, table::WITH_A_DEVICE],
+        Around::Host => &[table::MADE_SOCKETS, table::WITH_A_DEVICE, table::ON_THE_HOST],
+    };
+    for rule in table::ALWAYS.iter().chain(tables.iter().copied().flatten()) {
         rule.add_to(&mut filter).map_err(io::Error::other).doing(format_args!("filter {}", rule.why))?;
     }
     let mut file = File::from(memfd_create("filter", MemfdFlags::CLOEXEC)?);

@@ -33,6 +33,7 @@ const DENY: Action = Fail(EPERM);
 const ABSENT: Action = Fail(ENOSYS);
 const NAMESPACES: &str = "new namespaces, which give capabilities";
 const FAST_OPEN: &str = "TCP Fast Open, which connects without `connect`";
+const DEVICES: &str = "choosing a device, which sends a loopback packet out of it";
 const FAMILIES: &str = "sockets other than Unix, IP and routing ones: packet, vsock, Bluetooth, crypto";
 
 #[rustfmt::skip]
@@ -81,16 +82,27 @@ pub(super) const IN_NAMESPACES: &[Rule] = &[
     rule(&[SYS_socketpair], &[Above(0, AF_UNIX)], Ask, FAMILIES),
 ];
 
-/// With no namespace, the network, the processes and the files in sight are the host's.
+/// Where the init cannot borrow a descriptor, it makes each socket, and so has a copy to act on.
 #[rustfmt::skip]
-pub(super) const ALONE: &[Rule] = &[
+pub(super) const MADE_SOCKETS: &[Rule] = &[
     rule(&[SYS_socket, SYS_bind, SYS_listen], &[], Ask, "sockets, which the init makes and keeps off the network"),
     rule(&[SYS_socketpair], &[Above(0, AF_UNIX)], Ask, FAMILIES),
+];
+
+#[rustfmt::skip]
+pub(super) const WITH_A_DEVICE: &[Rule] = &[
+    rule(&[SYS_setsockopt], &[Is(1, SOL_SOCKET), Is(2, SO_BINDTODEVICE)], DENY, DEVICES),
+    rule(&[SYS_setsockopt], &[Is(1, SOL_SOCKET), Is(2, SO_BINDTOIFINDEX)], DENY, DEVICES),
     rule(&[SYS_setsockopt], &[Is(1, SOL_SOCKET), Is(2, SO_REUSEPORT)], Skip, "sharing a port with a server of the host"),
     rule(&[SYS_setsockopt], &[Is(1, SOL_IP), Is(2, IP_RECVERR)], Skip, "an option that resolvers set on what stands in for UDP"),
     rule(&[SYS_setsockopt], &[Is(1, SOL_IPV6), Is(2, IPV6_RECVERR)], Skip, "an option that resolvers set on what stands in for UDP"),
     rule(&[SYS_setsockopt], &[Is(1, SOL_IP), Is(2, IP_OPTIONS)], DENY, "source routes, which send a loopback packet elsewhere"),
     rule(&[SYS_setsockopt], &[Is(1, SOL_IPV6), Is(2, IPV6_RTHDR)], DENY, "source routes, which send a loopback packet elsewhere"),
+];
+
+/// With no namespace, the processes and the files in sight are the host's.
+#[rustfmt::skip]
+pub(super) const ON_THE_HOST: &[Rule] = &[
     rule(&[SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_fchown, SYS_fchownat, SYS_utimensat], &[], Ask, "modes, owners and times, which Landlock does not govern"),
     #[cfg(target_arch = "x86_64")]
     rule(&[SYS_chmod, SYS_chown, SYS_lchown], &[], Ask, "modes and owners, which Landlock does not govern"),

@@ -7,15 +7,20 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+#[cfg(target_os = "linux")]
+pub(crate) const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reeve-init"));
+#[cfg(not(target_os = "linux"))]
+pub(crate) const BYTES: &[u8] = &[];
+
 /// The init, with nothing of this process's environment.
-pub(super) fn command() -> io::Result<Command> {
+pub(crate) fn command() -> io::Result<Command> {
     let mut command = Command::new(path()?);
     command.arg0("reeve-init").env_clear();
     Ok(command)
 }
 
 /// Runs the init to its end. Returns what it printed, or why it failed.
-pub(super) fn ask(arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
+pub(crate) fn ask(arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
     let output = command().and_then(|mut init| init.args(arguments).stdin(Stdio::null()).output());
     let output = output.map_err(|error| format!("cannot start the sandbox's init: {error}"))?;
     let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
@@ -28,7 +33,7 @@ pub(super) fn ask(arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
 
 /// A path at which this process and the children that it forks find the init.
 #[cfg(target_os = "linux")]
-pub(super) fn path() -> io::Result<PathBuf> {
+pub(crate) fn path() -> io::Result<PathBuf> {
     use std::io::Write;
     use std::os::fd::AsRawFd;
     use std::sync::OnceLock;
@@ -40,7 +45,7 @@ pub(super) fn path() -> io::Result<PathBuf> {
         Some(file) => file,
         None => {
             let mut file = memory_file("reeve-init")?;
-            file.write_all(include_bytes!(concat!(env!("OUT_DIR"), "/reeve-init")))?;
+            file.write_all(BYTES)?;
             fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
             LOADED.get_or_init(|| file)
         }
@@ -49,7 +54,7 @@ pub(super) fn path() -> io::Result<PathBuf> {
 }
 
 #[cfg(target_os = "linux")]
-pub(super) fn memory_file(name: &str) -> io::Result<File> {
+pub(crate) fn memory_file(name: &str) -> io::Result<File> {
     use rustix::fs::{MemfdFlags, memfd_create};
 
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
@@ -58,11 +63,11 @@ pub(super) fn memory_file(name: &str) -> io::Result<File> {
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn path() -> io::Result<PathBuf> {
+pub(crate) fn path() -> io::Result<PathBuf> {
     memory_file("").map(|_| PathBuf::new())
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn memory_file(_: &str) -> io::Result<File> {
+pub(crate) fn memory_file(_: &str) -> io::Result<File> {
     Err(io::Error::new(io::ErrorKind::Unsupported, "the native sandbox needs Linux"))
 }

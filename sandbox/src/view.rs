@@ -1,4 +1,4 @@
-//! The plan where there are namespaces: a file tree that holds the grants and nothing else of the host's.
+//! A file tree that holds the grants and nothing else of the host's. With an image, it is laid over the image's own.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -6,17 +6,17 @@ use std::net::Ipv4Addr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use reeve_init::plan::{Access, Cover, Entry, Grant, Limits, Plan, RESOLVER, View};
+use reeve_init::plan::{Access, Around, Cover, Entry, Grant, Limits, Plan, RESOLVER, View};
 
-use super::covers::Covers;
-use super::user::Account;
+use crate::covers::Covers;
 use crate::environment::{self, Places};
 use crate::layout::Cause;
 use crate::trail::Trail;
+use crate::user::Account;
 use crate::{Layout, Refusal, Spec};
 
 /// Reeve's folder in the sandbox.
-const OWN: &str = "/.reeve";
+pub(crate) const OWN: &str = "/.reeve";
 /// Symlinks that programs are reached through, and that grant nothing themselves.
 const SYSTEM_LINKS: [&str; 6] = ["/bin", "/lib", "/lib32", "/lib64", "/libx32", "/sbin"];
 const ALTERNATIVES: &str = "/etc/alternatives";
@@ -31,7 +31,14 @@ struct Tree {
     grants: Vec<Grant>,
 }
 
-pub(super) fn plan(spec: &Spec, layout: &Layout, account: &Account, limits: Limits) -> Result<Plan, Refusal> {
+/// The caller says what is around the workload, and so who builds the view.
+pub(crate) fn plan(
+    spec: &Spec,
+    layout: &Layout,
+    account: &Account,
+    limits: Limits,
+    around: impl FnOnce(View) -> Around,
+) -> Result<Plan, Refusal> {
     let mut tree = Tree::default();
     // The tree holds only what is granted, and tools list the folders above their own.
     tree.grant("/", Access::List);
@@ -40,7 +47,8 @@ pub(super) fn plan(spec: &Spec, layout: &Layout, account: &Account, limits: Limi
     }
     layout.proc.iter().for_each(|path| tree.grant(path, Access::Read));
     let home = tree.add_private_folders(spec, layout, account)?;
-    tree.add_shares(layout);
+    tree.add_shares(layout, spec.image.is_some());
+    tree.grants.extend(layout.in_image.grants.iter().map(|(grant, _)| grant.clone()));
     tree.leave_out_secrets(layout)?;
     if !tree.is_hosts(&spec.workdir) {
         tree.entries.entry(spec.workdir.clone()).or_insert(Entry::Folder);
@@ -48,9 +56,10 @@ pub(super) fn plan(spec: &Spec, layout: &Layout, account: &Account, limits: Limi
     let covers = tree.covers(layout);
     let places = tree.add_own_files(spec, layout, account, home);
     Ok(Plan {
-        view: Some(View { entries: tree.entries.into_iter().collect(), covers }),
+        around: around(View { entries: tree.entries.into_iter().collect(), covers }),
         user: account.user,
         grants: tree.grants,
+        withheld: layout.in_image.withheld.clone(),
         unix_sockets: layout.unix_sockets.clone(),
         workdir: spec.workdir.clone(),
         env: environment::variables(spec, &account.name, &places),
@@ -113,7 +122,7 @@ impl Tree {
         Ok(home)
     }
 
-    fn add_shares(&mut self, layout: &Layout) {
+    fn add_shares(&mut self, layout: &Layout, has_image: bool) {
         for path in layout.shares.keys() {
             // Grants add up, so what is below a writable one is writable.
             let writable = layout.is_writable(path);
@@ -122,8 +131,8 @@ impl Tree {
             }
             self.grant(path, if writable { Access::Write } else { Access::Read });
         }
-        let alternatives = Trail::of(ALTERNATIVES.as_ref()).real;
-        for path in layout.unix_sockets.iter().chain([&alternatives]) {
+        let alternatives = (!has_image).then(|| Trail::of(ALTERNATIVES.as_ref()).real);
+        for path in layout.unix_sockets.iter().chain(&alternatives) {
             if self.is_hosts(path) || !path.exists() {
                 continue;
             }
@@ -132,8 +141,10 @@ impl Tree {
                 if self.is_writable(path) { sockets_in(path, SOCKET_DEPTH) } else { vec![path.clone()] };
             self.entries.extend(shown.into_iter().map(read_only));
         }
-        let system =
-            SYSTEM_LINKS.iter().filter_map(|path| Some((PathBuf::from(path), fs::read_link(path).ok()?)));
+        let system = SYSTEM_LINKS
+            .iter()
+            .filter(|_| !has_image)
+            .filter_map(|path| Some((PathBuf::from(path), fs::read_link(path).ok()?)));
         for (place, target) in system.chain(layout.links.clone()) {
             if !self.is_hosts(&place) {
                 self.entries.entry(place).or_insert(Entry::Link(target));
@@ -191,7 +202,8 @@ impl Tree {
     fn add_own_files(&mut self, spec: &Spec, layout: &Layout, account: &Account, home: PathBuf) -> Places {
         let (name, uid, gid) = (&account.name, account.user.uid, account.user.gid);
         let (system, roots) = environment::bundle(spec);
-        let bundle = system.unwrap_or_else(|| Path::new(OWN).join("ca-bundle.pem"));
+        let bundle =
+            system.filter(|_| spec.image.is_none()).unwrap_or_else(|| Path::new(OWN).join("ca-bundle.pem"));
         let places = Places { tmp: None, authority: Path::new(OWN).join("ca.pem"), bundle, home };
         let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let user = format!("{name}:x:{uid}:{gid}::{}:/bin/sh", places.home.display());
@@ -202,15 +214,19 @@ impl Tree {
             ("/etc/nsswitch.conf".into(), "passwd: files\ngroup: files\nhosts: files dns\n".into()),
             ("/etc/resolv.conf".into(), format!("nameserver {}\n", Ipv4Addr::from(RESOLVER))),
         ];
+        // An image is told of no other user of the host's.
+        let table = |path, id, line: &str| match spec.image {
+            Some(_) => format!("{line}\n"),
+            None => Account::table_with(path, id, line),
+        };
         let accounts = [
-            ("/etc/passwd", Account::table_with("/etc/passwd", uid, &user)),
-            (
-                "/etc/group",
-                Account::table_with("/etc/group", gid, &format!("{}:x:{gid}:", account.group_name())),
-            ),
+            ("/etc/passwd", table("/etc/passwd", uid, &user)),
+            ("/etc/group", table("/etc/group", gid, &format!("{}:x:{gid}:", account.group_name()))),
         ];
         let accounts = accounts.into_iter().map(|(path, text)| (PathBuf::from(path), text));
-        for (path, text) in accounts.filter(|(path, _)| layout.is_shared(path)).chain(always) {
+        for (path, text) in
+            accounts.filter(|(path, _)| spec.image.is_some() || layout.is_shared(path)).chain(always)
+        {
             // Nothing can be made in a folder of the host's.
             if !self.is_hosts(&path) || path.symlink_metadata().is_ok() {
                 self.grant(&path, Access::Read);

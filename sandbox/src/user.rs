@@ -1,25 +1,28 @@
 //! Who the workload runs as.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 
 use reeve_init::plan::User;
 use reeve_policies::files::Files;
+use reeve_policies::text::printable;
 use rustix::process::{getegid, geteuid};
 
-use crate::Protection;
+use crate::{Layout, Protection, Spec};
 
 const NAME: &str = "sandbox";
 /// What root's workload sees itself as, when the policy names no user.
 const UNNAMED_ID: u32 = 1000;
 
-pub(super) struct Account {
-    pub(super) user: User,
-    pub(super) name: String,
+pub(crate) struct Account {
+    pub(crate) user: User,
+    pub(crate) name: String,
 }
 
 impl Account {
     /// Only root can really become another user. For anyone else a user namespace shows the ids that are asked for.
-    pub(super) fn for_policy(files: &Files) -> Self {
+    pub(crate) fn for_policy(files: &Files) -> Self {
         let (own_uid, own_gid, is_root) = (geteuid().as_raw(), getegid().as_raw(), geteuid().is_root());
         let named = |id: &Option<String>, table| match id.as_deref()? {
             NAME if is_root => find(table, |name, _| name == NAME).map(|(_, id)| id).filter(|id| *id != 0),
@@ -39,13 +42,51 @@ impl Account {
         Account { user, name: known.map_or(NAME.into(), |(name, _)| name) }
     }
 
+    /// Never root. Root stands in for the owner of the working folder, if the policy names no user.
+    pub(crate) fn for_an_engine(spec: &Spec) -> Self {
+        let mut user = Account::for_policy(spec.policy.files()).alone();
+        if user.uid == 0 {
+            let owner = spec.workdir.metadata().ok().filter(|folder| folder.uid() != 0);
+            (user.uid, user.gid) = owner.map_or((UNNAMED_ID, UNNAMED_ID), |it| (it.uid(), it.gid()));
+        }
+        Account {
+            user,
+            name: find("/etc/passwd", |_, id| id == user.uid).map_or(NAME.into(), |(name, _)| name),
+        }
+    }
+
+    pub(crate) fn protection_in_a_container(&self, spec: &Spec) -> Protection {
+        let (User { uid, gid, .. }, files) = (self.user, spec.policy.files());
+        let is = |named: &Option<String>, id| {
+            named.as_ref().and_then(|it| it.parse().ok()).is_none_or(|it: u32| it == id)
+        };
+        match is(&files.run_as_user, uid) && is(&files.run_as_group, gid) {
+            true => Protection::applied("user", format!("{uid}:{gid}, with no capabilities")),
+            false => Protection::missing(
+                "user",
+                format!("it runs as {uid}:{gid}, so that the files that it writes are yours"),
+            ),
+        }
+    }
+
+    /// An engine cannot let another user write as root does.
+    pub(crate) fn warn_if_locked_out(&self, layout: &Layout) {
+        let is_roots = |path: &&Path| path.metadata().is_ok_and(|it| it.uid() == 0 && it.mode() & 0o002 == 0);
+        for path in layout.writable().filter(|_| geteuid().is_root()).filter(is_roots) {
+            let (path, uid) = (printable(&path.to_string_lossy()).into_owned(), self.user.uid);
+            tracing::warn!(
+                "{path} is root's, and the workload is user {uid}: to let it write there, `chown -R {uid} {path}`"
+            );
+        }
+    }
+
     /// With no namespace to show other ids in.
-    pub(super) fn alone(&self) -> User {
+    pub(crate) fn alone(&self) -> User {
         let own = User { uid: geteuid().as_raw(), gid: getegid().as_raw(), is_real: true };
         if self.user.is_real { self.user } else { own }
     }
 
-    pub(super) fn protection(&self, has_namespaces: bool) -> Protection {
+    pub(crate) fn protection(&self, has_namespaces: bool) -> Protection {
         let (User { uid, gid, is_real }, alone) = (self.user, self.alone());
         if is_real || (uid, gid) == (alone.uid, alone.gid) {
             Protection::applied("user", format!("{uid}:{gid}, with no capabilities"))
@@ -63,13 +104,13 @@ impl Account {
     }
 
     /// `/etc/passwd` or `/etc/group`, with `line` in place of any other for its id.
-    pub(super) fn table_with(path: &str, id: u32, line: &str) -> String {
+    pub(crate) fn table_with(path: &str, id: u32, line: &str) -> String {
         let table = fs::read_to_string(path).unwrap_or_default();
         let others = table.lines().filter(|line| entry(line).is_none_or(|(_, other)| other != id));
         others.chain([line]).flat_map(|line| [line, "\n"]).collect()
     }
 
-    pub(super) fn group_name(&self) -> String {
+    pub(crate) fn group_name(&self) -> String {
         let is_hosts = self.user.is_real || self.user.gid == getegid().as_raw();
         find("/etc/group", |_, id| is_hosts && id == self.user.gid).map_or(NAME.into(), |(name, _)| name)
     }

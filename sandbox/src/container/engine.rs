@@ -1,0 +1,139 @@
+//! An engine, by way of its own command. That knows the user's contexts, registry logins and rootless set-up, and
+//! Podman has no daemon to ask instead.
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, fmt, io, thread};
+
+use reeve_policies::text::printable;
+use serde_json::Value;
+
+use crate::Refusal;
+use crate::backend::with_progress;
+
+const PULL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const ASK_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Engine {
+    Docker,
+    Podman,
+}
+
+/// What an image says is to be run.
+pub struct Startup {
+    pub entrypoint: Vec<String>,
+    pub arguments: Vec<String>,
+    pub folder: PathBuf,
+}
+
+impl Engine {
+    /// Docker, unless only Podman is installed.
+    pub fn installed() -> Self {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let has = |engine: Engine| env::split_paths(&path).any(|folder| folder.join(engine.name()).is_file());
+        if has(Engine::Podman) && !has(Engine::Docker) { Engine::Podman } else { Engine::Docker }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Engine::Docker => "docker",
+            Engine::Podman => "podman",
+        }
+    }
+
+    /// Pulls the image if it is missing.
+    pub async fn startup_of(self, image: &str) -> Result<Startup, Refusal> {
+        let inspect = ["image", "inspect", "--format={{json .Config}}", "--", image];
+        let mut said = self.ask(&inspect).await?;
+        if said.as_ref().is_err_and(|complaint| says_no_image(complaint)) {
+            self.pull(image).await?;
+            said = self.ask(&inspect).await?;
+        }
+        let config = said.map_err(|complaint| self.refusal("inspect the image", &complaint))?;
+        let config: Value = config.parse().map_err(Refusal::cannot("read the image's settings"))?;
+        let words = |key: &str| serde_json::from_value(config[key].clone()).unwrap_or_default();
+        let folder = PathBuf::from("/").join(config["WorkingDir"].as_str().unwrap_or_default());
+        Ok(Startup { entrypoint: words("Entrypoint"), arguments: words("Cmd"), folder })
+    }
+
+    /// It is in a group of its own, so that a Ctrl-C is Reeve's to deal with.
+    pub(super) fn command(self) -> Command {
+        let mut command = Command::new(self.name());
+        command.process_group(0).stdin(Stdio::null());
+        command
+    }
+
+    /// The engine shows its own progress, on standard error.
+    pub(super) async fn pull(self, image: &str) -> Result<(), Refusal> {
+        tracing::info!("pulling {} with {self}", printable(image));
+        let mut pull = tokio::process::Command::from(self.command());
+        let pull = pull.args(["pull", "--", image]).stdout(io::stderr()).kill_on_drop(true).status();
+        match with_progress(format!("{self} to pull the image"), PULL_TIMEOUT, pull).await? {
+            Ok(status) if status.success() => Ok(()),
+            Ok(_) => Err(Refusal::new(
+                format!("{self} has no image {}, and cannot pull it", printable(image)),
+                format!("check its name, `{self} login` to its registry, or build it"),
+            )),
+            Err(error) => Err(self.is_missing(error)),
+        }
+    }
+
+    /// Ends and removes a container, if there is one of that name.
+    pub(super) fn remove(self, name: &str) {
+        let (mut remove, start) = (self.command(), Instant::now());
+        remove
+            .args(["rm", "--force", "--volumes"])
+            .args((self == Engine::Podman).then_some("--time=0"))
+            .arg(name);
+        let Ok(mut child) = remove.stdout(Stdio::null()).stderr(Stdio::null()).spawn() else { return };
+        while matches!(child.try_wait(), Ok(None)) && start.elapsed() < ASK_TIMEOUT {
+            thread::sleep(Duration::from_millis(10));
+        }
+        let _ = child.kill().and_then(|()| child.wait());
+    }
+
+    /// What it printed, or its complaint.
+    async fn ask(self, arguments: &[&str]) -> Result<Result<String, String>, Refusal> {
+        let output =
+            tokio::process::Command::from(self.command()).args(arguments).kill_on_drop(true).output();
+        let output = with_progress(format!("{self} to answer"), ASK_TIMEOUT, output).await?;
+        let output = output.map_err(|error| self.is_missing(error))?;
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        Ok(if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) })
+    }
+
+    pub(super) fn is_missing(self, error: io::Error) -> Refusal {
+        Refusal::new(format!("cannot run `{self}`: {error}"), "install it, or choose another --backend")
+    }
+
+    pub(super) fn refusal(self, what: &str, complaint: &str) -> Refusal {
+        let fix = match complaint {
+            it if it.contains("source path does not exist") => {
+                "the engine must run on this machine, since the working folder is mounted into it".into()
+            }
+            it if it.contains("permission denied") && it.contains("docker.sock") => {
+                "join the group `docker`, or use `--backend podman`".into()
+            }
+            it if it.contains("Cannot connect") => "start the engine, or point DOCKER_HOST at it".into(),
+            _ => format!("see whether `{self} run` works by itself"),
+        };
+        let lines = complaint.lines().filter(|line| !line.trim().is_empty() && !line.contains(" --help'"));
+        Refusal::new(
+            format!("{self} cannot {what}: {}", printable(&lines.collect::<Vec<_>>().join("; "))),
+            fix,
+        )
+    }
+}
+
+impl fmt::Display for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+pub(super) fn says_no_image(complaint: &str) -> bool {
+    ["No such image", "image not known"].iter().any(|words| complaint.contains(words))
+}

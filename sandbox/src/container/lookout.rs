@@ -1,0 +1,50 @@
+//! A cover falls away when its file is replaced from outside, and no engine can mount into a running container.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reeve_init::plan::Cover;
+use reeve_policies::text::printable;
+
+use super::Engine;
+
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+
+/// Each covered path, with the file that was there at the start.
+pub(super) struct Lookout(Vec<(PathBuf, Cover, Option<(u64, u64)>)>);
+
+impl Lookout {
+    pub(super) fn over(covers: &[(PathBuf, Cover)]) -> Self {
+        let all = covers.iter().map(|(path, cover)| (path.clone(), *cover, file_at(path)));
+        Lookout(
+            all.filter(|(_, cover, file)| {
+                *cover == Cover::Hide || *cover == Cover::ReadOnly && file.is_some()
+            })
+            .collect(),
+        )
+    }
+
+    /// Warns of what has become writable, and ends the container if something hidden comes into sight.
+    pub(super) async fn keep(mut self, engine: Engine, container: String) {
+        while !self.0.is_empty() {
+            tokio::time::sleep(LOOK_AGAIN).await;
+            let is_bare = |(path, _, before): &mut (PathBuf, _, _)| {
+                file_at(path).is_some_and(|now| Some(now) != *before)
+            };
+            for (path, cover, _) in self.0.extract_if(.., is_bare).collect::<Vec<_>>() {
+                let news =
+                    format!("{} has been written anew, and {engine} cannot cover it again", path.display());
+                if cover == Cover::Hide {
+                    tracing::error!("{}, so the sandbox is ended", printable(&news));
+                    return drop(tokio::task::spawn_blocking(move || engine.remove(&container)).await);
+                }
+                tracing::warn!("{}: the workload can now change it", printable(&news));
+            }
+        }
+    }
+}
+
+fn file_at(path: &Path) -> Option<(u64, u64)> {
+    path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()))
+}

@@ -1,0 +1,59 @@
+//! A folder for what a backend makes for one sandbox. It is locked while the sandbox lives, so a later run can tell
+//! what a killed one has left behind.
+
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// Dropping it removes the folder.
+pub(crate) struct Scratch {
+    pub(crate) path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    /// A new one in `parent`, and those that were abandoned there.
+    pub(crate) fn make(parent: &Path) -> io::Result<(Self, Vec<Self>)> {
+        DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+        let parent = parent.canonicalize()?;
+        // Or a folder could be taken for abandoned between being made and being locked.
+        let turn = File::open(&parent)?;
+        turn.lock()?;
+        let abandoned =
+            fs::read_dir(&parent)?.flatten().filter_map(|entry| Scratch::claim(entry.path()).ok()).collect();
+        let path = tempfile::Builder::new().prefix("reeve-").rand_bytes(12).tempdir_in(parent)?.keep();
+        Ok((Scratch::claim(path)?, abandoned))
+    }
+
+    /// It is unique, and fit to name a container or a pod.
+    pub(crate) fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
+    }
+
+    fn claim(path: PathBuf) -> io::Result<Self> {
+        let lock = File::open(&path)?;
+        lock.try_lock()?;
+        Ok(Scratch { path, _lock: lock })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if fs::remove_dir_all(&self.path).is_err() {
+            unlock(&self.path);
+            let _ = fs::remove_dir_all(&self.path);
+        }
+    }
+}
+
+/// A workload can leave folders that are not writable, as Go's module cache does.
+fn unlock(top: &Path) {
+    let mut folders = vec![top.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        folders
+            .extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
+    }
+}

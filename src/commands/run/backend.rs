@@ -1,0 +1,43 @@
+//! The flags that choose a backend, for `run` and `doctor`.
+
+use clap::ValueEnum;
+use reeve_sandbox::Backend;
+use reeve_sandbox::container::{self, Engine};
+
+use crate::failure::Failure;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Backend")]
+pub(crate) struct BackendFlags {
+    /// What confines it
+    #[arg(long, value_enum, default_value = "native")]
+    backend: Kind,
+
+    /// The image whose programs it runs, instead of this machine's
+    #[arg(long)]
+    pub image: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Kind {
+    Native,
+    Docker,
+    Podman,
+}
+
+impl BackendFlags {
+    pub(crate) fn backend(&self) -> Result<Backend, Failure> {
+        let container = |engine| Ok(Backend::Container(container::Options { engine, whole_image: false }));
+        match (self.backend, &self.image) {
+            (Kind::Native, None) => Ok(Backend::Native),
+            (Kind::Native, Some(_)) => {
+                Err(Failure::input("--image needs another backend, such as `--backend docker`"))
+            }
+            (Kind::Docker | Kind::Podman, None) => {
+                Err(Failure::input("this backend needs an image: pass --image").unconfined())
+            }
+            (Kind::Docker, Some(_)) => container(Engine::Docker),
+            (Kind::Podman, Some(_)) => container(Engine::Podman),
+        }
+    }
+}
