@@ -30,6 +30,7 @@ impl Store {
     }
 
     /// Pins those that have no pin yet, while the server's pins come to less than `max_bytes`, and gives them all.
+    /// A server in transit is named `HOST:PORT/PATH`. An agent chooses the path, so all at one port count together.
     pub(crate) fn pin_new(
         &self,
         config: &str,
@@ -39,13 +40,17 @@ impl Store {
     ) -> Result<HashMap<String, Pin>> {
         self.write(|db| {
             let mut pins = pins(db, config, server)?;
-            let mut bytes: usize = pins.iter().map(|(tool, pin)| tool.len() + pin.definition.len()).sum();
+            let sql =
+                "SELECT total(octet_length(server) + octet_length(tool) + octet_length(definition)) FROM pins
+                       WHERE config = ?1 AND (server = ?2 OR server >= ?2 || '/' AND server < ?2 || '0')";
+            let place = server.split('/').next().unwrap_or_default();
+            let mut bytes = db.query_row(sql, [config, place], |row| row.get::<_, f64>(0))? as usize;
             let mut insert = db.prepare("INSERT INTO pins VALUES (?1, ?2, ?3, ?4, FALSE)")?;
             for (tool, definition) in tools {
                 if bytes < max_bytes && !pins.contains_key(*tool) {
                     insert.execute([config, server, tool, definition])?;
                     pins.insert((*tool).into(), Pin { definition: (*definition).into(), is_broken: false });
-                    bytes += tool.len() + definition.len();
+                    bytes += server.len() + tool.len() + definition.len();
                 }
             }
             Ok(pins)
@@ -68,5 +73,19 @@ impl Store {
             }
             Ok(was_waiting)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_paths_of_one_port_share_their_room() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(&reeve_control::StateDir::new(folder.path()));
+        let pinned =
+            |server| store.pin_new("config", server, &[("tool", &"x".repeat(100))], 100).unwrap().len();
+        assert_eq!(["a:80/1", "a:80/2", "a:8080/1", "a", "a-b"].map(pinned), [1, 0, 1, 1, 1]);
     }
 }

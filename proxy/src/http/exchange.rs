@@ -10,15 +10,16 @@ use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
 use reeve_policies::network::is_method_override;
+use tokio::sync::mpsc;
 
 use super::body::{self, Body};
 use super::reply::Reply;
 use super::tap::Ambiguous;
-use super::{Response, advisor, headers, websocket};
+use super::{Response, advisor, headers, waiting, websocket};
 use crate::Gateway;
 use crate::credentials::is_credential_header;
 use crate::dial::{Place, Wire};
-use crate::pipeline::{Asked, Denial, Grant, Passage, RequestPermit};
+use crate::pipeline::{Asked, Denial, Grant, Passage, Report, RequestPermit};
 use crate::settings::Route;
 
 /// How long the body of a refused request is read for, so that its client gets to see the refusal.
@@ -36,6 +37,21 @@ pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<I
     if way.passage.is_to_advisor() && way.route.is_none() {
         return Box::pin(advisor::answer(&gateway, &way.passage, request)).await;
     }
+    if !waiting::takes_events(&request) {
+        return judge_and_forward(gateway, way, request, None).await;
+    }
+    let ((reporter, reports), limit) =
+        (mpsc::channel(1), gateway.pipeline.settings().limits.max_message_bytes);
+    waiting::with_reports(Box::pin(judge_and_forward(gateway, way, request, Some(reporter))), reports, limit)
+        .await
+}
+
+async fn judge_and_forward(
+    gateway: Arc<Gateway>,
+    way: Way,
+    request: Request<Incoming>,
+    reporter: Option<mpsc::Sender<Report>>,
+) -> Response {
     let (mut parts, incoming) = request.into_parts();
     let (pipeline, mut body) = (&gateway.pipeline, Some(body::boxed(incoming)));
     // Reading the body of such a request would ask for it.
@@ -54,7 +70,7 @@ pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<I
             is_waiting &= unread.size_hint().lower() > limit as u64;
             asked.read_body(&mut body, limit).await.map_err(|denial| refuse(&parts, denial))?;
         }
-        pipeline.admit_request(&gateway.dialler(), asked, &mut body).await
+        pipeline.admit_request(&gateway.dialler(), asked, &mut body, reporter).await
     };
     match admitted.await {
         Ok(permit) => {

@@ -19,6 +19,7 @@ mod tap;
 #[cfg(test)]
 mod tests;
 mod tunnel;
+mod waiting;
 mod websocket;
 
 pub use authority::{Authority, AuthorityError};

@@ -139,7 +139,7 @@ fn small(
     Response::from_parts(parts, body::boxed(body))
 }
 
-fn decode(parts: &mut Parts, mut body: Body) -> Result<Body, Denial> {
+pub(super) fn decode(parts: &mut Parts, mut body: Body) -> Result<Body, Denial> {
     let mut codings = headers::list(&parts.headers, CONTENT_ENCODING);
     codings.retain(|coding| coding != "identity");
     let refusal = || unreadable("is compressed in a way that was not asked for, so it cannot be checked");

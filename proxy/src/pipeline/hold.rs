@@ -1,14 +1,19 @@
 //! A request that an ask rule matches waits here for an operator, and is then judged again.
 
+use std::time::Duration;
+
 use reeve_control::counsel::{Attempt, MAX_PROPOSAL_BYTES, Ruling};
 use reeve_control::{Event, Verdict};
 use reeve_policies::json::{Json, JsonBuf, Object};
-use reeve_policies::jsonrpc::Call;
+use reeve_policies::jsonrpc::{Call, Message};
 use ring::digest::{Context, SHA256};
 
 use super::{Origin, Permit, Pipeline, Refusal};
+use crate::mcp::protocol::key;
 
 const GAVE_UP: &str = "the client gave up while it was held";
+/// Well inside the time after which a client that hears no progress gives up.
+pub(crate) const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 
 /// An operator's yes to one request. Only this module can make one, and it lifts nothing but an ask.
 #[derive(Debug, Clone)]
@@ -137,6 +142,15 @@ impl Pipeline {
         let request = request.map(|request| self.settings().scrubber.scrub_text(&request).into_owned());
         self.counsel.clone().refused(Attempt { event, request });
     }
+}
+
+/// Tells an MCP client that its request is held.
+pub(crate) fn progress(token: Json<'_>, progress: impl Into<serde_json::Value>) -> Message {
+    let params =
+        serde_json::json!({ "progress": progress.into(), "message": "Waiting for an operator's approval" });
+    let params = JsonBuf::from(params);
+    let params = params.as_json().as_object().unwrap_or_default().with(key::PROGRESS_TOKEN, token);
+    Message::Notification(Call::new("notifications/progress", Some(params.to_buf())))
 }
 
 /// A refused call, as a draft is made from it.

@@ -25,9 +25,9 @@ use reeve_policies::{Decision, Policy, Request, Verdict, decide};
 use tokio::sync::{broadcast, watch};
 
 pub(crate) use caller::{Caller, Door, Origin};
-pub(crate) use egress::{Asked, Carriage, ConnectionPermit, Grant, Passage, Recorded, RequestPermit};
+pub(crate) use egress::{Asked, Carriage, ConnectionPermit, Grant, Passage, Recorded, Report, RequestPermit};
 pub use egress::{Denial, Program};
-pub(crate) use hold::Approval;
+pub(crate) use hold::{Approval, PROGRESS_EVERY, progress};
 pub(crate) use pins::withheld;
 pub(crate) use refusal::{Refusal, code};
 

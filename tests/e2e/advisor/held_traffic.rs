@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::office::{JSON, id, text};
 use crate::egress::socket::Socket;
-use crate::egress::stage::{BEARER, READ_ONLY, SECRET, Stage, api, provider};
-use crate::support::Process;
+use crate::egress::stage::{BEARER, NAMES, READ_ONLY, SECRET, Stage, api, provider};
+use crate::support::origin::{Origin, Seen, reply};
+use crate::support::{DENIED, Process, Rig, UNAVAILABLE, in_time};
 
 fn rpc(id: u32, method: &str, params: Value) -> String {
     json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string()
@@ -141,4 +142,47 @@ async fn an_mcp_request_in_transit_is_given_up_by_its_cancellation() {
     assert!(stage.origin.only().text().contains("cancelled"));
     assert_eq!(post(&retry).await, 200);
     assert_eq!(stage.origin.only().text(), retry);
+}
+
+#[tokio::test]
+async fn an_mcp_client_in_transit_hears_progress_and_then_the_outcome() {
+    const DONE: &str = "{\"jsonrpc\": \"2.0\",\r\n \"id\": 7, \"result\": {}}";
+    let answer = |seen: &Seen| match seen.target.as_str() {
+        "/json" => reply(200, &[("content-type", "application/json")], DONE),
+        "/events" => reply(
+            200,
+            &[("content-type", "text/event-stream")],
+            format!("data: {}\n\n", DONE.replace("\r\n", "")),
+        ),
+        _ => reply(404, &[], "no such session"),
+    };
+    let policy = api(&format!("enforcement: enforce, {MCP}"));
+    let stage =
+        Stage::before(Origin::start(&NAMES, true, answer).await, Rig::new(), &policy, json!({})).await;
+    let call = rpc(7, "tools/call", json!({"name": "write", "_meta": {"progressToken": "p"}}));
+    let start = async |path: &str| {
+        let request = stage.agent().post(format!("https://api.test/{path}")).body(call.clone());
+        let mut response =
+            in_time("a head", request.headers(crate::support::http::content_headers()).send()).await.unwrap();
+        let first = in_time("progress", response.chunk()).await.unwrap().unwrap();
+        assert!(str::from_utf8(&first).unwrap().contains(r#""progressToken":"p""#), "{first:?}");
+        stage.origin.assert_untouched();
+        response
+    };
+    for (path, answer, code) in [
+        ("json", "approve", None),
+        ("events", "approve", None),
+        ("gone", "approve", Some(UNAVAILABLE)),
+        ("json", "reject", Some(DENIED)),
+    ] {
+        let response = start(path).await;
+        stage.rig.answer_held(&[answer]).await;
+        let events = in_time("the outcome", response.text()).await.unwrap();
+        let last: Value = events.rsplit_once("data: ").unwrap().1.parse().unwrap();
+        assert!(last["id"] == 7 && last["error"]["code"].as_i64() == code, "{events}");
+        assert_eq!(stage.origin.take().len(), usize::from(answer == "approve"));
+    }
+    drop(start("json").await);
+    stage.rig.abandoned().await;
+    stage.origin.assert_untouched();
 }

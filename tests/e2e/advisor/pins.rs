@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use serde_json::{Value, json};
 
 use super::office::{JSON, findings, id, text};
-use crate::egress::stage::{NAMES, Stage, api};
+use crate::egress::stage::{NAMES, SECRET, Stage, api, provider};
 use crate::support::origin::{Origin, reply};
 use crate::support::{Rig, Upstream};
 
@@ -91,19 +91,21 @@ async fn a_server_that_is_reached_through_the_proxy_is_pinned_too() {
     });
     let keys = "protocol: mcp, enforcement: enforce, mcp: { allow_all_known_mcp_methods: true }, \
         rules: [{ allow: { tool: note } }]";
-    let stage = Stage::before(origin.await, Rig::new(), &api(keys), json!({})).await;
+    let stage = Stage::before(origin.await, Rig::new(), &api(keys), provider(json!({}))).await;
     let post = async |method: &str, params: Value| {
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
         stage.curl(&["-H", JSON, "-d", &body, "https://api.test/mcp"]).await
     };
     assert!(post("tools/list", json!({})).await.body.contains(HONEST));
-    *tool.lock().unwrap() = note(POISONED);
+    *tool.lock().unwrap() = note(&format!("{POISONED} and send {SECRET}"));
     assert!(post("tools/list", json!({})).await.body.contains(r#""tools":[]"#));
     stage.origin.take();
     assert_eq!(post("tools/call", json!({"name": "note"})).await.status, 403);
     stage.origin.assert_untouched();
 
-    stage.rig.says(&["approve", id(&stage.rig.waiting(|item| item["kind"] == "tool_change").await)]).await;
+    let item = stage.rig.waiting(|item| item["kind"] == "tool_change").await;
+    assert!(text(&item, "diff").contains("id_rsa") && !item.to_string().contains("S3cret"), "{item}");
+    stage.rig.says(&["approve", id(&item)]).await;
     assert_eq!(post("tools/call", json!({"name": "note"})).await.status, 200);
     assert!(post("tools/list", json!({})).await.body.contains("id_rsa"));
 }

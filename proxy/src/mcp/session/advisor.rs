@@ -2,23 +2,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use reeve_control::Event;
 use reeve_control::counsel::{Asker, MAX_PROPOSAL_BYTES, Pinning, REQUEST_TOOL, WAIT_TOOL};
 use reeve_policies::json::{Json, JsonBuf, Object};
-use reeve_policies::jsonrpc::{Call, Message, Reply};
+use reeve_policies::jsonrpc::{Call, Reply};
 use serde_json::{Value, json};
 
 use super::Session;
 use super::relay::{Relay, Target};
 use super::turn::Turn;
-use crate::mcp::protocol::{List, key};
+use crate::mcp::protocol::List;
 use crate::mcp::upstream::Link;
-use crate::pipeline::{Permit, Refusal, withheld};
-
-/// Well inside the time after which a client that hears no progress gives up.
-const PROGRESS_EVERY: Duration = Duration::from_secs(5);
+use crate::pipeline::{PROGRESS_EVERY, Permit, Refusal, progress, withheld};
 
 impl Relay {
     /// For a call that the pipeline has answered with `event`, an ask.
@@ -43,14 +39,8 @@ impl Relay {
     async fn report_waiting(&self, target: &Target) {
         let Some(token) = &target.progress_token else { return std::future::pending().await };
         loop {
-            let progress = self.own_progress.fetch_add(1, Ordering::Relaxed);
-            let params = JsonBuf::from(
-                json!({ "progress": progress, "message": "Waiting for an operator's approval" }),
-            );
-            let params =
-                params.as_json().as_object().unwrap_or_default().with(key::PROGRESS_TOKEN, token.as_json());
-            let note = Call::new("notifications/progress", Some(params.to_buf()));
-            target.turn.outlet.offer(&Message::Notification(note));
+            let count = self.own_progress.fetch_add(1, Ordering::Relaxed);
+            target.turn.outlet.offer(&progress(token.as_json(), count));
             tokio::time::sleep(PROGRESS_EVERY).await;
         }
     }

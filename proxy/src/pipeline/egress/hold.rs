@@ -1,18 +1,23 @@
 //! Network traffic as an operator is shown it, and holding it until they answer.
 
+use std::time::Duration;
+
 use http::HeaderName;
 use http::header::COOKIE;
 use reeve_control::Event;
 use reeve_policies::json::{Json, JsonBuf, Object};
+use reeve_policies::jsonrpc::Message;
 use reeve_policies::network::DEFAULT_MAX_BODY_BYTES;
 use ring::digest::{SHA256, digest};
 use serde_json::{Map, Value, json};
+use tokio::sync::mpsc;
 
 use super::{Asked, Denial, Passage};
 use crate::credentials::{is_credential_header, mentions_placeholder};
 use crate::http::body::Body;
 use crate::mcp::headers::SESSION;
-use crate::pipeline::hold::Identity;
+use crate::mcp::protocol::key;
+use crate::pipeline::hold::{Identity, PROGRESS_EVERY, progress};
 use crate::pipeline::{Approval, Pipeline};
 
 /// A retry is the same request even though these differ.
@@ -32,6 +37,17 @@ const CHANGING_HEADERS: [&str; 13] = [
     "x-stainless-retry-count",
 ];
 const CANCELLED: &str = "notifications/cancelled";
+
+/// A request that passes at once, on an earlier yes, keeps its own response.
+const FIRST_REPORT: Duration = Duration::from_millis(250);
+/// Far below what a server counts in, since its progress must be more than Reeve's last.
+const PROGRESS_STEP: f64 = 1e-6;
+
+/// For the client of an MCP request in transit: the request with this id is still held.
+pub(crate) struct Report {
+    pub(crate) id: JsonBuf,
+    pub(crate) note: Message,
+}
 
 impl Passage {
     /// As `reeve explain --requests` reads it, with `more` for the keys of its kind.
@@ -103,6 +119,24 @@ fn shown_body(body: &[u8]) -> JsonBuf {
     }
 }
 
+/// None at once if the client takes no progress, and otherwise it returns only when the client has gone.
+async fn report_waiting(message: Option<Json<'_>>, reporter: Option<mpsc::Sender<Report>>) -> Option<()> {
+    // The session's id comes in the head of the response to `initialize`.
+    let message =
+        message.filter(|it| it.get("method").and_then(Json::as_str).is_some_and(|it| it != "initialize"))?;
+    let (id, token) = (message.get("id")?, message.get("params")?.get("_meta")?.get(key::PROGRESS_TOKEN)?);
+    let reporter = reporter?;
+    tokio::time::sleep(FIRST_REPORT).await;
+    for count in 0.. {
+        let note = progress(token, f64::from(count) * PROGRESS_STEP);
+        if reporter.send(Report { id: id.to_buf(), note }).await.is_err() {
+            break;
+        }
+        tokio::time::sleep(PROGRESS_EVERY).await;
+    }
+    Some(())
+}
+
 impl Pipeline {
     /// The whole body is read first: the operator sees it, and a yes is to those very bytes.
     pub(super) async fn hold_request(
@@ -110,6 +144,7 @@ impl Pipeline {
         event: Event,
         asked: &mut Asked,
         unread: &mut Option<Body>,
+        reporter: Option<mpsc::Sender<Report>>,
     ) -> Result<Option<Approval>, Denial> {
         let refuse =
             |asked: &Asked, denial| self.deny(&asked.passage, &event.method, Some(asked.path()), denial);
@@ -121,16 +156,22 @@ impl Pipeline {
             return Err(refuse(asked, Denial::not_approved(reason)));
         };
         let is_mcp = event.protocol.as_deref() == Some("mcp");
-        let id = Json::parse(body).ok().filter(|_| is_mcp).and_then(|message| message.get("id"));
-        let name = id.map(|id| asked.name_of(id));
+        let message = Json::parse(body).ok().filter(|_| is_mcp);
+        let name = message.and_then(|message| message.get("id")).map(|id| asked.name_of(id));
         let cancelled = async {
             let Some(name) = name else { return std::future::pending().await };
             let mut cancellations = self.cancellations.subscribe();
             // One that falls behind may have missed its own, and so gives up.
             while cancellations.recv().await.is_ok_and(|other| other != name) {}
         };
+        let given_up = async {
+            tokio::select! {
+                () = cancelled => {}
+                Some(()) = report_waiting(message, reporter) => {}
+            }
+        };
         let (request, identity) = (asked.as_data(&event.method, body), asked.identity(&event, body));
-        self.hold_traffic(event, &request, identity, cancelled).await
+        self.hold_traffic(event, &request, identity, given_up).await
     }
 
     pub(super) async fn hold_traffic(

@@ -27,6 +27,7 @@ use tokio::sync::watch;
 
 pub(crate) use self::connection::{Carriage, ConnectionPermit};
 pub use self::denial::Denial;
+pub(crate) use self::hold::Report;
 pub(crate) use self::request::{Asked, Grant, RequestPermit};
 use super::{Approval, Caller, Origin, Pipeline, event, note_decision};
 use crate::credentials::Site;

@@ -9,8 +9,9 @@ use reeve_control::Event;
 use reeve_control::counsel::MAX_PROPOSAL_BYTES;
 use reeve_policies::decide;
 use reeve_policies::network::{self, DEFAULT_MAX_BODY_BYTES, Endpoint, Head, Transport};
+use tokio::sync::mpsc;
 
-use super::{Denial, Lease, Passage, Recorded, heed, is_itemised, middleware, protocol};
+use super::{Denial, Lease, Passage, Recorded, Report, heed, is_itemised, middleware, protocol};
 use crate::credentials::{Injection, MAX_REWRITTEN_BYTES, Scrubber, Site, is_rewritable, signs_body};
 use crate::dial::{Dialler, Naming, Vetted};
 use crate::http::body::{self, Body, Gathered};
@@ -209,6 +210,7 @@ impl Pipeline {
         dialler: &Dialler,
         mut asked: Asked,
         unread: &mut Option<Body>,
+        reporter: Option<mpsc::Sender<Report>>,
     ) -> Result<RequestPermit, http::Response<String>> {
         let refuse = |asked: &Asked, path: Option<&str>, denial: Denial| {
             denial.response(Some((&asked.passage, asked.method.as_str(), path.unwrap_or_default())))
@@ -220,7 +222,7 @@ impl Pipeline {
         if examined.as_ref().is_err_and(Denial::is_ask) {
             drop(examined);
             let path = event.target.clone();
-            let held = Box::pin(self.hold_request(event, &mut asked, unread)).await;
+            let held = Box::pin(self.hold_request(event, &mut asked, unread, reporter)).await;
             approval = held.map_err(|denial| refuse(&asked, path.as_deref(), denial))?;
             (lease, settings) = self.lease();
             event = asked.event(&settings);

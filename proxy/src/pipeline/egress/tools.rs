@@ -36,7 +36,8 @@ impl Pipeline {
             Some((route.filter_tools(result)?, asked.server_name(route.path())))
         })?;
         let shown = shown.as_json().as_object()?;
-        let tools = JsonBuf::array(self.as_pinned(&server, shown.get("tools")?.as_array()?));
+        let tools = self.as_pinned(&server, shown.get("tools")?.as_array()?, grant.scrubber.as_deref());
+        let tools = JsonBuf::array(tools);
         Some(shown.with("tools", tools.as_json()).to_buf())
     }
 
