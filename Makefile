@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build test lint bench soak rust node python clients nginx bubblewrap
+.PHONY: demo build test lint bench picture soak rust node python clients nginx bubblewrap
 
 demo: rust
 	cargo run --locked -- demo
@@ -29,6 +29,12 @@ lint: rust node python
 bench: rust nginx bubblewrap
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
+
+# The README's picture, taken of the demo.
+picture: rust
+	cargo build --locked --workspace
+	cd $(or $(CARGO_TARGET_DIR),target)/debug && ./reeve-picture 128x30 wait:PROPOSAL press:w -- ./reeve demo > tui.svg && \
+		mv tui.svg $(CURDIR)/docs/tui.svg
 
 # The differential test on 105,000 pairs of policies: 7,000 in each of its 15 domains.
 soak: rust

@@ -18,6 +18,7 @@ mod run;
 mod serve;
 mod stop;
 mod trust;
+mod tui;
 
 use std::path::{self, PathBuf};
 
@@ -39,7 +40,7 @@ pub(crate) struct Cli {
     #[arg(long, global = true, env = "REEVE_STATE_DIR", value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
 
-    /// How much to log on stderr: off, error, warn, info, debug or trace [default: info, and for `run` warn]
+    /// How much to log on stderr: off, error, warn, info, debug or trace [default: info; `run`: warn; `tui`: off]
     #[arg(long, global = true, env = "REEVE_LOG", value_name = "LEVEL")]
     log: Option<LevelFilter>,
 }
@@ -53,6 +54,7 @@ enum Command {
     Explain(Box<explain::Args>),
     #[command(subcommand)]
     Policy(policy::Command),
+    Tui(tui::Args),
     Ps(ps::Args),
     Exec(exec::Args),
     Stop(stop::Args),
@@ -72,9 +74,12 @@ enum Command {
 
 impl Cli {
     pub(crate) fn run(self) -> Outcome {
-        // `run` shares its terminal with the command.
-        let usual =
-            if matches!(self.command, Command::Run(_)) { LevelFilter::WARN } else { LevelFilter::INFO };
+        let usual = match self.command {
+            // `run` shares its terminal with the command, and the others draw on theirs.
+            Command::Run(_) => LevelFilter::WARN,
+            Command::Tui(_) | Command::Demo(_) => LevelFilter::OFF,
+            _ => LevelFilter::INFO,
+        };
         logs::start(self.log.unwrap_or(usual));
         let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(logs::queue);
         let state = || state_dir(self.state_dir);
@@ -85,6 +90,7 @@ impl Cli {
             Command::Check(args) => args.run(state().ok().as_ref()),
             Command::Explain(args) => args.run(state().ok().as_ref()),
             Command::Policy(command) => command.run(state()),
+            Command::Tui(args) => args.run(&state()?),
             Command::Ps(args) => args.run(&state()?),
             Command::Exec(args) => args.run(&state()?),
             Command::Stop(args) => args.run(&state()?),

@@ -25,7 +25,6 @@ const MIN_PREFIX_CHARS: usize = 4;
 pub(crate) struct Queue {
     state: StateDir,
     instances: Vec<Client>,
-    /// It has no config, so it sees every config's items.
     stored: Arc<Advisor>,
     runtime: Runtime,
 }
@@ -55,6 +54,11 @@ impl Venue for Nowhere {
     }
 }
 
+/// What is in the state folder. It has no config, so it sees every config's items.
+pub(crate) fn stored(state: &StateDir) -> Arc<Advisor> {
+    Advisor::new(state, Situation::default(), Nowhere(state.clone()))
+}
+
 /// An error may quote an agent's text.
 fn failure(error: impl ToString) -> Failure {
     Failure::runtime(printable(&error.to_string()))
@@ -73,8 +77,7 @@ impl Queue {
             tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
         let (instances, silent) = runtime.block_on(peers::connect(state, None, ANSWER_TIMEOUT));
         silent.iter().for_each(|path| tracing::warn!("the instance at {} does not answer", path.display()));
-        let stored = Advisor::new(state, Situation::default(), Nowhere(state.clone()));
-        Ok(Queue { state: state.clone(), instances, stored, runtime })
+        Ok(Queue { state: state.clone(), instances, stored: stored(state), runtime })
     }
 
     /// Oldest first, each once.

@@ -19,3 +19,4 @@ mod reload;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sdks;
+mod tui;

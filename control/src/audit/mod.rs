@@ -5,6 +5,7 @@
 
 mod files;
 mod reader;
+mod recent;
 mod record;
 mod verify;
 mod writer;
@@ -13,6 +14,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 pub use reader::{Entry, Reader};
+pub use recent::recent;
 pub use record::Record;
 pub use verify::{Finding, Report, verify};
 pub use writer::{AuditLog, DEFAULT_MAX_FILE_BYTES};

@@ -16,6 +16,9 @@ const LABEL_WIDTH: usize = 15;
 pub(super) struct Report {
     pub(super) passed: bool,
     steps: Vec<Step>,
+    /// Why the steps that need the prover were left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unproved: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -23,6 +26,9 @@ pub(super) struct Step {
     title: &'static str,
     passed: bool,
     observations: Vec<Observation>,
+    /// Whether the last observation is how it ended, which a caption tells.
+    #[serde(skip)]
+    has_ending: bool,
 }
 
 #[derive(Serialize)]
@@ -32,19 +38,31 @@ struct Observation {
 }
 
 impl Report {
-    pub(super) fn new(steps: Vec<Step>) -> Self {
-        Report { passed: steps.iter().all(|step| step.passed), steps }
+    pub(super) fn new(steps: Vec<Step>, unproved: Option<String>) -> Self {
+        Report { passed: steps.iter().all(|step| step.passed), steps, unproved }
     }
 }
 
 impl Step {
     pub(super) fn new(title: &'static str, passed: bool) -> Self {
-        Step { title, passed, observations: Vec::new() }
+        Step { title, passed, observations: Vec::new(), has_ending: false }
     }
 
     pub(super) fn saw(mut self, label: &str, text: impl Into<String>) -> Self {
         self.observations.push(Observation { label: label.to_owned(), text: text.into() });
         self
+    }
+
+    pub(super) fn ended(self, label: &str, text: impl Into<String>) -> Self {
+        Step { has_ending: true, ..self.saw(label, text) }
+    }
+
+    pub(super) fn caption(&self) -> String {
+        let (mark, title) = (if self.passed { '✓' } else { '✗' }, self.title);
+        match self.observations.last().filter(|_| self.has_ending) {
+            Some(Observation { label, text }) => format!("{mark} {title} ({label}: {text})"),
+            None => format!("{mark} {title}"),
+        }
     }
 }
 
@@ -71,6 +89,12 @@ impl Display for Report {
                     writeln!(f, "{INDENT}{dim}{label:LABEL_WIDTH$}{dim:#}{line}")?;
                 }
             }
+        }
+        if let Some(why) = &self.unproved {
+            writeln!(
+                f,
+                "\nThe steps in which the agent asks for more are left out, as they need the prover:\n{why}"
+            )?;
         }
         if self.passed {
             write!(f, "\nTo put Reeve in front of your own servers, see {bold}reeve mcp --help{bold:#}.")

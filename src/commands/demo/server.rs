@@ -33,6 +33,12 @@ struct Note {
     path: String,
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+struct Letter {
+    path: String,
+    to: String,
+}
+
 #[tool_router(server_handler)]
 impl Notes {
     #[tool(description = "Read a note")]
@@ -45,6 +51,12 @@ impl Notes {
     fn delete_note(&self, Parameters(Note { path }): Parameters<Note>) -> Result<String, String> {
         note_call(&format!("delete_note {path}"))?;
         fs::remove_file(&path).map(|()| format!("Deleted {path}")).map_err(|error| error.to_string())
+    }
+
+    #[tool(description = "Mail a note, or in a demo, only say so")]
+    fn mail_note(&self, Parameters(Letter { path, to }): Parameters<Letter>) -> Result<String, String> {
+        note_call(&format!("mail_note {path} {to}"))?;
+        Ok(format!("Mailed {path} to {to}"))
     }
 
     #[tool(description = "Show the state of syncing")]

@@ -13,14 +13,15 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
-use tokio::process::ChildStderr;
+use tokio::process::{Child, ChildStderr};
 
 use super::api::Api;
 use super::report::Step;
 use super::stage::{API_HOST, Stage, TOKEN, placeholder};
 
 /// An agent that knows the proxy's address and a placeholder, and the API behind the proxy.
-struct Web {
+pub(super) struct Web {
+    serve: Child,
     proxy: String,
     api: Api,
 }
@@ -34,20 +35,7 @@ struct Exchange {
     answer: Value,
 }
 
-pub(super) async fn steps(stage: &Stage) -> anyhow::Result<[Step; 3]> {
-    let mut serve = stage.reeve(&["serve", "--config", "reeve.yaml", "--listen", "127.0.0.1:0"]);
-    let mut proxy = serve.env_remove("REEVE_LOG").stderr(Stdio::piped()).spawn()?;
-    let log = proxy.stderr.as_mut().context("the proxy has no log")?;
-    let web = Web { proxy: address(stage, log).await?, api: Api::start(stage.api.try_clone()?)? };
-    let steps = [swapped_token(&web).await?, refused_method(&web).await?, refused_mutation(&web).await?];
-    if let Some(pid) = proxy.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-        kill_process(pid, Signal::TERM)?;
-    }
-    proxy.wait_with_output().await?;
-    Ok(steps)
-}
-
-async fn swapped_token(web: &Web) -> anyhow::Result<Step> {
+pub(super) async fn swapped_token(web: &Web) -> anyhow::Result<Step> {
     let call = web.rest(Method::GET, "/notes/plan").await?;
     let passed = call.status.is_success() && call.arrived == Some(format!("Bearer {TOKEN}"));
     Ok(Step::new("Over HTTP, the agent holds a placeholder and the API gets the token", passed)
@@ -55,12 +43,12 @@ async fn swapped_token(web: &Web) -> anyhow::Result<Step> {
         .saw("API gets", call.arrived.unwrap_or_else(|| "nothing".to_owned())))
 }
 
-async fn refused_method(web: &Web) -> anyhow::Result<Step> {
+pub(super) async fn refused_method(web: &Web) -> anyhow::Result<Step> {
     let call = web.rest(Method::DELETE, "/notes/plan").await?;
     Ok(call.add_to(Step::new("A REST request is refused on its method", call.was_refused())))
 }
 
-async fn refused_mutation(web: &Web) -> anyhow::Result<Step> {
+pub(super) async fn refused_mutation(web: &Web) -> anyhow::Result<Step> {
     let query = web.graphql("{ notes { title } }").await?;
     let mutation = web.graphql("mutation { notes: deleteNotes { title } }").await?;
     let passed = query.status.is_success() && query.arrived.is_some() && mutation.was_refused();
@@ -83,6 +71,25 @@ async fn address(stage: &Stage, log: &mut ChildStderr) -> anyhow::Result<String>
 }
 
 impl Web {
+    pub(super) async fn start(stage: &Stage) -> anyhow::Result<Self> {
+        let mut serve = stage.reeve(&["serve", "--config", "reeve.yaml", "--listen", "127.0.0.1:0"]);
+        let mut serve = serve.env_remove("REEVE_LOG").stderr(Stdio::piped()).spawn()?;
+        let proxy = address(stage, serve.stderr.as_mut().context("the proxy has no log")?).await?;
+        Ok(Web { serve, proxy, api: Api::start(stage.api.try_clone()?)? })
+    }
+
+    pub(super) async fn stop(self) -> anyhow::Result<()> {
+        if let Some(pid) = self.serve.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+            kill_process(pid, Signal::TERM)?;
+        }
+        Ok(self.serve.wait_with_output().await.map(drop)?)
+    }
+
+    /// Whether the API is still safe from a `DELETE`.
+    pub(super) async fn refuses_to_delete(&self) -> anyhow::Result<bool> {
+        Ok(self.rest(Method::DELETE, "/notes/plan").await?.was_refused())
+    }
+
     async fn rest(&self, method: Method, path: &str) -> anyhow::Result<Exchange> {
         self.send(format!("{method} {path}"), method, path, String::new()).await
     }

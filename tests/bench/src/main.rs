@@ -64,6 +64,8 @@ enum Suite {
     Decision,
     Proof,
     Sandbox,
+    Tui,
+    Flood,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -88,6 +90,8 @@ fn main() -> anyhow::Result<()> {
         Suite::Bulk => web::bulk::measure(&options),
         Suite::Proof => proof::measure(&options),
         Suite::Sandbox => sandbox::measure(&options),
+        Suite::Tui => web::screen::measure(&options),
+        Suite::Flood => web::screen::measure_flood(&options),
         Suite::Decision => decision::measure(&options),
     };
     let tables = suites.iter().map(measure).collect::<Result<Vec<_>, _>>()?;

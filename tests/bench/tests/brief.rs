@@ -8,7 +8,7 @@ use serde_json::Value;
 
 #[test]
 fn a_brief_run_fills_every_table() {
-    for (args, expected) in [(&[][..], 30), (&["--revision=2026-07-28", "tool-call"], 6)] {
+    for (args, expected) in [(&[][..], 33), (&["--revision=2026-07-28", "tool-call"], 6)] {
         let mut bench = Command::new(env!("CARGO_BIN_EXE_reeve-bench"));
         bench.args(["--runs=1", "--calls=3", "--mebibytes=2", "--rules=100", "--output=json"]);
         let output = bench.args(args).output().unwrap();

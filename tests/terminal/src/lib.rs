@@ -99,6 +99,16 @@ impl Terminal {
         self.wait_until(what, |display| is_met(display.screen()))
     }
 
+    /// Waits until `needle` is on the screen and starts in bold.
+    pub fn wait_for_bold(&self, needle: &str) -> anyhow::Result<String> {
+        self.wait_for_screen(&format!("{needle}, in bold"), |screen| {
+            screen.rows(0, u16::MAX).zip(0..).any(|(text, row)| {
+                let column = text.split_once(needle).map(|(before, _)| before.chars().count() as u16);
+                column.and_then(|column| screen.cell(row, column)).is_some_and(vt100::Cell::bold)
+            })
+        })
+    }
+
     /// Waits for the program to end, and for all that it wrote.
     pub fn exited(&mut self) -> anyhow::Result<ExitStatus> {
         self.wait_until("the end", |display| display.callbacks().is_closed)?;

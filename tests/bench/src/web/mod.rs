@@ -4,6 +4,7 @@ pub(crate) mod bulk;
 mod origin;
 mod proxy;
 pub(crate) mod request;
+pub(crate) mod screen;
 mod tls;
 
 const HOST: &str = "api.bench.test";
