@@ -23,6 +23,11 @@ impl StateDir {
         self.0.join("homes")
     }
 
+    /// A MicroVM's kernel and images.
+    pub fn microvm(&self) -> PathBuf {
+        self.path().join("microvm")
+    }
+
     /// What backends make for their running sandboxes.
     pub fn sandboxes(&self) -> PathBuf {
         self.path().join("sandboxes")

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Layout, Limits, Refusal, Spec, container, native};
+use crate::{Layout, Limits, Refusal, Spec, container, microvm, native};
 
 /// The first Landlock that governs truncation.
 const WHOLE_LANDLOCK: u32 = 3;
@@ -19,6 +19,7 @@ pub enum Backend {
     #[default]
     Native,
     Container(container::Options),
+    MicroVm(microvm::Options),
 }
 
 /// One promise, and whether this sandbox keeps it.
@@ -44,6 +45,7 @@ impl Backend {
     pub fn name(&self) -> &'static str {
         match self {
             Backend::Native => "native",
+            Backend::MicroVm(_) => "microvm",
             Backend::Container(options) => options.engine.name(),
         }
     }
@@ -51,6 +53,7 @@ impl Backend {
     pub(crate) async fn build(&self, spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
         match self {
             Backend::Native => native::build(spec, layout).await,
+            Backend::MicroVm(options) => microvm::build(options, spec, layout).await,
             Backend::Container(options) => container::build(*options, spec, layout).await,
         }
     }

@@ -10,6 +10,7 @@ mod covers;
 mod environment;
 mod image;
 mod layout;
+pub mod microvm;
 pub mod native;
 mod program;
 mod scratch;

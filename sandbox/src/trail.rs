@@ -22,12 +22,17 @@ pub fn places_of(path: &Path) -> Vec<PathBuf> {
 impl Trail {
     /// `path` is absolute.
     pub(crate) fn of(path: &Path) -> Self {
+        Trail::within("/".as_ref(), path)
+    }
+
+    /// For a process whose root is `root`.
+    pub(crate) fn within(root: &Path, path: &Path) -> Self {
         let mut trail = Trail { real: "/".into(), links: Vec::new() };
-        trail.follow(path);
+        trail.follow(root, path);
         trail
     }
 
-    fn follow(&mut self, path: &Path) {
+    fn follow(&mut self, root: &Path, path: &Path) {
         for step in path.components() {
             match step {
                 Component::CurDir | Component::Prefix(_) => {}
@@ -35,12 +40,11 @@ impl Trail {
                 Component::ParentDir => drop(self.real.pop()),
                 Component::Normal(name) => {
                     self.real.push(name);
-                    if let Some(target) =
-                        fs::read_link(&self.real).ok().filter(|_| self.links.len() < MAX_LINKS)
-                    {
+                    let place = root.join(self.real.strip_prefix("/").unwrap_or(&self.real));
+                    if let Some(target) = fs::read_link(place).ok().filter(|_| self.links.len() < MAX_LINKS) {
                         self.links.push((self.real.clone(), target.clone()));
                         self.real.pop();
-                        self.follow(&target);
+                        self.follow(root, &target);
                     }
                 }
             }

@@ -10,6 +10,7 @@ mod events;
 mod exec;
 mod explain;
 mod mcp;
+mod microvm;
 mod pending;
 mod policy;
 mod ps;
@@ -66,6 +67,8 @@ enum Command {
     Audit(audit::Command),
     Trust(trust::Args),
     Ca(ca::Args),
+    #[command(subcommand)]
+    Microvm(microvm::Command),
     Doctor(doctor::Args),
     Demo(demo::Args),
     #[command(hide = true)]
@@ -101,6 +104,7 @@ impl Cli {
             Command::Audit(command) => command.run(&state()?),
             Command::Trust(args) => args.run(&state()?),
             Command::Ca(args) => args.run(&state()?),
+            Command::Microvm(command) => command.run(&state()?),
             Command::Doctor(args) => args.run(),
             Command::Demo(args) => args.run(),
             Command::DemoServer(args) => args.run(),

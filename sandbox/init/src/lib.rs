@@ -4,5 +4,6 @@
 //! init answers with a [`message::Started`]. From then on the stream is a [`channel::Channel`].
 
 pub mod channel;
+pub mod guest;
 pub mod message;
 pub mod plan;

@@ -4,6 +4,8 @@
 //! It is static and holds no secret, so a backend can put it in any image or guest.
 
 #[cfg(target_os = "linux")]
+mod boot;
+#[cfg(target_os = "linux")]
 mod fence;
 #[cfg(target_os = "linux")]
 mod probe;
@@ -31,6 +33,7 @@ fn run() -> io::Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match &arguments[..] {
         [] => work::run(),
+        [mode] if mode == "boot" => boot::run(),
         [mode, feature] if mode == "probe" => probe::run(&feature.to_string_lossy()),
         [mode, list, command @ ..] if mode == "shield" => fence::shield::run(list.as_ref(), command),
         _ => Err(io::Error::other("this program is started by `reeve`")),

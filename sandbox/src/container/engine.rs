@@ -2,7 +2,7 @@
 //! Podman has no daemon to ask instead.
 
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fmt, io, thread};
@@ -46,17 +46,21 @@ impl Engine {
 
     /// Pulls the image if it is missing.
     pub async fn startup_of(self, image: &str) -> Result<Startup, Refusal> {
-        let inspect = ["image", "inspect", "--format={{json .Config}}", "--", image];
+        let config = &self.inspect(image).await?["Config"];
+        let words = |key: &str| serde_json::from_value(config[key].clone()).unwrap_or_default();
+        let folder = PathBuf::from("/").join(config["WorkingDir"].as_str().unwrap_or_default());
+        Ok(Startup { entrypoint: words("Entrypoint"), arguments: words("Cmd"), folder })
+    }
+
+    async fn inspect(self, image: &str) -> Result<Value, Refusal> {
+        let inspect = ["image", "inspect", "--format={{json .}}", "--", image];
         let mut said = self.ask(&inspect).await?;
         if said.as_ref().is_err_and(|complaint| says_no_image(complaint)) {
             self.pull(image).await?;
             said = self.ask(&inspect).await?;
         }
-        let config = said.map_err(|complaint| self.refusal("inspect the image", &complaint))?;
-        let config: Value = config.parse().map_err(Refusal::cannot("read the image's settings"))?;
-        let words = |key: &str| serde_json::from_value(config[key].clone()).unwrap_or_default();
-        let folder = PathBuf::from("/").join(config["WorkingDir"].as_str().unwrap_or_default());
-        Ok(Startup { entrypoint: words("Entrypoint"), arguments: words("Cmd"), folder })
+        let about = said.map_err(|complaint| self.refusal("inspect the image", &complaint))?;
+        about.parse().map_err(Refusal::cannot("read the image's settings"))
     }
 
     /// It is in a group of its own, so that a Ctrl-C is Reeve's to deal with.
@@ -81,8 +85,47 @@ impl Engine {
         }
     }
 
+    /// The image's id and variables. Pulls it if it is missing.
+    pub(crate) async fn identify(self, image: &str) -> Result<(String, Vec<(String, String)>), Refusal> {
+        let about = self.inspect(image).await?;
+        let id = about["Id"].as_str().unwrap_or_default().trim_start_matches("sha256:");
+        if id.is_empty() || !id.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+            return Err(self.refusal("inspect the image", "it gives no id"));
+        }
+        let env = about["Config"]["Env"].as_array().into_iter().flatten();
+        let env = env
+            .filter_map(|it| it.as_str()?.split_once('='))
+            .map(|(name, value)| (name.into(), value.into()));
+        Ok((id.into(), env.collect()))
+    }
+
+    /// Writes an image's files as one tar, by way of a container of this name that never runs.
+    pub(crate) async fn export(self, image: &str, name: &str, to: &Path) -> Result<(), Refusal> {
+        struct Created<'a>(Engine, &'a str);
+        impl Drop for Created<'_> {
+            fn drop(&mut self) {
+                self.0.remove(self.1);
+            }
+        }
+        let _created = Created(self, name);
+        let create = [
+            "create",
+            "--network=none",
+            "--label=reeve.sandbox",
+            "--entrypoint=/none",
+            "--name",
+            name,
+            image,
+        ];
+        for step in [&create[..], &["export", "--output", &to.to_string_lossy(), name]] {
+            let said = self.ask_within(PULL_TIMEOUT, step).await?;
+            said.map_err(|complaint| self.refusal("export the image", &complaint))?;
+        }
+        Ok(())
+    }
+
     /// Ends and removes a container, if there is one of that name.
-    pub(super) fn remove(self, name: &str) {
+    pub(crate) fn remove(self, name: &str) {
         let (mut remove, start) = (self.command(), Instant::now());
         remove
             .args(["rm", "--force", "--volumes"])
@@ -97,9 +140,17 @@ impl Engine {
 
     /// What it printed, or its complaint.
     async fn ask(self, arguments: &[&str]) -> Result<Result<String, String>, Refusal> {
+        self.ask_within(ASK_TIMEOUT, arguments).await
+    }
+
+    async fn ask_within(
+        self,
+        limit: Duration,
+        arguments: &[&str],
+    ) -> Result<Result<String, String>, Refusal> {
         let output =
             tokio::process::Command::from(self.command()).args(arguments).kill_on_drop(true).output();
-        let output = with_progress(format!("{self} to answer"), ASK_TIMEOUT, output).await?;
+        let output = with_progress(format!("{self} to answer"), limit, output).await?;
         let output = output.map_err(|error| self.is_missing(error))?;
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Ok(if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) })

@@ -25,12 +25,12 @@ use crate::{Layout, Protection, Refusal, Spec, program, view};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Only a process that is stuck in the kernel outlasts `SIGKILL` for this long.
-const END_TIMEOUT: Duration = Duration::from_secs(10);
-const ALLOW_NAMESPACES: &str = "allow user namespaces: `reeve doctor` says how";
+pub(crate) const END_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const ALLOW_NAMESPACES: &str = "allow user namespaces: `reeve doctor` says how";
 
-struct Init {
-    process: Child,
-    stream: tokio::net::UnixStream,
+pub(crate) struct Init {
+    pub(crate) process: Child,
+    pub(crate) stream: tokio::net::UnixStream,
 }
 
 pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
@@ -77,7 +77,7 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
 }
 
 impl Init {
-    async fn start(plan: &Plan) -> Result<(Self, Started), Refusal> {
+    pub(crate) async fn start(plan: &Plan) -> Result<(Self, Started), Refusal> {
         let started = async {
             let (ours, theirs) = UnixStream::pair()?;
             let theirs = OwnedFd::from(theirs);

@@ -1,8 +1,9 @@
 //! The flags that choose a backend, for `run` and `doctor`.
 
 use clap::ValueEnum;
-use reeve_sandbox::Backend;
+use reeve_control::StateDir;
 use reeve_sandbox::container::{self, Engine};
+use reeve_sandbox::{Backend, microvm};
 
 use crate::failure::Failure;
 
@@ -23,10 +24,11 @@ enum Kind {
     Native,
     Docker,
     Podman,
+    Microvm,
 }
 
 impl BackendFlags {
-    pub(crate) fn backend(&self) -> Result<Backend, Failure> {
+    pub(crate) fn backend(&self, state: &StateDir) -> Result<Backend, Failure> {
         let container = |engine| Ok(Backend::Container(container::Options { engine, whole_image: false }));
         match (self.backend, &self.image) {
             (Kind::Native, None) => Ok(Backend::Native),
@@ -36,6 +38,7 @@ impl BackendFlags {
             (Kind::Docker | Kind::Podman, None) => {
                 Err(Failure::input("this backend needs an image: pass --image").unconfined())
             }
+            (Kind::Microvm, _) => Ok(Backend::MicroVm(microvm::Options { folder: state.microvm() })),
             (Kind::Docker, Some(_)) => container(Engine::Docker),
             (Kind::Podman, Some(_)) => container(Engine::Podman),
         }

@@ -93,7 +93,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
         let name = self.name.clone().map_or_else(fresh_name, Ok)?;
-        let backend = self.backend.backend()?;
+        let backend = self.backend.backend(state)?;
         let run = Run {
             name: name.clone(),
             policy: self.policy.as_deref().map(path::absolute).transpose().map_err(Failure::input)?,

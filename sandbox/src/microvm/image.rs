@@ -1,0 +1,111 @@
+//! An image's files, unpacked once on the host so that they can be shared in.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, BufReader};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use reeve_policies::text::printable;
+use tar::{Archive, EntryType};
+use tokio::sync::oneshot;
+
+use crate::Refusal;
+use crate::backend::with_progress;
+use crate::container::Engine;
+use crate::scratch::Scratch;
+use crate::trail::Trail;
+
+const UNPACK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+const ARCHIVE: &str = "it must be an uncompressed tar of a root's files, as `docker export` writes";
+
+pub(super) struct Image {
+    pub(super) root: PathBuf,
+    pub(super) env: Vec<(String, String)>,
+}
+
+impl Image {
+    /// `name` is a tar's path, or else an image of Docker's or Podman's. `folder` is where they are kept.
+    pub(super) async fn get(folder: &Path, name: &str) -> Result<Self, Refusal> {
+        let is_file = name.starts_with(['/', '.']) || name.ends_with(".tar");
+        let engine = (!is_file).then(Engine::installed);
+        let (key, env) = match engine {
+            Some(engine) => engine.identify(name).await?,
+            None => (stamp(name).map_err(|error| unreadable(name, &error))?, Vec::new()),
+        };
+        let root = folder.join("images").join(&key);
+        if !root.exists() {
+            let (scratch, abandoned) =
+                Scratch::make(&folder.join("exports")).map_err(Refusal::cannot("make a folder"))?;
+            let mut archive = PathBuf::from(name);
+            if let Some(engine) = engine {
+                abandoned.iter().for_each(|remains| engine.remove(&remains.name()));
+                archive = scratch.path.join("export.tar");
+                engine.export(&key, &scratch.name(), &archive).await?;
+            }
+            let (done, unpacked) = oneshot::channel();
+            let place = root.clone();
+            // Not a task of the runtime's, which would be waited for after a Ctrl-C.
+            thread::spawn(move || done.send(keep(&archive, scratch, &place)));
+            let unpacked = with_progress("the image to be unpacked", UNPACK_TIMEOUT, unpacked).await?;
+            unpacked.map_err(io::Error::other).flatten().map_err(|error| unreadable(name, &error))?;
+        }
+        Ok(Image { root, env })
+    }
+
+    /// Where a path leads when the image is the root.
+    pub(super) fn resolve(&self, path: &Path) -> PathBuf {
+        Trail::within(&self.root, path).real
+    }
+}
+
+fn unreadable(name: &str, error: &io::Error) -> Refusal {
+    Refusal::new(printable(&format!("cannot unpack {name}: {error}")), ARCHIVE)
+}
+
+/// It changes whenever the file does.
+fn stamp(path: &str) -> io::Result<String> {
+    let file = fs::metadata(path)?;
+    Ok(format!(
+        "{:x}-{:x}-{:x}-{:x}-{:x}",
+        file.dev(),
+        file.ino(),
+        file.len(),
+        file.ctime(),
+        file.ctime_nsec()
+    ))
+}
+
+/// `place` appears whole, or not at all.
+fn keep(archive: &Path, scratch: Scratch, place: &Path) -> io::Result<()> {
+    let root = scratch.path.join("root");
+    fs::create_dir(&root)?;
+    fs::set_permissions(&root, Permissions::from_mode(0o755))?;
+    unpack(archive, &root)?;
+    if root.join("manifest.json").exists() && !root.join("bin").exists() {
+        return Err(io::Error::other("it holds layers: `docker load` it, and pass the image's name"));
+    }
+    place.parent().map_or(Ok(()), fs::create_dir_all)?;
+    // Another run may have been quicker.
+    fs::rename(root, place).or_else(|error| if place.exists() { Ok(()) } else { Err(error) })
+}
+
+/// No path or link leads a write outside `root`. Owners, set-id bits and devices are left out.
+fn unpack(archive: &Path, root: &Path) -> io::Result<()> {
+    use EntryType::{Directory, GNUSparse, Link, Regular, Symlink};
+    let mut archive = Archive::new(BufReader::new(File::open(archive)?));
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let kind = entry.header().entry_type();
+        if matches!(kind, Directory | GNUSparse | Link | Regular | Symlink)
+            && entry.unpack_in(root)?
+            && kind == Directory
+        {
+            // Its files are still to come, and its owner must be able to remove them.
+            let folder = super::below(root, &entry.path()?);
+            fs::set_permissions(folder, Permissions::from_mode(entry.header().mode()? & 0o777 | 0o700))?;
+        }
+    }
+    Ok(())
+}
