@@ -13,6 +13,8 @@ use crate::{Error, Result};
 const MAX_AGE: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// The answered items that are kept for each share, for the agent to read and so that a rejected draft stays away.
 const MAX_ANSWERED: usize = 1000;
+/// Of what waits in one share, so that no share can make the queue too large to list.
+const MAX_WAITING_BYTES: f64 = (8 << 20) as f64;
 
 #[derive(Clone)]
 pub(crate) struct Item {
@@ -143,7 +145,8 @@ impl Store {
         self.read(|db| count_waiting(db, share))
     }
 
-    /// It takes the place of any that waits with its shape. False if its share has `limit` others waiting.
+    /// It takes the place of any that waits with its shape. False if its share has `limit` others waiting, or
+    /// no room.
     pub(crate) fn add(&self, item: &Item, limit: usize) -> Result<bool> {
         let Item { config, policy, share, shape, body, .. } = item;
         self.write(|db| {
@@ -152,7 +155,9 @@ impl Store {
                 "UPDATE items SET status = 'superseded', reason = ?2, body = '{}' WHERE shape = ?1 AND status = 'pending'",
                 [shape, &format!("`{}` has taken its place", item.id())],
             )?;
-            if replaced == 0 && count_waiting(db, share)? >= limit {
+            let sql = "SELECT total(octet_length(body)) FROM items WHERE status = 'pending' AND share = ?1";
+            let bytes: f64 = db.query_row(sql, [share], |row| row.get(0))?;
+            if bytes >= MAX_WAITING_BYTES || replaced == 0 && count_waiting(db, share)? >= limit {
                 return Ok(false);
             }
             db.execute(
@@ -190,5 +195,25 @@ impl Store {
     /// Whether it was still waiting.
     pub(crate) fn close(&self, id: &str, status: Status, reason: Option<&str>) -> Result<bool> {
         self.write(|db| close(db, id, status, reason))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_items_fill_only_their_own_share() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(&reeve_control::StateDir::new(folder.path()));
+        let add = |(id, share): (&str, &str)| {
+            let shown = Pending { id: id.into(), diff: Some("x".repeat(5 << 20)), ..Pending::default() };
+            let (config, policy, share, shape) = (String::new(), String::new(), share.into(), id.into());
+            let body = Body { shown, ..Body::default() };
+            store
+                .add(&Item { config, policy, share, shape, status: Status::Pending, reason: None, body }, 9)
+                .unwrap()
+        };
+        assert_eq!([("1", "a"), ("2", "a"), ("3", "a"), ("4", "b")].map(add), [true, true, false, true]);
     }
 }

@@ -11,7 +11,7 @@ use ring::digest::{Context, SHA256};
 use super::{Origin, Permit, Pipeline, Refusal};
 use crate::mcp::protocol::key;
 
-const GAVE_UP: &str = "the client gave up while it was held";
+const GAVE_UP: &str = "the client gave up, or Reeve stopped, while it was held";
 /// Well inside the time after which a client that hears no progress gives up.
 pub(crate) const PROGRESS_EVERY: Duration = Duration::from_secs(5);
 

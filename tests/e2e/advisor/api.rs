@@ -144,3 +144,15 @@ async fn proposals_cover_every_protocol() {
     stage.rig.says(&["approve", &asked]).await;
     stage.connect("other.test:5432").await.unwrap();
 }
+
+#[tokio::test]
+async fn proposals_that_fail_count_against_the_rate_too() {
+    let stage = Stage::new("", advised(json!({}))).await;
+    let operations = vec![json!({"addToolRule": {"server": "none", "rules": []}}); 15];
+    let body = json!({"operations": operations}).to_string();
+    for _ in 0..4 {
+        assert_eq!(stage.api("proposals", &["-d", &body]).await.0, 400);
+    }
+    let (status, said) = stage.submit(rest("api.test", "GET", "/")).await;
+    assert_eq!((status, text(&said, "error")), (429, "too_many_proposals"));
+}

@@ -87,3 +87,17 @@ async fn a_body_is_drafted_by_its_operation() {
         stage.refused(&["-H", JSON, "-d", &other.to_string(), &url], 403, "policy_denied").await;
     }
 }
+
+#[tokio::test]
+async fn a_flood_of_refusals_is_bounded_and_leaves_room_for_proposals() {
+    let office = Office::new("{}").await;
+    for number in 0..70 {
+        office.client.call(&format!("tool_{number}"), json!({})).await.assert_denied();
+    }
+    // Refusals are drafted in order, so this repeat is counted after all of those.
+    office.client.call("tool_0", json!({"once": "more"})).await.assert_denied();
+    office.rig.waiting(|item| item["count"] == 2).await;
+    assert_eq!(office.rig.queue().await.len(), 64);
+    office.client.ask_to_echo("a").await;
+    assert_eq!(office.rig.queue().await.len(), 65);
+}

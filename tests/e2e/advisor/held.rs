@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::office::{Office, id, text};
-use crate::support::{Rig, Setup, in_every_setup};
+use crate::support::{Door, LEGACY, MODERN, Rig, Route, Setup, Wire, in_every_setup, until};
 
 const ASK: &str = "{ ask_rules: [{ tool: echo }] }";
 
@@ -21,7 +21,7 @@ async fn a_call_runs_once_if_approved_and_never_if_rejected(setup: Setup) {
     assert_eq!(scene.client.notified("notifications/progress").await["params"]["progressToken"], "p");
     let item = scene.rig.held().await;
     assert!(text(&item, "request").contains(r#""text": "hi""#) && item["deadline"].is_string(), "{item}");
-    assert!(scene.server.pids().is_empty() || scene.server.calls_of("echo").is_empty());
+    assert!(scene.server.calls_of("echo").is_empty());
     scene.rig.says(&["approve", id(&item)]).await;
     assert_eq!(scene.client.response_to(&call.id).await.text(), "hi");
     scene.rig.fails(&["approve", id(&item)], "nothing waits").await;
@@ -96,20 +96,22 @@ async fn a_reload_decides_a_held_call_that_no_longer_needs_an_answer() {
         assert!(office.rig.queue().await.is_empty());
         if runs {
             office.rig.policy(&format!("tool_policies: {{ main: {ASK} }}"));
-            crate::support::until("a reload", || office.reeve.stderr().matches("reloaded").count() == 2)
-                .await;
+            until("a reload", || office.reeve.stderr().matches("reloaded").count() == 2).await;
         }
     }
 }
 
 #[tokio::test]
-async fn one_yes_lasts_through_a_calls_own_questions() {
-    let rig = Rig::new();
-    let server = rig.fixture("main").revisions(&[crate::support::MODERN]).stdio();
-    rig.configure(&[&server], json!({}));
-    rig.policy("tool_policies: { main: { ask_rules: [{ tool: ask }] } }");
-    let client = rig.mcp(&["--server", "main"]).connect().await;
-    let call = client.call("ask", json!({"kind": "elicitation", "text": "Well?"}));
-    tokio::join!(call, rig.answer_held(&["approve"])).0.text();
-    assert_eq!(server.calls_of("ask").len(), 2);
+async fn one_yes_lasts_through_the_questions_that_reeve_carries() {
+    for (client, server, yeses) in [(LEGACY, MODERN, 1), (MODERN, LEGACY, 1), (MODERN, MODERN, 2)] {
+        let setup = Setup { route: Route::Single, door: Door::Stdio, wire: Wire::Stdio, client, server };
+        let scene = setup.scene("{ ask_rules: [{ tool: ask }] }").await;
+        let operator = async {
+            for _ in 0..yeses {
+                scene.rig.answer_held(&["approve"]).await;
+            }
+        };
+        tokio::join!(scene.call("ask", json!({"kind": "elicitation", "text": "Well?"})), operator).0.text();
+        assert_eq!(scene.client.questions().len(), 1);
+    }
 }
