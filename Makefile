@@ -33,7 +33,7 @@ bench: rust nginx bubblewrap
 # The README's picture, taken of the demo.
 picture: rust
 	cargo build --locked --workspace
-	cd $(or $(CARGO_TARGET_DIR),target)/debug && ./reeve-picture 128x30 wait:PROPOSAL press:w -- ./reeve demo > tui.svg && \
+	cd $(or $(CARGO_TARGET_DIR),target)/debug && ./reeve-picture 128x31 wait:PROPOSAL press:w -- ./reeve demo > tui.svg && \
 		mv tui.svg $(CURDIR)/docs/tui.svg
 
 # The differential test on 105,000 pairs of policies: 7,000 in each of its 15 domains.

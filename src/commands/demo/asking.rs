@@ -18,7 +18,7 @@ pub(super) async fn proposal(stage: &Stage, agent: &Agent<'_>, audience: &Audien
     let intent = "I was asked to proofread the launch post, which is among the drafts.";
     let wish = json!({"intent": intent, "server": "notes", "tool": "read_note", "arguments": {"path": {"under": "drafts"}}});
     let id = propose(agent, wish).await?;
-    let cue = "The agent was refused a draft, and asks for the folder. Press w to see the rule, then t to allow it for an hour, or r to reject it.";
+    let cue = "The agent was refused, and asks for more. Press w to see the rule, then t to allow it for an hour or r to reject it.";
     let answers = audience.ask(stage, Kind::Proposal, cue, &[&["approve", "--for", "1h"]]).await?;
     let (heard, retry) = (outcome(agent, &id).await?, read().await?);
     let fits = match heard.failed {

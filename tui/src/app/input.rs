@@ -46,7 +46,11 @@ impl App {
                     self.send(order);
                 }
             },
-            None => Action::of(key).into_iter().for_each(|action| self.act(action, at)),
+            None => match Action::of(key) {
+                Some(action) => self.act(action, at),
+                // It may be a letter of something that was meant for another window.
+                None => self.stumbled = Some(at),
+            },
         }
     }
 

@@ -38,7 +38,7 @@ pub(crate) struct App {
     has_colour: bool,
     overlay: Option<Overlay>,
     notice: Option<Notice>,
-    /// The last key of a run that began with one that was refused.
+    /// The last key of a run that began with one that was refused, or that means nothing.
     stumbled: Option<Instant>,
     /// The held calls that the bell has rung for.
     rung: HashSet<String>,

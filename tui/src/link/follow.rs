@@ -25,6 +25,10 @@ const BACKLOG_BYTES: u64 = 1 << 20;
 /// Why a link broke.
 type Broken = Box<dyn Error + Send + Sync>;
 
+fn late() -> Broken {
+    format!("it has said nothing for {ANSWER_TIMEOUT:?}").into()
+}
+
 pub(super) async fn run(
     state: StateDir,
     path: PathBuf,
@@ -49,7 +53,7 @@ pub(super) async fn run(
                 break;
             }
             Ok(Err(error)) => error.into(),
-            Err(elapsed) => elapsed.into(),
+            Err(_) => late(),
         };
         // An instance that stops breaks its link first, and that is no news.
         sleep(RETRY).await;
@@ -62,7 +66,7 @@ pub(super) async fn run(
 
 async fn statuses(client: &Client, outbox: &Outbox) -> Result<Infallible, Broken> {
     loop {
-        let status = timeout(ANSWER_TIMEOUT, client.status()).await??;
+        let status = timeout(ANSWER_TIMEOUT, client.status()).await.map_err(|_| late())??;
         outbox.send(Update::Status(status.into())).await;
         sleep(STATUS_INTERVAL).await;
     }

@@ -87,6 +87,11 @@ fn the_reason_after_an_ignored_r_approves_nothing() {
 }
 
 #[test]
+fn nor_do_words_that_were_meant_for_another_window() {
+    assert_eq!(Desk::at_queue(&[call("a")]).press("cat notes.txt").orders(), []);
+}
+
+#[test]
 fn a_paste_is_not_keys() {
     assert_eq!(Desk::at_queue(&[call("a")]).input(Event::Paste("a".into())).orders(), []);
 }

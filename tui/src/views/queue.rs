@@ -133,10 +133,10 @@ impl Waiting {
         let Pending { diff, rule, examples, .. } = &self.item;
         match (rule, diff) {
             // The whole rule, since a diff's few lines of context need not name its server or its host.
-            (Some(rule), _) => doc.block(
-                &rule.split_inclusive('\n').flat_map(|line| ["+", line]).collect::<String>(),
-                Look::Diff,
-            ),
+            (Some(rule), _) => {
+                let lines = rule.strip_prefix("version: 1\n").unwrap_or(rule).split_inclusive('\n');
+                doc.block(&lines.flat_map(|line| ["+", line]).collect::<String>(), Look::Diff)
+            }
             (None, Some(diff)) => doc.block(diff, Look::Diff),
             (None, None) => doc,
         };
