@@ -1,6 +1,5 @@
 //! The tabs. Each is a browser over one kind of row.
 
-mod arguments;
 mod denials;
 mod history;
 mod live;
