@@ -30,12 +30,27 @@ struct Shared {
 #[derive(Default)]
 struct Happenings {
     bells: usize,
+    /// Within a synchronized update, which a terminal does not show until it ends.
+    is_drawing: bool,
     is_closed: bool,
 }
 
 impl vt100::Callbacks for Happenings {
     fn audible_bell(&mut self, _: &mut Screen) {
         self.bells += 1;
+    }
+
+    fn unhandled_csi(
+        &mut self,
+        _: &mut Screen,
+        mark: Option<u8>,
+        _: Option<u8>,
+        modes: &[&[u16]],
+        verb: char,
+    ) {
+        if let (Some(b'?'), [[2026]], 'h' | 'l') = (mark, modes, verb) {
+            self.is_drawing = verb == 'h';
+        }
     }
 }
 
@@ -96,7 +111,7 @@ impl Terminal {
 
     /// Returns the screen's text as soon as `is_met`. An error names `what`.
     pub fn wait_for_screen(&self, what: &str, is_met: impl Fn(&Screen) -> bool) -> anyhow::Result<String> {
-        self.wait_until(what, |display| is_met(display.screen()))
+        self.wait_until(what, |display| !display.callbacks().is_drawing && is_met(display.screen()))
     }
 
     /// Waits until `needle` is on the screen and starts in bold.
