@@ -109,3 +109,59 @@ fn unpack(archive: &Path, root: &Path) -> io::Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use tar::{Builder, Header};
+
+    use super::*;
+
+    /// Unpacks members, each a kind, a name and a link's target, beside a folder `outside` that must stay as it is.
+    fn unpacked(members: &[(EntryType, &str, &str)]) -> (tempfile::TempDir, io::Result<()>) {
+        let folder = tempfile::tempdir().unwrap();
+        let [archive, root, outside] = ["tar", "root", "outside"].map(|name| folder.path().join(name));
+        [&root, &outside].iter().for_each(|made| fs::create_dir(made).unwrap());
+        fs::write(outside.join("file"), "words").unwrap();
+        let mut builder = Builder::new(File::create(&archive).unwrap());
+        for (kind, name, target) in members {
+            let mut header = Header::new_old();
+            header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
+            header.set_link_name_literal(target).unwrap();
+            header.set_entry_type(*kind);
+            header.set_mode(0o4555);
+            header.set_size(0);
+            header.set_cksum();
+            builder.append(&header, io::empty()).unwrap();
+        }
+        builder.finish().unwrap();
+        let state = || {
+            let file = outside.join("file").metadata().unwrap();
+            (outside.metadata().unwrap().mode(), outside.read_dir().unwrap().count(), file.len(), file.nlink())
+        };
+        let before = state();
+        let outcome = unpack(&archive, &root);
+        assert_eq!(state(), before, "{members:?}");
+        (folder, outcome)
+    }
+
+    #[test]
+    fn no_member_reaches_outside() {
+        use EntryType::{Directory, Link, Regular, Symlink};
+        let way_out = (Symlink, "out", "../outside");
+        unpacked(&[(Regular, "../outside/new", ""), (Directory, "../outside", "")]).1.unwrap();
+        unpacked(&[(Symlink, "out", "../outside/file"), (Regular, "out", "")]).1.unwrap();
+        unpacked(&[way_out, (Regular, "out/new", "")]).1.unwrap_err();
+        unpacked(&[way_out, (Directory, "out", "")]).1.unwrap_err();
+        unpacked(&[way_out, (Link, "hard", "out/file")]).1.unwrap_err();
+        unpacked(&[(Link, "hard", "../outside/file")]).1.unwrap_err();
+    }
+
+    #[test]
+    fn devices_and_set_id_bits_are_left_out_and_a_read_only_folder_is_filled() {
+        use EntryType::{Char, Directory, Regular};
+        let (folder, outcome) = unpacked(&[(Directory, "bin", ""), (Regular, "bin/su", ""), (Char, "mem", "")]);
+        outcome.unwrap();
+        let mode = |name| folder.path().join("root").join(name).metadata().map(|it| it.mode() & 0o7777).ok();
+        assert_eq!(["bin", "bin/su", "mem"].map(mode), [Some(0o755), Some(0o555), None]);
+    }
+}
