@@ -175,14 +175,9 @@ impl Findings {
     }
 
     fn server(&mut self, name: &str, new: &Server, current: &Policy, credentials: &[Credential]) {
-        for Credential { name: provider, .. } in
-            credentials.iter().filter(|it| it.servers.iter().any(|server| server == name))
-        {
-            self.add(
-                Severity::High,
-                CREDENTIAL_REACH,
-                format!("more calls could use the credential of `{provider}`, which `{name}` holds"),
-            );
+        if credentials.iter().any(|it| it.servers.iter().any(|server| server == name)) {
+            let message = format!("more calls could use a credential that the server `{name}` holds");
+            self.add(Severity::High, CREDENTIAL_REACH, message);
         }
         if !current.knows_server(name) {
             self.add(

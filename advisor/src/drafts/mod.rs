@@ -11,12 +11,12 @@ pub(crate) use backlog::Backlog;
 use crate::assess::{allows, compose};
 use crate::findings::WILDCARD;
 use crate::rules::{self, Need};
-use crate::store::{Item, Status};
+use crate::store::{Body, Item, Status};
 use crate::{Advisor, Error, Result, Standing, text};
 
 /// The most drafts that one caller's refusals may have waiting. They count apart from its proposals.
 const MAX_WAITING: usize = 64;
-/// The paths that a draft remembers.
+/// The paths, and the requests, that a draft remembers.
 const MAX_SAMPLES: usize = 16;
 
 impl Advisor {
@@ -61,6 +61,8 @@ impl Advisor {
                 return self.repeat(it, times);
             }
             Some(it) => {
+                let earlier = it.body.earlier.iter().chain(&it.body.shown.request);
+                item.body.earlier = earlier.take(MAX_SAMPLES).cloned().collect();
                 needs = rules::samples(it.body.needs.clone(), &need, MAX_SAMPLES);
                 arguments.iter_mut().zip(&it.body.arguments).for_each(|(new, known)| new.merge(known));
             }
@@ -120,7 +122,7 @@ impl Advisor {
         Ok(true)
     }
 
-    /// After an approval: the drafts whose latest refusal would now pass. One that stays is only redundant.
+    /// After an approval: the drafts whose refusals would now pass. One that stays is only redundant.
     pub(crate) fn drop_needless_drafts(&self, policy: &str) {
         let (situation, _filing) = (self.situation(), self.filing.lock());
         let drafts = self.store.pending().unwrap_or_default().into_iter();
@@ -146,8 +148,10 @@ fn can_replace(proposal: &Item, draft: &Item) -> bool {
         && !is_wide
 }
 
+/// Whether all that it was made from would pass.
 fn is_allowed(draft: &Item, policy: &Policy) -> bool {
-    draft.body.shown.request.as_ref().is_some_and(|request| allows(policy, request))
+    let Body { shown, earlier, .. } = &draft.body;
+    shown.request.is_some() && shown.request.iter().chain(earlier).all(|request| allows(policy, request))
 }
 
 fn full() -> Error {

@@ -39,6 +39,8 @@ pub(crate) struct Body {
     /// What a draft was made from.
     pub(crate) needs: Vec<Need>,
     pub(crate) arguments: Option<Arguments>,
+    /// The requests before the one that is shown, each of which widened its rule.
+    pub(crate) earlier: Vec<String>,
     pub(crate) tool: Option<ChangedTool>,
 }
 

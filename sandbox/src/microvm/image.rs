@@ -136,7 +136,12 @@ mod tests {
         builder.finish().unwrap();
         let state = || {
             let file = outside.join("file").metadata().unwrap();
-            (outside.metadata().unwrap().mode(), outside.read_dir().unwrap().count(), file.len(), file.nlink())
+            (
+                outside.metadata().unwrap().mode(),
+                outside.read_dir().unwrap().count(),
+                file.len(),
+                file.nlink(),
+            )
         };
         let before = state();
         let outcome = unpack(&archive, &root);
@@ -159,7 +164,8 @@ mod tests {
     #[test]
     fn devices_and_set_id_bits_are_left_out_and_a_read_only_folder_is_filled() {
         use EntryType::{Char, Directory, Regular};
-        let (folder, outcome) = unpacked(&[(Directory, "bin", ""), (Regular, "bin/su", ""), (Char, "mem", "")]);
+        let (folder, outcome) =
+            unpacked(&[(Directory, "bin", ""), (Regular, "bin/su", ""), (Char, "mem", "")]);
         outcome.unwrap();
         let mode = |name| folder.path().join("root").join(name).metadata().map(|it| it.mode() & 0o7777).ok();
         assert_eq!(["bin", "bin/su", "mem"].map(mode), [Some(0o755), Some(0o555), None]);

@@ -101,3 +101,14 @@ async fn a_flood_of_refusals_is_bounded_and_leaves_room_for_proposals() {
     office.client.ask_to_echo("a").await;
     assert_eq!(office.rig.queue().await.len(), 65);
 }
+
+#[tokio::test]
+async fn a_draft_stays_while_any_of_its_refusals_is_not_covered() {
+    let office = Office::new("{}").await;
+    assert!(!office.echoes("a").await && !office.echoes("b").await);
+    let draft = office.rig.waiting(|item| item["count"] == 2).await;
+    office.rig.says(&["approve", &office.client.ask_to_echo("b").await]).await;
+    assert_eq!(office.rig.queue().await, [draft]);
+    office.rig.says(&["approve", &office.client.ask_to_echo("a").await]).await;
+    assert!(office.rig.queue().await.is_empty());
+}
