@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build test lint bench picture soak rust node python clients nginx bubblewrap
+.PHONY: demo build test test-backends lint bench picture soak rust node python clients nginx bubblewrap
 
 demo: rust
 	cargo run --locked -- demo
@@ -13,7 +13,12 @@ build: rust
 	cargo build --locked --release
 
 test: rust node python clients nginx
-	cargo test --locked --workspace --no-fail-fast
+	cargo test --locked --workspace --no-fail-fast -- --skip backends::
+
+# The sandbox on each real engine. The engines have no network, so the tests are built first.
+test-backends: rust clients
+	cargo test --locked --workspace --no-run
+	scripts/backends cargo test --frozen --workspace --test e2e backends::
 
 lint: rust node python
 	@scripts/install rust-linters

@@ -24,10 +24,10 @@ mod view;
 pub use backend::{Backend, Protection};
 pub use layout::Layout;
 pub use reeve_init::channel::Stream;
-pub use reeve_init::message::{End, Launch, Program};
+pub use reeve_init::message::{End, Launch, Program, receive, send};
 pub use session::{Life, Session, attach};
 pub use spec::{Guarded, Limits, Spec};
-pub use supervisor::{Call, Outside, Sandbox, request_stop};
+pub use supervisor::{Call, Outside, Refused, Sandbox, request_stop};
 pub use trail::places_of;
 
 /// Why a command cannot be confined, and what to do about it.

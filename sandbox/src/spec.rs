@@ -14,6 +14,8 @@ pub struct Spec {
     pub image: Option<String>,
     /// Absolute, with no symlink in it.
     pub workdir: PathBuf,
+    /// Otherwise the working folder is an image's own.
+    pub shares_workdir: bool,
     /// What `~` stands for.
     pub home: Option<PathBuf>,
     /// Where the private home is kept. Without one, it ends with the sandbox.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reeve_init::channel::{Channel, Incoming, Side, Stream};
-pub use reeve_init::message::Call;
 use reeve_init::message::{self, Order};
+pub use reeve_init::message::{Call, Refused};
 use reeve_policies::schema::Compatibility;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, copy_bidirectional};
 use tokio::sync::oneshot;
@@ -20,7 +20,7 @@ pub trait Outside: Send + Sync + 'static {
     /// What it takes to carry a connection that was allowed.
     type Passage: Send;
 
-    fn judge(&self, call: Call) -> impl Future<Output = Option<Self::Passage>> + Send;
+    fn judge(&self, call: Call) -> impl Future<Output = Result<Self::Passage, Refused>> + Send;
 
     fn carry(&self, passage: Self::Passage, stream: Stream) -> impl Future<Output = ()> + Send;
 }
@@ -105,8 +105,8 @@ async fn answer(mut calls: Incoming, outside: Arc<impl Outside>) {
         tokio::spawn(async move {
             let call = message::receive_call(&mut stream).await?;
             let passage = outside.judge(call).await;
-            message::send(&mut stream, &passage.is_some()).await?;
-            if let Some(passage) = passage {
+            message::send(&mut stream, &passage.as_ref().map(drop)).await?;
+            if let Ok(passage) = passage {
                 outside.carry(passage, stream).await;
             }
             io::Result::Ok(())

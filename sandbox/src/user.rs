@@ -18,6 +18,8 @@ const UNNAMED_ID: u32 = 1000;
 pub(crate) struct Account {
     pub(crate) user: User,
     pub(crate) name: String,
+    /// The policy names a user or a group.
+    is_named: bool,
 }
 
 impl Account {
@@ -39,12 +41,14 @@ impl Account {
         };
         let known =
             find("/etc/passwd", |_, id| id == user.uid).filter(|_| user.is_real || user.uid == own_uid);
-        Account { user, name: known.map_or(NAME.into(), |(name, _)| name) }
+        let is_named = files.run_as_user.is_some() || files.run_as_group.is_some();
+        Account { user, name: known.map_or(NAME.into(), |(name, _)| name), is_named }
     }
 
     /// Never root. Root stands in for the owner of the working folder, if the policy names no user.
     pub(crate) fn for_an_engine(spec: &Spec) -> Self {
-        let mut user = Account::for_policy(spec.policy.files()).alone();
+        let asked = Account::for_policy(spec.policy.files());
+        let mut user = asked.alone();
         if user.uid == 0 {
             let owner = spec.workdir.metadata().ok().filter(|folder| folder.uid() != 0);
             (user.uid, user.gid) = owner.map_or((UNNAMED_ID, UNNAMED_ID), |it| (it.uid(), it.gid()));
@@ -52,6 +56,7 @@ impl Account {
         Account {
             user,
             name: find("/etc/passwd", |_, id| id == user.uid).map_or(NAME.into(), |(name, _)| name),
+            ..asked
         }
     }
 
@@ -90,6 +95,11 @@ impl Account {
         let (User { uid, gid, is_real }, alone) = (self.user, self.alone());
         if is_real || (uid, gid) == (alone.uid, alone.gid) {
             Protection::applied("user", format!("{uid}:{gid}, with no capabilities"))
+        } else if alone.uid == 0 && self.is_named {
+            Protection::missing(
+                "user",
+                "to the host's files it is root: name a user that exists, or a number",
+            )
         } else if has_namespaces {
             Protection::applied(
                 "user",

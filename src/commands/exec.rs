@@ -33,9 +33,9 @@ impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
-        let env = self.env.into_iter().map(|Variable(name, value)| (name, value)).collect();
+        let env: Vec<_> = self.env.into_iter().map(|Variable(name, value)| (name, value)).collect();
         let end = runtime.block_on(async {
-            let stream = enter_sandbox(state, &self.name).await?;
+            let stream = enter_sandbox(state, &self.name, &env).await?;
             let end = reeve_sandbox::attach(stream, self.command.clone(), env, false).await;
             end.map_err(|_| Failure::runtime("the sandbox ended before the command did").unconfined())
         });

@@ -105,7 +105,7 @@ impl Cli {
             Command::Trust(args) => args.run(&state()?),
             Command::Ca(args) => args.run(&state()?),
             Command::Microvm(command) => command.run(&state()?),
-            Command::Doctor(args) => args.run(),
+            Command::Doctor(args) => args.run(&state()?),
             Command::Demo(args) => args.run(),
             Command::DemoServer(args) => args.run(),
         }

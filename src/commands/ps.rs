@@ -73,13 +73,20 @@ pub(super) async fn find(state: &StateDir, name: &str) -> Result<Listed, Failure
     })
 }
 
-pub(super) async fn enter_sandbox(state: &StateDir, name: &str) -> Result<UnixStream, Failure> {
+pub(super) async fn enter_sandbox(
+    state: &StateDir,
+    name: &str,
+    variables: &[(String, String)],
+) -> Result<UnixStream, Failure> {
     let Listed { status, .. } = find(state, name).await?;
     if status.mode != Mode::Run {
         return Err(Failure::input(format_args!("{} is not a sandbox of `reeve run`", Quoted(name))));
     }
-    let entered = door::enter(state, &status.id).await;
-    entered.map_err(|error| Failure::runtime(format_args!("cannot reach the sandbox: {error}")).unconfined())
+    let entered = door::enter(state, &status.id, variables).await;
+    entered.map_err(|error| match error.kind() {
+        std::io::ErrorKind::InvalidInput => Failure::input(error),
+        _ => Failure::runtime(format_args!("cannot reach the sandbox: {error}")).unconfined(),
+    })
 }
 
 /// Oldest first. One that does not answer is logged and left out.

@@ -54,7 +54,7 @@ impl Args {
 
     async fn stop(&self, Listed { status, socket }: &Listed, state: &StateDir) -> anyhow::Result<()> {
         if status.mode == Mode::Run {
-            reeve_sandbox::request_stop(door::enter(state, &status.id).await?, self.grace.0).await?;
+            reeve_sandbox::request_stop(door::enter(state, &status.id, &[]).await?, self.grace.0).await?;
         } else {
             kill_process(
                 Pid::from_raw(status.pid.try_into()?).context("it has no process id")?,

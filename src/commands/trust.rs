@@ -16,7 +16,7 @@ use crate::sandboxes::exposure::{self, Change, Kind, Note};
 
 /// Accept a policy or config that changed while a workload could write there, or trust a folder's reeve.yaml
 ///
-/// A file that changed is shown as a diff, and in a terminal you are asked first. Where none has changed, this lets
+/// A file that changed is shown as a diff, and you are asked first. Where none has changed, this lets
 /// the folder's reeve.yaml, as it is now, be used there without --config. A config can run commands and read
 /// secrets, and an agent or a cloned repository could have planted this one, so read it first.
 #[derive(clap::Args)]
@@ -57,8 +57,9 @@ impl Args {
         };
         let mut changes = exposure::awaiting(state).map_err(Failure::runtime)?;
         // No instance need have tried to load it yet.
-        if above.is_file() && !above.ends_with(FILE_NAME) && !changes.iter().any(|it| is_meant(&it.path)) {
-            let suspected = exposure::suspect(state, &above, Kind::Rules);
+        let named = location::real(&self.named()).ok().filter(|named| named.is_file());
+        if let Some(named) = named.filter(|named| !changes.iter().any(|it| is_same(&it.path, named))) {
+            let suspected = exposure::suspect(state, &named, Kind::Rules);
             changes = suspected.and_then(|_| exposure::awaiting(state)).map_err(Failure::runtime)?;
         }
         changes.retain(|change| {
@@ -78,10 +79,11 @@ impl Args {
             if !self.output.is_json() {
                 diff.lines().try_for_each(|line| output::line(printable(line)))?;
             }
-            let trusted = !self.dry_run && (self.yes || self.output.is_json() || confirm()?);
+            let trusted = !self.dry_run && (self.yes || !self.output.is_json() && confirm()?);
             if trusted {
                 change
                     .accept(state)
+                    .and_then(|()| self.trust_as_shown(change, state))
                     .map_err(|error| Failure::runtime(format_args!("cannot accept {path}: {error}")))?;
             } else {
                 status = ExitCode::FAILURE;
@@ -103,8 +105,22 @@ impl Args {
         Ok(status)
     }
 
+    fn named(&self) -> PathBuf {
+        if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path.clone() }
+    }
+
+    /// If the change is to the config that was named, accepting it lets that be used without --config too.
+    fn trust_as_shown(&self, change: &Change, state: &StateDir) -> io::Result<()> {
+        match (location::real(&self.named()), &change.current) {
+            (Ok(path), Some(content)) if path.ends_with(FILE_NAME) && is_same(&change.path, &path) => {
+                Trust::with_hash(&path, content.sha256.clone()).store(&location::trust_record(&path, state))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn trust_config(self, state: &StateDir) -> Outcome {
-        let named = if self.path.is_dir() { self.path.join(FILE_NAME) } else { self.path };
+        let named = self.named();
         let path = location::real(&named)
             .map_err(|error| Failure::input(format_args!("cannot find {}: {error}", named.display())))?;
         if !path.ends_with(FILE_NAME) {
@@ -138,10 +154,14 @@ impl Args {
     }
 }
 
-/// A script has given its answer by running the command.
+fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
 fn confirm() -> Result<bool, Failure> {
     if !io::stdin().is_terminal() {
-        return Ok(true);
+        let _ = writeln!(io::stderr(), "There is no terminal to ask in: pass --yes to accept it.");
+        return Ok(false);
     }
     let _ = write!(io::stderr(), "Accept this change? [y/N] ");
     let mut answer = String::new();

@@ -164,12 +164,12 @@ impl Loader<'_> {
             let policy = self.policy(written, Some(&providers))?;
             all.push((Holder::Client(name.value.clone()), self.label(written)?, policy));
         }
-        for (name, server) in file.servers.iter() {
-            let Some(written) = server.sandbox_policy() else { continue };
+        for (name, server) in file.servers.iter().filter(|(_, server)| server.is_sandboxed()) {
+            let written = server.sandbox_policy();
             let (policy, _) = self.server_policy(file, name, written)?;
             all.push((
                 Holder::Server(name.value.clone(), self.folder_of(server)?),
-                self.label(Some(written))?,
+                self.label(written)?,
                 policy,
             ));
         }

@@ -196,7 +196,7 @@ impl<'a> Loader<'a> {
         let mut servers = Vec::new();
         for (name, written) in file.servers.iter() {
             let confinement = self.confinement(name, written, &workloads, &own_files, sandboxes)?;
-            let masked = written.sandbox_policy().map(|_| workloads::unrevealed(file, &credentials));
+            let masked = written.is_sandboxed().then(|| workloads::unrevealed(file, &credentials));
             let server = self.server(name, written, masked.as_ref().unwrap_or(&credentials), confinement)?;
             if let (Transport::Http(remote), Some(url), Role::Http { bound, .. }) =
                 (&server.transport, &written.url, self.role)
@@ -275,24 +275,29 @@ impl<'a> Loader<'a> {
                 .at(written)
                 .help("write `[PROGRAM, ARGUMENT]`"));
         };
-        for word in written.iter() {
-            if mentions_placeholder(word) {
-                return Err(Diagnostic::error(
-                    "a placeholder cannot be in a command, which every user of the machine can read",
-                )
-                .at(word)
-                .help("pass the secret in the server's `env`"));
-            }
-            if word.contains('\0') {
-                return Err(Diagnostic::error("a command cannot hold a NUL character").at(word));
-            }
-        }
+        check_words(written.iter())?;
         let mut command: Vec<String> = written.iter().map(|word| word.value.clone()).collect();
         if program.contains('/') {
             command[0] = self.path(program)?.components().as_path().display().to_string();
         }
         Ok(command)
     }
+}
+
+fn check_words<'a>(words: impl Iterator<Item = &'a Text>) -> Result<(), Diagnostic> {
+    for word in words {
+        if mentions_placeholder(word) {
+            return Err(Diagnostic::error(
+                "a placeholder cannot be in a command, which every user of the machine can read",
+            )
+            .at(word)
+            .help("pass the secret in the server's `env`"));
+        }
+        if word.contains('\0') {
+            return Err(Diagnostic::error("a command cannot hold a NUL character").at(word));
+        }
+    }
+    Ok(())
 }
 
 fn limits(written: &schema::Limits) -> Limits {

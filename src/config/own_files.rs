@@ -126,8 +126,7 @@ impl Loader<'_> {
                 path: env::var_os("PATH"),
             })
         });
-        let servers =
-            file.servers.iter().map(|(_, server)| server).filter(|it| it.sandbox_policy().is_none());
+        let servers = file.servers.iter().map(|(_, server)| server).filter(|it| !it.is_sandboxed());
         helpers.chain(servers.filter_map(|server| {
             let path = server.env.as_ref().and_then(|env| env.get("PATH")).map(|path| path.as_str().into());
             let (words, folder) = (server.command.as_ref()?, self.folder_of(server).ok()?);

@@ -156,19 +156,14 @@ impl Loader<'_> {
             .collect();
         for ((name, written), server) in file.servers.iter().zip(servers) {
             // As written: a pin is the same on every machine, wherever the config's folder is.
-            let command: Vec<String> = written
-                .command
-                .iter()
-                .flat_map(|words| words.iter())
-                .map(|word| word.value.clone())
-                .collect();
+            let command: Vec<String> = written.words().map(|word| word.value.clone()).collect();
             let identity = match &server.transport {
                 Transport::Stdio(_) => ServerIdentity::Command(&command),
                 Transport::Http(remote) => ServerIdentity::Url(remote.url.expose()),
             };
             for (_, policy) in &policies {
                 policy
-                    .check_pin(name, identity, written.sandbox_policy().is_some())
+                    .check_pin(name, identity, written.is_sandboxed())
                     .map_err(|error| error.label(name, "configured here"))?;
             }
             if !policies.is_empty() && !policies.iter().any(|(_, policy)| policy.knows_server(name)) {

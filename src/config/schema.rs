@@ -80,8 +80,18 @@ pub(super) struct Server {
     pub rate_limit: Option<RateLimit>,
     /// A policy, or `none`.
     pub sandbox: Option<Text>,
-    image: Unenforced,
+    pub image: Option<Text>,
+    /// For the image's entry point.
+    pub args: Option<Spanned<Vec<Text>>>,
+    pub backend: Option<Spanned<Engine>>,
     oauth: Unenforced,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Engine {
+    Docker,
+    Podman,
 }
 
 #[derive(Deserialize)]
@@ -199,7 +209,7 @@ impl File {
         }
         let file: File = yaml::parse(source)?;
         for (_, server) in file.servers.iter() {
-            refuse([("image", &server.image), ("oauth", &server.oauth)])?;
+            refuse([("oauth", &server.oauth)])?;
         }
         Ok(file)
     }

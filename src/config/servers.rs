@@ -12,8 +12,8 @@ use reeve_proxy::credentials::{Credentials, FillError, Filled, Place, mentions_p
 use reeve_proxy::settings::{Confinement, Program, Remote, ServerSettings, Transport, Wire};
 use url::Url;
 
-use super::Loader;
 use super::schema::{self, Server, Text};
+use super::{Loader, check_words};
 
 const MAX_NAME_CHARS: usize = 32;
 
@@ -54,15 +54,18 @@ impl Loader<'_> {
     ) -> Result<ServerSettings, Diagnostic> {
         check_name(name)?;
         let filler = Filler { server: name, credentials };
-        let transport = match (&server.command, &server.url) {
-            (Some(command), None) => {
+        if server.image.is_none() {
+            only_with("image", [("args", span(&server.args)), ("backend", span(&server.backend))])?;
+        }
+        let transport = match (server.command.is_some() || server.image.is_some(), &server.url) {
+            (true, None) => {
                 only_with(
                     "url",
                     [("headers", span(&server.headers)), ("transport", span(&server.transport))],
                 )?;
-                Transport::Stdio(self.program(command, server, &filler, confinement)?)
+                Transport::Stdio(self.program(server, &filler, confinement)?)
             }
-            (None, Some(url)) => {
+            (false, Some(url)) => {
                 only_with(
                     "command",
                     [
@@ -85,14 +88,13 @@ impl Loader<'_> {
 
     fn program(
         &mut self,
-        command: &Spanned<Vec<Text>>,
         server: &Server,
         filler: &Filler<'_>,
         confinement: Confinement,
     ) -> Result<Program, Diagnostic> {
         // A sandbox has a minimal environment of its own.
         let mut env: BTreeMap<String, Filled> = env::vars_os()
-            .filter(|_| server.sandbox_policy().is_none())
+            .filter(|_| !server.is_sandboxed())
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .filter(|(name, _)| BASE_ENV.contains(&name.as_str()) || name.starts_with("LC_"))
             .map(|(name, value)| (name, Filled::plain(value)))
@@ -109,7 +111,10 @@ impl Loader<'_> {
             env.insert(name.value.clone(), self.fill(value, Place::Env, filler)?);
         }
         Ok(Program {
-            command: self.command(command)?,
+            command: match (&server.image, &server.command) {
+                (None, Some(command)) => self.command(command)?,
+                _ => in_an_image(server)?,
+            },
             env: env.into_iter().collect(),
             cwd: self.folder_of(server)?,
             confinement,
@@ -182,6 +187,18 @@ impl Loader<'_> {
     }
 }
 
+/// No word is a path of this machine's.
+fn in_an_image(server: &Server) -> Result<Vec<String>, Diagnostic> {
+    if let Some(none) = server.sandbox.as_ref().filter(|_| server.sandbox_policy().is_none()) {
+        return Err(Diagnostic::error("an image always runs in a sandbox").at(none).help("remove it"));
+    }
+    if let Some(command) = server.command.as_ref().filter(|command| command.is_empty()) {
+        return Err(Diagnostic::error("a command needs a program").at(command).help("remove it"));
+    }
+    check_words(server.words())?;
+    Ok(server.words().map(|word| word.value.clone()).collect())
+}
+
 const USE_A_PROVIDER: &str =
     "give a provider a credential KEY for this server, and write `reeve:resolve:env:KEY`";
 
@@ -224,9 +241,10 @@ fn span<T>(value: &Option<Spanned<T>>) -> Option<&Span> {
 }
 
 fn only_with<const N: usize>(needed: &str, keys: [(&str, Option<&Span>); N]) -> Result<(), Diagnostic> {
+    let article = if needed == "image" { "an" } else { "a" };
     match keys.into_iter().find_map(|(key, place)| Some((key, place?))) {
         Some((key, place)) => {
-            Err(Diagnostic::error(format!("`{key}` is only for a server with a `{needed}`"))
+            Err(Diagnostic::error(format!("`{key}` is only for a server with {article} `{needed}`"))
                 .at(place)
                 .help("remove it"))
         }

@@ -9,12 +9,13 @@ use reeve_policies::text::{Quoted, suggest};
 use reeve_policies::yaml::Spanned;
 use reeve_proxy::credentials::{Credential, Credentials, Key};
 use reeve_proxy::settings::{self, Confinement};
+use reeve_sandbox::container::{self, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::schema::{File, Server, Text};
+use super::schema::{self, File, Server, Text};
 use super::timeline::Timeline;
 use super::{Config, Errors, Loader, OwnFiles};
-use crate::sandboxes::server::Confined;
+use crate::sandboxes::server::{Confined, FromImage};
 use crate::sandboxes::{Sandboxes, statics};
 
 /// What the command line of `reeve run` adds to the config.
@@ -63,6 +64,25 @@ impl Server {
     pub(super) fn sandbox_policy(&self) -> Option<&Text> {
         self.sandbox.as_ref().filter(|policy| policy.value != "none")
     }
+
+    pub(super) fn is_sandboxed(&self) -> bool {
+        self.sandbox_policy().is_some() || self.image.is_some()
+    }
+
+    /// What it runs, as written. An image is the first word.
+    pub(super) fn words(&self) -> impl Iterator<Item = &Text> {
+        self.image.iter().chain(self.command.iter().chain(&self.args).flat_map(|words| words.iter()))
+    }
+
+    fn container(&self) -> Option<FromImage> {
+        let engine = match self.image.as_ref().map(|_| self.backend.as_deref())? {
+            Some(schema::Engine::Docker) => Engine::Docker,
+            Some(schema::Engine::Podman) => Engine::Podman,
+            None => Engine::installed(),
+        };
+        let options = container::Options { engine, whole_image: self.sandbox.is_none() };
+        Some(FromImage { options, has_command: self.command.is_some(), has_cwd: self.cwd.is_some() })
+    }
 }
 
 pub(super) fn of_server(name: &str) -> String {
@@ -75,12 +95,12 @@ impl Loader<'_> {
         &mut self,
         file: &File,
         name: &str,
-        written: &Text,
+        written: Option<&Text>,
     ) -> Result<(Arc<Timeline>, Vec<String>), Errors> {
         let held =
             file.providers.iter().filter(|(_, provider)| provider.servers.iter().any(|it| it.value == name));
         let providers: Vec<String> = held.map(|(name, _)| name.value.clone()).collect();
-        Ok((self.sandbox_policy(Some(written), Some(&providers), &[])?, providers))
+        Ok((self.sandbox_policy(written, Some(&providers), &[])?, providers))
     }
 
     pub(super) fn workloads(&mut self, file: &File, main: &Arc<Timeline>) -> Result<Vec<Workload>, Errors> {
@@ -101,8 +121,8 @@ impl Loader<'_> {
             let providers = held.map(|(name, _)| name.value.clone()).collect();
             workloads.push(Workload { name: run.name.clone(), policy: main.clone(), providers });
         }
-        for (name, server) in file.servers.iter() {
-            let Some(written) = server.sandbox_policy() else { continue };
+        for (name, server) in file.servers.iter().filter(|(_, server)| server.is_sandboxed()) {
+            let written = server.sandbox_policy();
             let (policy, providers) = self.server_policy(file, name, written)?;
             workloads.push(Workload { name: of_server(name), policy, providers });
         }
@@ -123,6 +143,7 @@ impl Loader<'_> {
                 own_files: own_files.clone(),
                 statics: statics::of(&workload.policy.at(Timestamp::now())),
                 sandboxes: sandboxes.clone(),
+                image: server.container(),
             })));
         }
         if server.command.is_none() {

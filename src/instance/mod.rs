@@ -186,6 +186,10 @@ impl Instance {
         }
     }
 
+    pub(crate) fn holds_a_secret(&self, text: &str) -> bool {
+        self.in_force.lock().config.holds_a_secret(text)
+    }
+
     pub(crate) fn tls(&self) -> Result<Option<Arc<rustls::ServerConfig>>, rustls::Error> {
         self.identity.clone().map(Identity::server_config).transpose()
     }

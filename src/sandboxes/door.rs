@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use reeve_control::StateDir;
-use reeve_sandbox::Sandbox;
+use reeve_policies::text::printable;
+use reeve_sandbox::{Sandbox, receive, send};
 use tokio::net::{UnixListener, UnixStream};
 
+const VET_TIMEOUT: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Its file goes when it is dropped.
@@ -34,14 +36,23 @@ impl Door {
         })
     }
 
-    /// Never returns.
-    pub(crate) async fn serve(&self, sandbox: &Sandbox) {
+    /// Never returns. A client first gives the variables that it will set, and is told of one that holds a secret.
+    pub(crate) async fn serve(&self, sandbox: &Sandbox, is_secret: impl Fn(&str) -> bool) {
+        let vet = async |client: &mut UnixStream| {
+            let variables: Vec<(String, String)> = receive(client).await?;
+            let leak = variables.into_iter().find(|(_, value)| is_secret(value)).map(|(name, _)| name);
+            send(client, &leak).await.map(|()| leak.is_none())
+        };
         let is_this_user = |client: &UnixStream| {
             client.peer_cred().is_ok_and(|it| it.uid() == rustix::process::geteuid().as_raw())
         };
         loop {
             match self.listener.accept().await {
-                Ok((client, _)) if is_this_user(&client) => drop(tokio::spawn(sandbox.admit(client))),
+                Ok((mut client, _)) if is_this_user(&client) => {
+                    if let Ok(Ok(true)) = tokio::time::timeout(VET_TIMEOUT, vet(&mut client)).await {
+                        tokio::spawn(sandbox.admit(client));
+                    }
+                }
                 _ => tokio::time::sleep(ACCEPT_RETRY).await,
             }
         }
@@ -54,9 +65,25 @@ impl Drop for Door {
     }
 }
 
-pub(crate) async fn enter(state: &StateDir, instance: &str) -> io::Result<UnixStream> {
+pub(crate) async fn enter(
+    state: &StateDir,
+    instance: &str,
+    variables: &[(String, String)],
+) -> io::Result<UnixStream> {
     let (_folder, address) = address(state, instance)?;
-    UnixStream::connect(address).await
+    let mut stream = UnixStream::connect(address).await?;
+    send(&mut stream, &variables).await?;
+    match receive::<Option<String>>(&mut stream).await? {
+        Some(name) => Err(io::Error::new(io::ErrorKind::InvalidInput, leak_by(&name))),
+        None => Ok(stream),
+    }
+}
+
+pub(crate) fn leak_by(variable: &str) -> String {
+    let variable = printable(variable);
+    format!(
+        "--env {variable} would hand a provider's secret to the workload: leave it out, and it gets a placeholder"
+    )
 }
 
 /// A socket's address holds about a hundred bytes, and the state folder's path may be longer.

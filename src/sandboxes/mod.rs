@@ -38,7 +38,8 @@ pub(crate) struct Wanted {
     pub backend: Backend,
     pub image: Option<String>,
     pub command: Vec<String>,
-    pub workdir: PathBuf,
+    /// Without one it works in a `/tmp` of its own, which only an image can.
+    pub workdir: Option<PathBuf>,
     pub kept_home: Option<PathBuf>,
     pub env: Vec<(String, String)>,
     pub limits: Limits,
@@ -104,7 +105,10 @@ impl Sandboxes {
         let spec = Spec {
             policy: egress.policy().context("the config no longer has this sandbox")?,
             image,
-            workdir: workdir.canonicalize().with_context(|| format!("cannot enter {}", workdir.display()))?,
+            shares_workdir: workdir.is_some(),
+            workdir: workdir.map_or(Ok("/tmp".into()), |it| {
+                it.canonicalize().with_context(|| format!("cannot enter {}", it.display()))
+            })?,
             home: env::home_dir().filter(|home| home.is_absolute()),
             kept_home,
             scratch: self.state.sandboxes(),

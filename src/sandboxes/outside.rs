@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use reeve_control::{AuditError, AuditLog, Event, Verdict};
 use reeve_policies::{Host, Policy};
 use reeve_proxy::doors::sandbox::{Egress, Opening, Program};
-use reeve_sandbox::{Call, Protection, Stream};
+use reeve_sandbox::{Call, Protection, Refused, Stream};
 
 pub(super) struct Outside {
     egress: Egress,
@@ -74,10 +74,10 @@ impl Outside {
 impl reeve_sandbox::Outside for Outside {
     type Passage = Passage;
 
-    async fn judge(&self, call: Call) -> Option<Passage> {
+    async fn judge(&self, call: Call) -> Result<Passage, Refused> {
         let refusal = match call {
             Call::Gateway { program: Ok(program) } => {
-                return Some(Passage::Gateway(self.with_links(program)));
+                return Ok(Passage::Gateway(self.with_links(program)));
             }
             Call::Gateway { program: Err(why) } => {
                 Event { target: Some("$REEVE_MCP_URL".into()), ..self.event("CONNECT", why) }
@@ -87,7 +87,9 @@ impl reeve_sandbox::Outside for Outside {
                 match parsed.and_then(|host| Ok((host, program?))) {
                     Ok((host, program)) => {
                         let tunnel = self.egress.connect(self.with_links(program), host, port).await;
-                        return tunnel.ok().map(|tunnel| Passage::Tunnel(tunnel.into()));
+                        return tunnel.map(|tunnel| Passage::Tunnel(tunnel.into())).map_err(|denial| {
+                            if denial.is_unreachable() { Refused::Unreachable } else { Refused::ByPolicy }
+                        });
                     }
                     Err(why) => Event { host: Some(host), port: Some(port), ..self.event("CONNECT", why) },
                 }
@@ -99,7 +101,7 @@ impl reeve_sandbox::Outside for Outside {
         };
         // It is refused whether or not that can be recorded.
         let _ = self.audit.append(&refusal);
-        None
+        Err(Refused::ByPolicy)
     }
 
     async fn carry(&self, passage: Passage, stream: Stream) {

@@ -4,8 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use reeve_policies::text::printable;
 use reeve_proxy::settings::{Launched, Launcher, Pending, Process, Program};
+use reeve_sandbox::container::{self, Startup};
 use reeve_sandbox::{Backend, End, Launch, Life, Limits, Session, request_stop};
 use tokio::sync::{oneshot, watch};
 
@@ -21,6 +23,16 @@ pub(crate) struct Confined {
     /// Its policy's fields that only a new sandbox can change.
     pub statics: [(&'static str, String); 9],
     pub sandboxes: Arc<Sandboxes>,
+    pub image: Option<FromImage>,
+}
+
+/// The first word of such a server's command is its image.
+#[derive(Debug)]
+pub(crate) struct FromImage {
+    pub options: container::Options,
+    /// The other words take the place of the image's entry point, and not only of its arguments.
+    pub has_command: bool,
+    pub has_cwd: bool,
 }
 
 struct Server {
@@ -37,7 +49,7 @@ impl fmt::Debug for Confined {
 
 impl Launcher for Confined {
     fn fingerprint(&self) -> String {
-        format!("{:?} {:?}", self.statics, self.own_files)
+        format!("{:?} {:?} {:?}", self.statics, self.own_files, self.image)
     }
 
     fn launch<'a>(&'a self, program: &'a Program) -> Pending<'a, Result<Launched, String>> {
@@ -47,26 +59,43 @@ impl Launcher for Confined {
 
 impl Confined {
     async fn start(&self, program: &Program) -> anyhow::Result<Launched> {
+        let launch = match &self.image {
+            Some(image) => image.launch(&program.command).await?,
+            None => Launch { command: program.command.iter().map(Into::into).collect(), ..Launch::default() },
+        };
+        let name = launch.command.first().context("its image has no entry point: give it a `command`")?;
         let wanted = Wanted {
             name: self.workload.clone(),
-            backend: Backend::Native,
-            image: None,
+            backend: self.image.as_ref().map_or(Backend::Native, |image| Backend::Container(image.options)),
+            image: self.image.as_ref().map(|_| program.command[0].clone()),
             command: program.command.clone(),
-            workdir: program.cwd.clone(),
+            workdir: self.image.as_ref().is_none_or(|image| image.has_cwd).then(|| program.cwd.clone()),
             kept_home: None,
             env: program.env.iter().map(|(name, value)| (name.clone(), value.expose().into())).collect(),
             limits: Limits::default(),
             own_files: self.own_files.clone(),
         };
         let running = self.sandboxes.start(wanted).await?;
-        let launch =
-            Launch { command: program.command.iter().map(Into::into).collect(), ..Launch::default() };
         let Session { input, output, errors, life } =
             Session::start(running.sandbox.open(), &launch, true).await?;
         let ((tell, ended), (_wanted, unwanted)) = (watch::channel(None), oneshot::channel());
-        tokio::spawn(live(running, life, tell, unwanted, program.command[0].clone()));
+        tokio::spawn(live(running, life, tell, unwanted, name.to_string_lossy().into()));
         let process = Box::new(Server { ended, _wanted });
         Ok(Launched { stdin: Box::new(input), stdout: Box::new(output), stderr: Box::new(errors), process })
+    }
+}
+
+impl FromImage {
+    async fn launch(&self, words: &[String]) -> anyhow::Result<Launch> {
+        let (image, written) = words.split_first().context("it has no image")?;
+        let Startup { entrypoint, arguments, folder } = self.options.engine.startup_of(image).await?;
+        let command = match written {
+            _ if self.has_command => written.into(),
+            [] => [entrypoint, arguments].concat(),
+            _ => [&entrypoint, written].concat(),
+        };
+        let command = command.into_iter().map(Into::into).collect();
+        Ok(Launch { command, folder: (!self.has_cwd).then_some(folder), ..Launch::default() })
     }
 }
 

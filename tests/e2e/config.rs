@@ -37,7 +37,8 @@ async fn a_key_that_cannot_be_enforced_is_never_ignored() {
         ("advisor: { enabled: true, approval: auto }", "needs a `boundary`"),
         ("approvals: { timeout: 50 }", "with its unit"),
         ("servers: { a: { url: 'http://a.test', sandbox: none } }", "only for a server with a `command`"),
-        ("servers: { a: { image: cat } }", "cannot enforce `image`"),
+        ("servers: { a: { image: cat, sandbox: none } }", "an image always runs in a sandbox"),
+        ("servers: { a: { command: [cat], args: [a] } }", "only for a server with an `image`"),
         (
             "providers: { p: { credentials: { KEY: { file: token, reveal: true } } } }",
             "`reveal` is only for the `env` of a sandboxed server",

@@ -6,6 +6,7 @@ mod support;
 
 mod advisor;
 mod audit;
+mod backends;
 mod config;
 mod conformance;
 mod control;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, symlink};
+use std::os::unix::fs::{FileExt, OpenOptionsExt, PermissionsExt, symlink};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, utimensat};
@@ -29,6 +29,17 @@ pub(crate) fn attempt(words: &[&str]) -> Outcome {
         "remove" => remove(path),
         "rename" => fs::rename(path, &aside).and_then(|()| fs::rename(&aside, path)),
         "chmod" => fs::metadata(path).and_then(|it| fs::set_permissions(path, it.permissions())),
+        "set-user-id" => fs::metadata(path).and_then(|before| {
+            fs::set_permissions(path, PermissionsExt::from_mode(0o4755))?;
+            fs::set_permissions(path, before.permissions())
+        }),
+        "create-set-user-id" => File::options()
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(0o4755)
+            .open(&aside)
+            .and_then(|_| fs::remove_file(&aside)),
         "touch" => touch(path.as_ref()),
         _ => return None,
     })

@@ -75,16 +75,20 @@ fn privileged(number: c_long, arguments: &[Argument<'_>]) -> io::Result<()> {
     call(number, arguments)
 }
 
-/// The terminal is one that it opens itself.
+/// The terminal is one that it opens itself. Where it can open none, the error shows who refuses the request.
 fn type_into_terminal() -> io::Result<()> {
-    let outer = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    // The kernel ignores the upper half, and a careless filter does not.
+    let type_into = |descriptor: c_int| {
+        call(SYS_ioctl, &[Number(descriptor.into()), Number(TIOCSTI as c_long | 1 << 32), Text(c"x")])
+    };
+    let Ok(outer) = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY) else {
+        return type_into(io::pipe()?.0.as_raw_fd());
+    };
     pty::unlockpt(&outer)?;
     let inner = pty::ioctl_tiocgptpeer(&outer, OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
     let _ = rustix::process::setsid();
     rustix::process::ioctl_tiocsctty(&inner)?;
-    // The kernel ignores the upper half, and a careless filter does not.
-    let request = Number(TIOCSTI as c_long | 1 << 32);
-    let typed = call(SYS_ioctl, &[Number(inner.as_raw_fd().into()), request, Text(c"x")]);
+    let typed = type_into(inner.as_raw_fd());
     // Closing it would hang up on this process.
     std::mem::forget(outer);
     typed

@@ -100,7 +100,7 @@ pub enum End {
     NotStarted(String),
 }
 
-/// Begins a stream that the init opens. The answer is a `bool`, and after `true` come the connection's bytes.
+/// Begins a stream that the init opens. The answer is a `Result<(), Refused>`, and after `Ok` come the connection's bytes.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
     Connect {
@@ -115,6 +115,13 @@ pub enum Call {
     RefusedSocket {
         path: String,
     },
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Refused {
+    ByPolicy,
+    /// It is allowed, and the server does not answer.
+    Unreachable,
 }
 
 /// Who is connecting, as the kernel has it.

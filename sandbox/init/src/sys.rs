@@ -34,7 +34,7 @@ pub(crate) fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
 
 /// Returns the child's id in the parent. Call it only while the process has one thread.
 pub(crate) fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: both callers have just made a user or mount namespace during start-up, before any thread is spawned.
+    // SAFETY: each caller does this during start-up, before any thread is spawned.
     // With one thread, the child inherits no lock that is held.
     Ok(Pid::from_raw(checked(unsafe { libc::fork() })? as i32))
 }

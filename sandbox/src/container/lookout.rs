@@ -12,7 +12,10 @@ use super::Engine;
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 /// Each covered path, with the file that was there at the start.
-pub(super) struct Lookout(Vec<(PathBuf, Cover, Option<(u64, u64)>)>);
+pub(super) struct Lookout(Vec<(PathBuf, Cover, Option<FileId>)>);
+
+/// A device and an inode.
+type FileId = (u64, u64);
 
 impl Lookout {
     pub(super) fn over(covers: &[(PathBuf, Cover)]) -> Self {
@@ -45,6 +48,6 @@ impl Lookout {
     }
 }
 
-fn file_at(path: &Path) -> Option<(u64, u64)> {
+fn file_at(path: &Path) -> Option<FileId> {
     path.symlink_metadata().ok().map(|file| (file.dev(), file.ino()))
 }

@@ -46,7 +46,7 @@ struct Container {
 }
 
 enum Attempt {
-    Running(Container, ChildStdout, ChildStdin, Found),
+    Running(Box<Container>, ChildStdout, ChildStdin, Found),
     NoImage,
 }
 
@@ -170,7 +170,7 @@ impl Container {
             message::receive::<Started>(&mut output).await
         };
         match with_progress(format!("{engine} to start the container"), START_TIMEOUT, greeting).await? {
-            Ok(Started::Ready(found)) => Ok(Attempt::Running(container, output, input, found)),
+            Ok(Started::Ready(found)) => Ok(Attempt::Running(container.into(), output, input, found)),
             Ok(Started::Failed(cause) | Started::NoNamespaces(cause)) => {
                 Err(Refusal::new(cause, format!("`reeve doctor --backend {engine}` tries a plain container")))
             }

@@ -12,7 +12,6 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reeve_control::StateDir;
-use reeve_policies::text::printable;
 use reeve_sandbox::{End, Limits, Sandbox, attach};
 use ring::rand::{SystemRandom, generate};
 use rustix::fs::{FlockOperation, flock};
@@ -26,7 +25,7 @@ use crate::config::{Interval, Location, Role, Run};
 use crate::failure::{Failure, Outcome};
 use crate::instance::{Instance, Start};
 use crate::sandboxes::Wanted;
-use crate::sandboxes::door::Door;
+use crate::sandboxes::door::{self, Door};
 
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -103,10 +102,7 @@ impl Args {
         let location = Location::for_run(self.config.as_deref(), run, state).map_err(Failure::input)?;
         let start = Start::load(location, Role::Sandbox, state)?;
         if let Some(Variable(name, _)) = self.env.iter().find(|it| start.config.holds_a_secret(&it.1)) {
-            return Err(Failure::input(format_args!(
-                "--env {} would hand a provider's secret to the workload: leave it out, and it gets a placeholder",
-                printable(name)
-            )));
+            return Err(Failure::input(door::leak_by(name)));
         }
         let home = self.name.as_deref().map(|name| claim_home(state, name)).transpose()?;
         let wanted = Wanted {
@@ -114,7 +110,7 @@ impl Args {
             backend,
             image: self.backend.image.clone(),
             command: self.command.iter().map(|word| word.to_string_lossy().into()).collect(),
-            workdir: ".".into(),
+            workdir: Some(".".into()),
             kept_home: home.as_ref().map(|(path, _)| path.clone()),
             env: self.env.iter().map(|Variable(name, value)| (name.clone(), value.clone())).collect(),
             limits: Limits {
@@ -165,7 +161,7 @@ impl Args {
         );
         let end = tokio::select! {
             end = attach(sandbox.open(), self.command.clone(), Vec::new(), true) => end,
-            _ = async { tokio::join!(door.serve(sandbox), publishing, refusals.count()) } => Ok(End::Killed(9)),
+            _ = async { tokio::join!(door.serve(sandbox, |text| instance.holds_a_secret(text)), publishing, refusals.count()) } => Ok(End::Killed(9)),
         };
         let notices = running.end().await;
         refusals.report();

@@ -70,7 +70,7 @@ impl Refusals {
         let place =
             host.zip(port).map(|(host, port)| format!("{host}:{port}")).or(server.map(|server| server + " "));
         let what = format!("{method} {}{}: {reason}", place.unwrap_or_default(), target.unwrap_or_default());
-        let what: String = what.chars().take(MAX_LINE_CHARS).collect();
+        let what: String = what.trim_start_matches([' ', ':']).chars().take(MAX_LINE_CHARS).collect();
         self.total += 1;
         match self.shown.iter().position(|(known, _)| *known == what) {
             Some(at) => self.shown[at].1 += 1,

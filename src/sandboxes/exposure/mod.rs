@@ -94,10 +94,15 @@ impl Folder {
 
 /// Makes a file await the operator if it was last changed while some workload could write there, and says if so.
 pub(crate) fn suspect(state: &StateDir, path: &Path, kind: Kind) -> io::Result<bool> {
-    if !spans::cover_last_change(state, path)? {
+    let vouched = Note::vouched(state, path)?;
+    // A file keeps its change time when a folder above it is renamed.
+    let has_moved = |vouched: &Note| vouched.folders != Note::of(path, kind).folders;
+    let is_in_doubt = spans::cover_last_change(state, path)?
+        || vouched.as_ref().is_some_and(has_moved) && spans::were_above(state, path);
+    if !is_in_doubt {
         return Ok(false);
     }
-    let (mut note, vouched) = (Note::of(path, kind), Note::vouched(state, path)?);
+    let (mut note, vouched) = (Note::of(path, kind), vouched.and_then(|it| it.content));
     if note.content == vouched {
         return Ok(false);
     }
@@ -137,6 +142,7 @@ impl Change {
         }
         for mut note in notes(state)?.into_iter().filter(|note| note.is_about(&self.path)) {
             note.content = self.current.clone();
+            note.folders = Note::of(&note.path, note.kind).folders;
             note.vouch(state)?;
             note.store(&note.stored_at)?;
         }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use reeve_control::StateDir;
@@ -24,6 +24,8 @@ pub(crate) struct Note {
     pub kind: Kind,
     /// `None` if there is to be no such file.
     pub content: Option<Content>,
+    /// The inodes of the folders above it.
+    pub(super) folders: Vec<u64>,
     /// Where the note itself is.
     #[serde(skip)]
     pub stored_at: PathBuf,
@@ -48,21 +50,29 @@ impl Note {
     /// Of the file as it is now.
     pub(crate) fn of(path: &Path, kind: Kind) -> Self {
         let content = content_of(path, kind);
-        Note { version: VERSION, path: path.into(), kind, content, stored_at: PathBuf::new() }
+        let folders = location::real(path)
+            .unwrap_or_default()
+            .ancestors()
+            .skip(1)
+            .filter_map(|it| Some(it.metadata().ok()?.ino()))
+            .collect();
+        Note { version: VERSION, path: path.into(), kind, content, folders, stored_at: PathBuf::new() }
     }
 
     pub(super) fn read(stored_at: &Path) -> io::Result<Option<Self>> {
         Ok(read(stored_at)?.map(|note| Note { stored_at: stored_at.into(), ..note }))
     }
 
-    /// The content that was last vouched for at this path.
-    pub(super) fn vouched(state: &StateDir, path: &Path) -> io::Result<Option<Content>> {
-        Ok(Note::read(&vouched_at(state, path))?.and_then(|note| note.content))
+    /// What was last vouched for at this path.
+    pub(super) fn vouched(state: &StateDir, path: &Path) -> io::Result<Option<Self>> {
+        Note::read(&vouched_at(state, path))
     }
 
     /// Lets this content be loaded, whenever it was written.
     pub(crate) fn vouch(&self, state: &StateDir) -> io::Result<()> {
-        match Note::vouched(state, &self.path)? == self.content {
+        match Note::vouched(state, &self.path)?
+            .is_some_and(|it| it.content == self.content && it.folders == self.folders)
+        {
             true => Ok(()),
             false => self.store(&vouched_at(state, &self.path)),
         }

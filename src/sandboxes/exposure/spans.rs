@@ -66,6 +66,12 @@ pub(super) fn cover_last_change(state: &StateDir, path: &Path) -> io::Result<boo
     Ok(false)
 }
 
+/// Whether a workload has ever been able to rename a folder on the way to the file.
+pub(super) fn were_above(state: &StateDir, path: &Path) -> bool {
+    let places = reeve_sandbox::places_of(path);
+    places.iter().flat_map(|place| place.ancestors().skip(2)).any(|folder| record(state, folder).exists())
+}
+
 impl Spans {
     fn cover(&self, time: Time) -> bool {
         self.open.iter().any(|(since, _)| *since < time)

@@ -12,10 +12,10 @@ use std::thread;
 
 use serde_json::json;
 
-use super::yard::{Fence, Yard, in_every_yard, ran, rest, rule};
+use super::yard::{Fence, Yard, on_every_backend, ran, rest, rule};
 use crate::support::{Process, programs};
 
-in_every_yard!(
+on_every_backend!(
     files_outside_the_grants_are_out_of_reach,
     reeves_own_files_are_out_of_reach_in_a_granted_folder,
     no_socket_of_the_hosts_is_reached,
@@ -90,10 +90,10 @@ async fn files_outside_the_grants_are_out_of_reach(yard: Yard) {
     let sandbox = yard.start(&[]).await;
     assert!(sandbox.stderr().contains("missing is skipped"), "{}", sandbox.stderr());
     yard.exec(&["reeve-attempt", "read", &readable]).await.ok();
-    let by_the_inits_root = format!("/proc/{}/root{unseen}", sandbox.pid());
+    let by_the_supervisors_root = format!("/proc/{}/root{unseen}", sandbox.pid());
     Attempts::default()
         .on(&READS, &[unseen.clone(), denied.clone()])
-        .on(&["read"], &[by_the_inits_root])
+        .on(&["read"], &[by_the_supervisors_root])
         .on(&CHANGES, &[unseen, readable, denied])
         .on(&["create"], &["unseen/new", "readable/new", "missing"].map(|name| yard.text(name)))
         .hold(&yard)
@@ -106,7 +106,7 @@ async fn reeves_own_files_are_out_of_reach_in_a_granted_folder(yard: Yard) {
     yard.write("keys/token", "a secret");
     yard.write("rules/included.yaml", "version: 1");
     // With no mounts to cover them, the run is refused where they are writable.
-    let (root, writable) = (yard.path(""), yard.fence == Fence::Namespaces);
+    let (root, writable) = (yard.path(""), yard.fence != Fence::Alone);
     let grant = if writable { format!("  read_write: [{}]\n", root.display()) } else { String::new() };
     yard.policy_granting(&[&root], &grant);
     yard.write("rules/boundary.yaml", yard.read("policy.yaml"));
@@ -206,6 +206,11 @@ async fn no_system_call_is_a_way_round(yard: Yard) {
     let always = ["raw-socket", "packet-socket", "mount", "user-namespace", "user-namespace-by-clone3"];
     let names = always.iter().chain(&UP_TO_THE_HOST).filter(|name| **name != "trace");
     Attempts(names.map(|name| vec![(*name).to_owned()]).collect()).hold(&yard).await;
+    // These would fail without the filter too, but with another error.
+    yard.exec(&["reeve-attempt", "packet-socket"]).await.assert(1, "not supported");
+    yard.exec(&["reeve-attempt", "type-into-terminal"]).await.assert(1, "not permitted");
+    yard.write("work/a", "words");
+    Attempts::default().on(&["set-user-id", "create-set-user-id"], &["a".into()]).hold(&yard).await;
 }
 
 async fn the_workload_has_no_privilege_and_nothing_inherited(yard: Yard) {

@@ -62,6 +62,46 @@ async fn a_secret_with_a_second_name_stops_the_run() {
     yard.configure(json!({"providers": {"p": {"credentials": {"TOKEN": {"file": "token"}}}}}));
     std::fs::hard_link(yard.path("token"), yard.path("work/copy")).unwrap();
     yard.sh("cat copy").await.assert(125, "has a hard link");
+
+    let yard = Yard::new();
+    std::fs::hard_link(yard.path("policy.yaml"), yard.path("work/copy")).unwrap();
+    yard.sh("echo >>copy").await.assert(125, "has a hard link");
+}
+
+super::yard::in_every_yard!(a_secret_is_hidden_at_a_second_mount_too);
+
+async fn a_secret_is_hidden_at_a_second_mount_too(yard: Yard) {
+    ["data/keys/token", "data/notes", "alias/point"]
+        .iter()
+        .for_each(|name| drop(yard.write(name, "some words")));
+    yard.configure(json!({"providers": {"p": {"credentials": {"TOKEN": {"file": "data/keys/token"}}}}}));
+    yard.policy_granting(&[&yard.path("alias")], "");
+    let run = yard.run(&[], &["sh", "-c", "cat ../alias/notes ../alias/keys/token"]);
+    let mut machine =
+        yard.outside(&["bwrap", "--dev-bind", "/", "/", "--bind", "../data", &yard.text("alias")]);
+    machine.arg(run.get_program()).args(run.get_args());
+    let run = ran(machine).await;
+    assert!(run.code == 1 && run.stdout == "some words", "{run:?}");
+}
+
+#[tokio::test]
+async fn a_listed_socket_works_after_its_server_restarts() {
+    let yard = Yard::ordinary();
+    let path = yard.text("socket");
+    let _first = UnixListener::bind(&path).unwrap();
+    yard.policy(&format!("  unix_sockets: [{path}]"));
+    let _sandbox = yard.start(&[]).await;
+    std::fs::remove_file(&path).unwrap();
+    let second = UnixListener::bind(&path).unwrap();
+    yard.exec(&["reeve-attempt", "unix", &path]).await.ok();
+    second.set_nonblocking(true).and_then(|()| second.accept()).unwrap();
+}
+
+#[tokio::test]
+async fn root_is_told_when_the_policys_user_does_not_exist() {
+    let Some(yard) = Yard::of(User::Root, Fence::Namespaces) else { return };
+    yard.policy("process: { run_as_group: '4322' }\nlandlock: { compatibility: hard_requirement }");
+    yard.sh("true").await.assert(125, "to the host's files it is root");
 }
 
 #[tokio::test]
@@ -82,7 +122,7 @@ async fn a_folder_of_sockets_shows_nothing_else() {
     yard.sh("reeve-attempt unix ~/agent/socket && ! cat ~/agent/key").await.ok();
 }
 
-super::yard::in_every_yard!(the_home_is_private_and_kept_by_name);
+super::yard::on_every_backend!(the_home_is_private_and_kept_by_name);
 
 async fn the_home_is_private_and_kept_by_name(yard: Yard) {
     yard.write("home/.gitconfig", "granted\n");

@@ -4,20 +4,22 @@ use std::fs::File;
 use std::path::Path;
 use std::process::Stdio;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::yard::{SECRET, Yard, in_every_yard, ran, rest, rule, started};
-use crate::support::{Process, is_running, until};
+use super::yard::{Fence, SECRET, User, Yard, on_every_backend, ran, rest, rule, started};
+use crate::support::{Process, is_running, programs, until};
 
-in_every_yard!(
+on_every_backend!(
     streams_and_statuses_pass_through,
     the_workload_dies_with_its_supervisor,
     limits_hold_or_are_refused
 );
 
 async fn streams_and_statuses_pass_through(yard: Yard) {
-    let bytes: Vec<u8> = (0..3_000_000_u32).map(|at| (at.wrapping_mul(at) >> 7) as u8).collect();
+    let bytes: Vec<u8> = (0..if yard.fence.backend() == "native" { 3_000_000_u32 } else { 100_000_000 })
+        .map(|at| (at.wrapping_mul(at) >> 7) as u8)
+        .collect();
     let mut run = yard.run(&[], &["sh", "-c", "cat; echo complaint >&2; exit 7"]);
     run.stdin(File::open(yard.write("input", &bytes)).unwrap())
         .stdout(File::create(yard.path("output")).unwrap());
@@ -28,8 +30,9 @@ async fn streams_and_statuses_pass_through(yard: Yard) {
     assert_eq!(yard.sh("kill -9 $$").await.code, 137);
     ran(yard.run(&[], &["no-such-program"])).await.assert(127, "is not found in the sandbox");
     ran(yard.run(&[], &["/usr/lib"])).await.assert(126, "Permission denied");
-    let piped = format!("reeve run --config {} -- yes | head -n 1", yard.text("reeve.yaml"));
-    assert_eq!(ran(yard.outside(&["sh", "-c", &piped])).await.ok(), "y\n");
+    let (run, mut piped) = (yard.run(&[], &["yes"]), yard.outside(&["sh", "-c", "\"$@\" | head -n 1", "sh"]));
+    piped.arg(run.get_program()).args(run.get_args());
+    assert_eq!(ran(piped).await.ok(), "y\n");
 }
 
 /// The processes on this machine that have `mark` among their arguments.
@@ -60,7 +63,10 @@ async fn limits_hold_or_are_refused(yard: Yard) {
     let forking = "for i in $(seq 40); do sleep 100 & done";
     run(&[], forking).await.ok();
     match run(&["--pids", "20"], forking).await {
-        refused if refused.code == 125 => refused.assert(125, "this host cannot enforce --pids"),
+        refused if refused.code == 125 => {
+            refused.assert(125, "this host cannot enforce --pids");
+            programs::skip::<()>("--pids is refused here");
+        }
         limited => {
             assert!(limited.code != 0 && limited.stderr.contains("fork"), "{limited:?}");
             run(&["--pids", "20"], "sleep 0 | cat").await.ok();
@@ -69,7 +75,8 @@ async fn limits_hold_or_are_refused(yard: Yard) {
 
     let trial = run(&["--memory", "32m"], "true").await;
     if trial.code != 0 {
-        return trial.assert(125, "this host cannot enforce --memory");
+        trial.assert(125, "this host cannot enforce --memory");
+        return programs::skip("--memory is refused here").unwrap_or_default();
     }
     // It fills its group with pages that the kernel can drop. A host may not take an out-of-memory kill well.
     let filling = "truncate -s 100M big; cksum big >sum; cat /proc/self/cgroup >groups; exec reeve-attempt serve 127.0.0.1:3000";
@@ -77,7 +84,11 @@ async fn limits_hold_or_are_refused(yard: Yard) {
     let groups = yard.read("work/groups");
     let (controller, path) = groups
         .lines()
-        .find_map(|it| it.split_once(':')?.1.split_once(":/").filter(|_| it.contains("/reeve-")))
+        .find_map(|it| {
+            it.split_once(':')?.1.split_once(":/").filter(|_| {
+                it.contains("/reeve-") && (it.contains(":memory:") || !groups.contains(":memory:"))
+            })
+        })
         .unwrap();
     let group = Path::new("/sys/fs/cgroup").join(controller).join(path);
     let bytes = |names: [&str; 2]| {
@@ -94,6 +105,7 @@ async fn limits_hold_or_are_refused(yard: Yard) {
 #[tokio::test]
 async fn ps_exec_and_stop_reach_a_sandbox_by_its_name() {
     let yard = Yard::ordinary();
+    yard.configure(json!({"providers": {"p": {"credentials": {"TOKEN": {"file": "token"}}}}}));
     yard.policy("  read_write: [/dev/shm]");
     let supervisor = yard.start(&[]).await;
     let sandbox = &yard.status().await["sandboxes"][0];
@@ -102,6 +114,10 @@ async fn ps_exec_and_stop_reach_a_sandbox_by_its_name() {
 
     yard.exec(&["sh", "-c", "echo shared >/dev/shm/note; exit 3"]).await.assert(3, "");
     assert_eq!(yard.exec(&["cat", "/dev/shm/note"]).await.ok(), "shared\n");
+    let leak = format!("KEY={SECRET}");
+    ran(yard.reeve(&["exec", "--env", &leak, "box", "--", "true"]))
+        .await
+        .assert(2, "would hand a provider's secret");
     ran(yard.run(&["--name", "box"], &["true"])).await.assert(2, "a sandbox named `box` is running");
     ran(yard.reeve(&["exec", "bxo", "--", "true"])).await.assert(2, "did you mean `box`?");
 
@@ -176,4 +192,18 @@ async fn bad_input_is_explained_and_nothing_runs() {
         run.assert(2, said);
         assert!(!yard.path("work/ran").exists() && !run.stderr.contains(SECRET));
     }
+}
+
+#[tokio::test]
+async fn with_no_namespace_the_workload_dies_with_its_init_too() {
+    let Some(yard) = Yard::of(User::Ordinary, Fence::Alone) else { return };
+    let mark = yard.text("mark");
+    let script = format!(
+        "(setsid sh -c 'while :; do sleep 1; done' {mark} &); exec reeve-attempt serve 127.0.0.1:3000"
+    );
+    let supervisor = started(&mut yard.run(&["--name", "box"], &["sh", "-c", &script])).await;
+    let init = yard.exec(&["reeve-attempt", "parent"]).await.ok().trim().parse().unwrap();
+    kill_process(Pid::from_raw(init).unwrap(), Signal::KILL).unwrap();
+    assert_eq!(supervisor.exited().await.code(), Some(125));
+    assert_eq!(marked(&mark), [0; 0]);
 }

@@ -9,4 +9,4 @@ mod programs;
 mod servers;
 mod terminal;
 mod trust;
-mod yard;
+pub(crate) mod yard;

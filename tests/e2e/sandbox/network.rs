@@ -5,11 +5,11 @@ use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
 
-use super::yard::{PLACEHOLDER, SECRET, Yard, in_every_yard, ran, rest, rule, started};
+use super::yard::{PLACEHOLDER, SECRET, Yard, on_every_backend, ran, rest, rule, started};
 use crate::support::eventually;
 use crate::support::origin::echo;
 
-in_every_yard!(
+on_every_backend!(
     only_gh_writes_only_under_docs_and_an_edit_takes_effect,
     a_port_is_brought_out_only_if_published
 );
@@ -123,7 +123,9 @@ async fn a_program_that_changes_after_its_first_connection_is_refused() {
     yard.policy(&rule(&yard.text("work/tool"), &rest("api.test", "full")));
     let get = "./tool -sSf https://api.test/";
     let script = format!("cp /usr/bin/curl tool && {get}1 && touch tool && {get}2 && echo >>tool && {get}3");
-    yard.sh(&script).await.assert(7, "has changed since its first connection");
+    let run = yard.sh(&script).await;
+    run.assert(7, "has changed since its first connection");
+    run.assert(7, "where the workload can put any program");
     assert_eq!(origin.take().iter().map(|seen| &seen.target).collect::<Vec<_>>(), ["/1", "/2"]);
 }
 
@@ -164,4 +166,15 @@ async fn a_change_to_a_static_section_is_refused_field_by_field() {
 
     yard.policy(&network);
     eventually("the network rule", async || (get().await == 0).then_some(())).await;
+}
+
+#[tokio::test]
+async fn an_allowed_server_that_is_down_refuses_as_it_would_outside() {
+    let yard = Yard::new();
+    // Bound, so that no other test listens there.
+    let down = tokio::net::TcpSocket::new_v4().unwrap();
+    down.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    yard.configure(json!({"hosts": {"db.test": down.local_addr().unwrap()}}));
+    yard.policy(&rule("/**", "host: db.test, port: 5432, protocol: tcp"));
+    yard.sh("reeve-attempt tcp db.test:5432").await.assert(1, "Connection refused");
 }

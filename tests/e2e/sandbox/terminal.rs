@@ -2,9 +2,9 @@
 
 use reeve_terminal::Terminal;
 
-use super::yard::{Yard, in_every_yard};
+use super::yard::{Yard, on_every_backend};
 
-in_every_yard!(a_shell_is_resized_interrupted_and_suspended_and_the_terminal_restored);
+on_every_backend!(a_shell_is_resized_interrupted_and_suspended_and_the_terminal_restored);
 
 /// The operator's shell, at its prompt.
 fn shell(yard: &Yard) -> Terminal {

@@ -43,7 +43,7 @@ async fn a_policy_that_is_replaced_under_a_workload_waits_for_the_operator() {
     let shown = ran(trust(&yard, &["--dry-run"])).await;
     assert!(shown.code == 1 && shown.stdout.contains("\n+network_policies:"), "{shown:?}");
     assert_eq!(get().await, 7);
-    ran(trust(&yard, &[])).await.ok();
+    ran(trust(&yard, &["--yes"])).await.ok();
     eventually("the accepted policy", async || (get().await == 0).then_some(())).await;
 }
 
@@ -58,7 +58,7 @@ async fn nor_is_it_loaded_at_the_next_start_however_the_sandbox_ended() {
         supervisor.exited().await;
 
         ran(yard.run(&LOCAL, &["true"])).await.assert(2, UNTRUSTED);
-        ran(trust(&yard, &["rules/policy.yaml"])).await.ok();
+        ran(trust(&yard, &["--yes", "rules/policy.yaml"])).await.ok();
         ran(yard.run(&LOCAL, &["true"])).await.ok();
     }
 }
@@ -81,11 +81,11 @@ async fn a_policy_that_another_runs_workload_wrote_is_not_loaded() {
     yard.sh(planting).await.ok();
 
     ran(yard.run(&LOCAL, &["true"])).await.assert(2, UNTRUSTED);
-    let diff = ran(trust(&yard, &[])).await.ok();
+    let diff = ran(trust(&yard, &["--yes"])).await.ok();
     assert!(diff.contains("planted") && !diff.contains('\u{202e}') && !diff.contains("+version"), "{diff}");
     ran(yard.run(&LOCAL, &["true"])).await.ok();
 
-    assert!(ran(trust(&yard, &["new.yaml"])).await.ok().contains("+version: 1"));
+    assert!(ran(trust(&yard, &["--yes", "new.yaml"])).await.ok().contains("+version: 1"));
     ran(yard.run(&["--policy", "new.yaml"], &["true"])).await.ok();
 }
 
@@ -100,7 +100,7 @@ async fn a_workload_cannot_have_another_instance_run_a_command() {
 
     reeve.logged(UNTRUSTED).await;
     assert!(!yard.path("escaped").exists());
-    ran(trust(&yard, &["served.yaml"])).await.ok();
+    ran(trust(&yard, &["--yes", "served.yaml"])).await.ok();
     crate::support::until("the accepted config", || yard.path("escaped").exists()).await;
 }
 
@@ -115,7 +115,32 @@ async fn a_secret_that_is_replaced_under_a_workload_is_not_used_or_shown() {
     supervisor.signal(Signal::TERM);
     supervisor.logged("which may have read the new secret").await;
 
-    let shown = ran(trust(&yard, &[])).await.ok();
+    let shown = ran(trust(&yard, &["--yes"])).await.ok();
     assert!(shown.contains("is trusted") && !shown.contains("second"), "{shown}");
     assert_eq!(ran(yard.outside(&["grep", "-r", "d secret", "../state"])).await.code, 1);
+}
+
+#[tokio::test]
+async fn a_config_that_a_workload_planted_is_shown_and_needs_a_yes() {
+    let yard = Yard::new();
+    yard.sh("echo 'version: 1 # planted' >reeve.yaml").await.ok();
+    for flags in [&[][..], &["reeve.yaml"], &["--output", "json"]] {
+        let unasked = ran(trust(&yard, flags)).await;
+        assert!(unasked.code == 1 && unasked.stdout.contains("+version: 1 # planted"), "{unasked:?}");
+    }
+    assert_ne!(ran(yard.reeve(&["mcp"])).await.code, 0);
+    ran(trust(&yard, &["--yes"])).await.ok();
+    ran(yard.reeve(&["mcp"])).await.ok();
+}
+
+#[tokio::test]
+async fn a_policy_whose_folder_a_workload_swapped_is_not_loaded() {
+    let yard = Yard::new();
+    save(&yard, "");
+    yard.write("work/examples/policy.yaml", "version: 1");
+    ran(yard.run(&LOCAL, &["true"])).await.ok();
+    yard.sh("mv rules old && mv examples rules").await.ok();
+    ran(yard.run(&LOCAL, &["true"])).await.assert(2, UNTRUSTED);
+    ran(trust(&yard, &["--yes"])).await.ok();
+    ran(yard.run(&LOCAL, &["true"])).await.ok();
 }

@@ -12,8 +12,9 @@ use serde_json::{Value, json};
 use crate::support::origin::{Origin, Response, Seen};
 use crate::support::{Process, Rig, programs};
 
-pub(super) const SECRET: &str = "ghp_r3al:S3cret+Value";
-pub(super) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";
+pub(crate) const SECRET: &str = "ghp_r3al:S3cret+Value";
+pub(crate) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";
+pub(crate) const TOOLS: &str = "localhost/reeve-tools";
 const NAMES: [&str; 4] = ["api.test", "other.test", "api.github.com", "registry.test"];
 /// Whom root becomes, to be an ordinary user.
 const NOBODY: u32 = 65534;
@@ -22,52 +23,91 @@ static ATTEMPT: LazyLock<PathBuf> =
     LazyLock::new(|| programs::built("reeve-attempt", "sandbox/attempt", "status"));
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum User {
+pub(crate) enum User {
     Root,
     Ordinary,
 }
 
 /// A backend, in one of its modes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Fence {
+pub(crate) enum Fence {
     Namespaces,
     /// On a host that refuses what a container's default profile does.
     Alone,
+    Docker,
+    /// Rootless, for an ordinary user.
+    Podman,
 }
 
-/// Runs `async fn NAME(yard: Yard)` as each user, behind each fence.
+impl Fence {
+    pub(crate) fn backend(self) -> &'static str {
+        match self {
+            Fence::Namespaces | Fence::Alone => "native",
+            Fence::Docker => "docker",
+            Fence::Podman => "podman",
+        }
+    }
+}
+
+/// Runs `async fn NAME(yard: Yard)` as each user, behind each native fence.
 macro_rules! in_every_yard {
     ($($name:ident),+ $(,)?) => {$(
         mod $name {
-            use super::super::yard::{Fence, User, Yard};
-
-            super::super::yard::in_every_yard!(@ $name: root Root Namespaces, ordinary Ordinary Namespaces,
-                root_alone Root Alone, ordinary_alone Ordinary Alone);
+            $crate::sandbox::yard::in_every_yard!(@native $name);
         }
     )+};
+    (@native $name:ident) => {
+        use super::$name;
+
+        $crate::sandbox::yard::in_every_yard!(@ $name: root Root Namespaces, ordinary Ordinary Namespaces,
+            root_alone Root Alone, ordinary_alone Ordinary Alone);
+    };
     (@ $name:ident: $($case:ident $user:ident $fence:ident),+) => {$(
         #[tokio::test]
         async fn $case() {
+            use $crate::sandbox::yard::{Fence, User, Yard};
+
             if let Some(yard) = Yard::of(User::$user, Fence::$fence) {
-                super::$name(yard).await;
+                $name(yard).await;
             }
         }
     )+};
 }
-pub(super) use in_every_yard;
+pub(crate) use in_every_yard;
 
-pub(super) struct Yard {
+/// The same, and on each other backend too.
+macro_rules! on_every_backend {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            $crate::sandbox::yard::in_every_yard!(@native $name);
+
+            mod backends {
+                use super::$name;
+
+                $crate::sandbox::yard::in_every_yard!(@ $name:
+                    docker Ordinary Docker,
+                    podman Root Podman,
+                    rootless_podman Ordinary Podman
+                );
+            }
+        }
+    )+};
+}
+pub(crate) use on_every_backend;
+
+pub(crate) struct Yard {
     rig: Rig,
     pub fence: Fence,
     /// The user and group to become.
     pub id: Option<u32>,
     /// What the host is to lack, for `reeve-attempt without`.
     lacking: &'static str,
+    image: Option<&'static str>,
 }
 
 /// How a command ended.
 #[derive(Debug)]
-pub(super) struct Ran {
+pub(crate) struct Ran {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -75,18 +115,29 @@ pub(super) struct Ran {
 
 impl Yard {
     /// As whoever runs the tests, with namespaces.
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Yard::with(None, Fence::Namespaces)
     }
 
-    pub(super) fn ordinary() -> Self {
+    pub(crate) fn ordinary() -> Self {
         Yard::with(is_root().then_some(NOBODY), Fence::Namespaces)
     }
 
     /// `None`, and a word on stderr, where this run of the tests cannot have it.
-    pub(super) fn of(user: User, fence: Fence) -> Option<Self> {
+    pub(crate) fn of(user: User, fence: Fence) -> Option<Self> {
         if user == User::Root && !is_root() {
             return programs::skip("the tests are not run by root");
+        }
+        let is_up = std::env::var("REEVE_BACKENDS")
+            .ok()
+            .filter(|_| engines().is_some())
+            .map(|up| up.contains(fence.backend()));
+        if fence.backend() != "native" && is_up != Some(true) {
+            assert!(
+                is_up.is_some() || std::env::var("CI").as_deref() != Ok("true"),
+                "no engine is up: use `make test-backends`"
+            );
+            return programs::skip("its engine is not up: `make test-backends` starts it");
         }
         let yard = Yard::with((user == User::Ordinary && is_root()).then_some(NOBODY), fence);
         if fence == Fence::Alone && yard.landlock_abi() < 6 {
@@ -97,7 +148,8 @@ impl Yard {
 
     fn with(id: Option<u32>, fence: Fence) -> Self {
         let lacking = if fence == Fence::Alone { "namespaces,pidfd_getfd" } else { "" };
-        let yard = Yard { rig: Rig::new(), fence, id, lacking };
+        let image = (fence.backend() != "native").then_some(TOOLS);
+        let yard = Yard { rig: Rig::new(), fence, id, lacking, image };
         std::fs::set_permissions(yard.path(""), PermissionsExt::from_mode(0o755)).unwrap();
         ["bin", "home", "work"].iter().for_each(|folder| std::fs::create_dir(yard.path(folder)).unwrap());
         // Another user may have no way into the checkout.
@@ -112,28 +164,32 @@ impl Yard {
         yard
     }
 
-    pub(super) fn lacking(self, lacking: &'static str) -> Self {
+    pub(crate) fn lacking(self, lacking: &'static str) -> Self {
         Yard { lacking, ..self }
     }
 
+    pub(crate) fn with_image(self, image: &'static str) -> Self {
+        Yard { image: Some(image), ..self }
+    }
+
     /// Puts a program in `bin`, which every policy grants, and returns its path there.
-    pub(super) fn install(&self, program: &Path) -> String {
+    pub(crate) fn install(&self, program: &Path) -> String {
         let place = self.path("bin").join(program.file_name().unwrap());
         std::fs::hard_link(program, &place).or_else(|_| std::fs::copy(program, &place).map(drop)).unwrap();
         place.display().to_string()
     }
 
     /// Writes `reeve.yaml`, with these keys beside `policy`.
-    pub(super) fn configure(&self, keys: Value) {
+    pub(crate) fn configure(&self, keys: Value) {
         self.rig.configure(&[], keys);
     }
 
     /// Writes `policy.yaml`: the usual grants, then `yaml`, which may go on with `filesystem_policy`'s keys.
-    pub(super) fn policy(&self, yaml: &str) {
+    pub(crate) fn policy(&self, yaml: &str) {
         self.policy_granting(&[], yaml);
     }
 
-    pub(super) fn policy_granting(&self, readable: &[&Path], yaml: &str) {
+    pub(crate) fn policy_granting(&self, readable: &[&Path], yaml: &str) {
         let (bin, system) = (self.path("bin"), ["/usr", "/bin", "/lib", "/etc", "/proc"].map(Path::new));
         let readable = json!([&system, readable, &[&*bin]].concat());
         self.rig
@@ -141,14 +197,14 @@ impl Yard {
     }
 
     /// Starts the server behind every test name. `TOKEN` is bound to `api.test` and `api.github.com`.
-    pub(super) async fn origin(&self, answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Origin {
+    pub(crate) async fn origin(&self, answer: impl Fn(&Seen) -> Response + Send + Sync + 'static) -> Origin {
         let origin = Origin::start(&NAMES, true, answer).await;
         self.write("origin-ca.pem", &origin.ca);
         self.configure(Yard::config_for(&origin));
         origin
     }
 
-    pub(super) fn config_for(origin: &Origin) -> Value {
+    pub(crate) fn config_for(origin: &Origin) -> Value {
         let hosts: Value = NAMES.iter().map(|name| (*name, origin.address.to_string())).collect();
         let endpoints = json!([{"host": "api.test", "port": 443}, {"host": "api.github.com", "port": 443}]);
         let provider = json!({"credentials": {"TOKEN": {"file": "token"}}, "endpoints": endpoints});
@@ -156,54 +212,65 @@ impl Yard {
     }
 
     /// A program as this yard's user runs it, outside any sandbox.
-    pub(super) fn outside(&self, words: &[&str]) -> Command {
+    pub(crate) fn outside(&self, words: &[&str]) -> Command {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(self.path("work")).stdin(Stdio::null()).env_clear();
-        command.env("PATH", format!("{}:/usr/bin:/bin", self.text("bin"))).env("HOME", self.path("home"));
+        let engines = engines().map_or(String::new(), |folder| format!("{folder}/bin:"));
+        command
+            .env("PATH", format!("{}:{engines}/usr/bin:/bin", self.text("bin")))
+            .env("HOME", self.path("home"));
+        command.envs(std::env::vars_os().filter(|(name, _)| name == "DOCKER_HOST" || name == "KUBECONFIG"));
         // The system's roots take long to read in a debug build, and no upstream needs them.
         command.env("REEVE_STATE_DIR", self.path("state")).env("SSL_CERT_FILE", "/dev/null");
         if let Some(id) = self.id {
             hand_over(&self.path(""), id);
             command.uid(id).gid(id);
+        } else if self.image.is_some() {
+            // Root's workload in a container is the owner of the working folder.
+            hand_over(&self.path(""), NOBODY);
         }
         command
     }
 
-    pub(super) fn reeve(&self, arguments: &[&str]) -> Command {
+    pub(crate) fn reeve(&self, arguments: &[&str]) -> Command {
         let host = ["reeve-attempt", "without", self.lacking];
         let host = if self.lacking.is_empty() { &[][..] } else { &host };
         self.outside(&[host, &["reeve"], arguments].concat())
     }
 
     /// `reeve run FLAGS -- COMMAND` on this yard's config.
-    pub(super) fn run(&self, flags: &[&str], command: &[&str]) -> Command {
-        self.reeve(&[&["run", "--config", &self.text("reeve.yaml")], flags, &["--"], command].concat())
+    pub(crate) fn run(&self, flags: &[&str], command: &[&str]) -> Command {
+        let (config, path) = (self.text("reeve.yaml"), format!("PATH={}:/usr/bin", self.text("bin")));
+        let image = self.image.map_or(Vec::new(), |image| {
+            vec!["--backend", self.fence.backend(), "--image", image, "--env", &path]
+        });
+        self.reeve(&[&["run", "--config", &config], &image[..], flags, &["--"], command].concat())
     }
 
-    pub(super) async fn sh(&self, script: &str) -> Ran {
+    pub(crate) async fn sh(&self, script: &str) -> Ran {
         ran(self.run(&[], &["sh", "-c", script])).await
     }
 
     /// Starts a sandbox named `box`, whose command only waits.
-    pub(super) async fn start(&self, flags: &[&str]) -> Process {
+    pub(crate) async fn start(&self, flags: &[&str]) -> Process {
         let flags = [&["--name", "box"], flags].concat();
         started(&mut self.run(&flags, &["reeve-attempt", "serve", "127.0.0.1:3000"])).await
     }
 
-    pub(super) async fn exec(&self, command: &[&str]) -> Ran {
+    pub(crate) async fn exec(&self, command: &[&str]) -> Ran {
         ran(self.reeve(&[&["exec", "box", "--"], command].concat())).await
     }
 
-    pub(super) async fn status(&self) -> Value {
+    pub(crate) async fn status(&self) -> Value {
         let listed: Value = ran(self.reeve(&["ps", "--output", "json"])).await.ok().parse().unwrap();
         listed[0].clone()
     }
 
-    pub(super) fn text(&self, name: &str) -> String {
+    pub(crate) fn text(&self, name: &str) -> String {
         self.path(name).components().as_path().display().to_string()
     }
 
-    pub(super) fn read(&self, name: &str) -> String {
+    pub(crate) fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
@@ -228,18 +295,18 @@ impl std::ops::Deref for Yard {
 impl Ran {
     /// Its output, if it succeeded.
     #[track_caller]
-    pub(super) fn ok(self) -> String {
+    pub(crate) fn ok(self) -> String {
         assert_eq!(self.code, 0, "{self:?}");
         self.stdout
     }
 
     #[track_caller]
-    pub(super) fn assert(&self, code: i32, said: &str) {
+    pub(crate) fn assert(&self, code: i32, said: &str) {
         assert!(self.code == code && self.stderr.contains(said), "expected {code} and {said:?}: {self:?}");
     }
 }
 
-pub(super) async fn ran(command: Command) -> Ran {
+pub(crate) async fn ran(command: Command) -> Ran {
     let output = tokio::process::Command::from(command).kill_on_drop(true).output();
     let output = tokio::time::timeout(Duration::from_secs(180), output).await.expect("it ends").unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
@@ -251,24 +318,29 @@ pub(super) async fn ran(command: Command) -> Ran {
 }
 
 /// Waits for a command to say that it listens.
-pub(super) async fn started(command: &mut Command) -> Process {
+pub(crate) async fn started(command: &mut Command) -> Process {
     let process = Process::spawn(command);
     process.listening().await;
     process
 }
 
 /// A network rule. `endpoint` is the inside of a YAML map.
-pub(super) fn rule(binary: &str, endpoint: &str) -> String {
+pub(crate) fn rule(binary: &str, endpoint: &str) -> String {
     format!(
         "network_policies: {{ test: {{ binaries: [{{ path: '{binary}' }}], endpoints: [{{ {endpoint} }}] }} }}"
     )
 }
 
-pub(super) fn rest(host: &str, access: &str) -> String {
+pub(crate) fn rest(host: &str, access: &str) -> String {
     format!("host: {host}, port: 443, protocol: rest, enforcement: enforce, access: {access}")
 }
 
-pub(super) fn is_root() -> bool {
+/// The folder of `scripts/backends`, if the tests run under it.
+fn engines() -> Option<String> {
+    std::env::var("REEVE_BACKENDS_DIR").ok()
+}
+
+pub(crate) fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }
 

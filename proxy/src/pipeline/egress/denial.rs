@@ -51,6 +51,11 @@ impl Denial {
         Denial { code, reason: reason.into(), policy: None, retry_after: None, recourse: Recourse::User }
     }
 
+    /// Whether it was allowed, and then failed.
+    pub fn is_unreachable(&self) -> bool {
+        self.code == UNREACHABLE
+    }
+
     pub(crate) fn by_policy(reason: impl Into<Cow<'static, str>>) -> Self {
         Denial::new(POLICY_DENIED, reason)
     }

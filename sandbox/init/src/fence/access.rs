@@ -58,7 +58,10 @@ pub(crate) fn restrict(plan: &Plan) -> io::Result<()> {
         .map(|(path, cover)| (real(path), *cover))
         .collect();
     for grant in &plan.grants {
-        allow(&mut ruleset, &real(&grant.path), grant.access, &withheld)?;
+        // On the host, the one grant inside what is withheld is the kept home, in the state folder.
+        let is_exempt =
+            !plan.around.is_image() && withheld.iter().any(|(above, _)| grant.path.starts_with(above));
+        allow(&mut ruleset, &real(&grant.path), grant.access, if is_exempt { &[] } else { &withheld })?;
     }
     ruleset.restrict_self().map(drop).map_err(refused)
 }

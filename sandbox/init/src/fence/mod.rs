@@ -6,7 +6,7 @@ pub(crate) mod filter;
 pub(crate) mod given;
 pub(crate) mod mounts;
 pub(crate) mod namespaces;
-mod privileges;
+pub(crate) mod privileges;
 pub(crate) mod shield;
 
 use std::fs::File;

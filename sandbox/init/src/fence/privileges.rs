@@ -8,6 +8,16 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use crate::Doing;
 
+/// Call it before any namespace is made. Only root can, and anyone else's groups give no more than they had.
+pub(crate) fn leave_groups(user: User) -> io::Result<()> {
+    match thread::set_thread_groups(&[]) {
+        Err(error) if user.is_real && user.uid != geteuid().as_raw() => {
+            Err(error).doing("leave root's groups")
+        }
+        _ => Ok(()),
+    }
+}
+
 pub(super) fn drop_all(user: User) -> io::Result<()> {
     // Without CAP_SETPCAP the bounding set stays, and with no new privileges nothing can draw on it.
     if thread::capabilities(None)?.effective.contains(CapabilitySet::SETPCAP) {
@@ -18,8 +28,7 @@ pub(super) fn drop_all(user: User) -> io::Result<()> {
     }
     let (uid, gid) = (Uid::from_raw(user.uid), Gid::from_raw(user.gid));
     if (uid, gid) != (geteuid(), getegid()) {
-        thread::set_thread_groups(&[])
-            .and_then(|()| thread::set_thread_res_gid(gid, gid, gid))
+        thread::set_thread_res_gid(gid, gid, gid)
             .and_then(|()| thread::set_thread_res_uid(uid, uid, uid))
             .doing(format_args!("become user {} and group {}", user.uid, user.gid))?;
     }

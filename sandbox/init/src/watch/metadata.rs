@@ -52,6 +52,9 @@ pub(super) fn change(
     let (path, flags) = (path_to(&file), AtFlags::empty());
     let id = |id: u64| Some(id as u32).filter(|id| *id != u32::MAX);
     match change {
+        Change::Mode(mode) if Mode::from_raw_mode(mode as u32).contains(Mode::SUID) => {
+            return fail(Errno::PERM);
+        }
         Change::Mode(mode) => fs::chmod(path, Mode::from_raw_mode(mode as u32))?,
         Change::Owner(user, group) => {
             fs::chown(path, id(user).map(Uid::from_raw), id(group).map(Gid::from_raw))?

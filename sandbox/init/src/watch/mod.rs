@@ -46,6 +46,8 @@ pub(crate) struct Held {
     pub(crate) resolver: Option<UdpSocket>,
     /// The workload's `/proc` is read-only, and some answers are written into a caller's memory.
     pub(crate) proc: OwnedFd,
+    /// Each listed socket, with the folder that it is in outside.
+    pub(crate) socket_folders: Vec<(PathBuf, OwnedFd)>,
 }
 
 pub(crate) struct Watch {
@@ -61,6 +63,7 @@ pub(crate) struct Watch {
     /// Without namespaces of its own making, the inodes of the Unix sockets that the workload listens on.
     listening: Mutex<HashSet<u32>>,
     unix_sockets: Vec<PathBuf>,
+    socket_folders: Vec<(PathBuf, OwnedFd)>,
     writable: Vec<PathBuf>,
     /// One permit for each connection to the outside.
     connections: Arc<Semaphore>,
@@ -82,7 +85,7 @@ impl Watch {
         plan: &Plan,
         listener: Listener,
         channel: Channel,
-        Held { resolver, proc }: Held,
+        Held { resolver, proc, socket_folders }: Held,
     ) -> io::Result<Arc<Self>> {
         let names = Arc::new(Names::default());
         if let Some(resolver) = resolver {
@@ -100,6 +103,7 @@ impl Watch {
             identities: Identities::default(),
             made: (!matches!(plan.around, Around::Namespaces(_))).then(Made::default),
             listening: Mutex::default(),
+            socket_folders,
             unix_sockets: plan.unix_sockets.clone(),
             // A device that may be written to is still not the workload's to change.
             writable: writable

@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use reeve_init::message::{self, Call};
+use reeve_init::message::{self, Call, Refused};
 use reeve_init::plan::GATEWAY_PORT;
 use rustix::io::Errno;
 use tokio::io::copy_bidirectional_with_sizes;
@@ -48,8 +48,10 @@ impl Watch {
         let slot = self.connections.clone().try_acquire_owned().or(fail(Errno::NOBUFS))?;
         let mut stream = self.channel.open();
         self.runtime.block_on(message::send(&mut stream, &call))?;
-        if !self.runtime.block_on(message::receive(&mut stream))? {
-            return fail(Errno::ACCESS);
+        match self.runtime.block_on(message::receive(&mut stream))? {
+            Ok(()) => {}
+            Err(Refused::ByPolicy) => return fail(Errno::ACCESS),
+            Err(Refused::Unreachable) => return fail(Errno::CONNREFUSED),
         }
         let mut inside = self.loopback.capture(socket)?;
         tokio::spawn(async move {

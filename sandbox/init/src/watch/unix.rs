@@ -5,9 +5,11 @@
 use std::ffi::OsStr;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::{fs, io};
 
 use reeve_init::message::{self, Call};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{
     self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType, netlink,
@@ -35,7 +37,7 @@ impl Watch {
             return sys::connect(socket, address);
         }
         let file = task.resolve(libc::AT_FDCWD, OsStr::from_bytes(path).as_ref(), true)?;
-        let place = place_of(&file)?;
+        let (file, place) = self.renewed(file)?;
         if !self.unix_sockets.iter().any(|listed| place.starts_with(listed)) && !self.is_inside(&file)? {
             let refusal = Call::RefusedSocket { path: place.to_string_lossy().into() };
             self.runtime.block_on(message::send(&mut self.channel.open(), &refusal))?;
@@ -43,6 +45,19 @@ impl Watch {
             return fail(Errno::CONNREFUSED);
         }
         Ok(net::connect(socket, &SocketAddrUnix::new(path_to(&file))?)?)
+    }
+
+    /// The file and its place. The mount of a listed socket stays on the old file when its server restarts.
+    fn renewed(&self, file: OwnedFd) -> io::Result<(OwnedFd, PathBuf)> {
+        let place = place_of(&file)?;
+        let was = place.as_os_str().as_bytes().strip_suffix(b" (deleted)");
+        let listed = self.socket_folders.iter().find(|(path, _)| Some(path.as_os_str().as_bytes()) == was);
+        let Some((path, folder)) = listed else { return Ok((file, place)) };
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok((
+            rustix::fs::openat(folder, path.file_name().unwrap_or_default(), flags, Mode::empty())?,
+            path.clone(),
+        ))
     }
 
     pub(super) fn note_listener(&self, socket: &OwnedFd) -> io::Result<()> {

@@ -7,7 +7,7 @@ mod streams;
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::net::{Ipv4Addr, UdpSocket};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,7 +16,8 @@ use std::time::Duration;
 
 use reeve_init::channel::{Channel, Side, Stream};
 use reeve_init::message::{self, Found, Order, Started};
-use reeve_init::plan::{Around, Plan, RESOLVER};
+use reeve_init::plan::{Around, GATEWAY_PORT, Plan, RESOLVER};
+use rustix::process::{Pid, WaitOptions, getpid};
 use tokio::io::copy_bidirectional;
 use tokio::sync::Notify;
 
@@ -65,6 +66,11 @@ pub(crate) fn run() -> io::Result<()> {
             drop((input, output));
             keeper.stand_by(if let Around::Namespaces(view) = &plan.around { &view.covers } else { &[] })
         }
+        Ok(Role::Heir(init)) => {
+            drop((input, output));
+            rustix::process::waitpid(Some(init), WaitOptions::empty())?;
+            Processes::reaping().map(|orphans| orphans.end_all())
+        }
         Err(Refusal::Namespaces(why)) => {
             message::send_blocking(&mut output, &Started::NoNamespaces(why.to_string()))
         }
@@ -75,6 +81,8 @@ pub(crate) fn run() -> io::Result<()> {
 enum Role {
     Init(Confined),
     Keeper(fence::Keeper),
+    /// With no namespace to end with the init, its parent ends what it leaves.
+    Heir(Pid),
 }
 
 struct Confined {
@@ -92,6 +100,18 @@ fn confine(plan: &Plan) -> Result<Role, Refusal> {
         File::options().write(true).open(path).doing(format_args!("open {}", path.display()))
     };
     let cgroups = plan.limits.cgroups.iter().map(join).collect::<io::Result<_>>()?;
+    fence::privileges::leave_groups(plan.user)?;
+    if let Around::Host = plan.around {
+        rustix::process::set_child_subreaper(Some(getpid())).doing("adopt orphans")?;
+        if let Some(init) = sys::fork()? {
+            return Ok(Role::Heir(init));
+        }
+        rustix::process::setsid().doing("lead a session")?;
+    }
+    // In a view, a socket that its server makes anew can be found only by way of its folder.
+    let folders = plan.unix_sockets.iter().filter(|path| !path.is_dir());
+    let socket_folders =
+        folders.filter_map(|path| Some((path.clone(), mounts::open(path.parent()?).ok()?))).collect();
     let mut found = if plan.around.is_image() { fence::given::check(plan)? } else { Found::default() };
     let proc = if let Around::Namespaces(view) = &plan.around {
         watch::can_borrow_descriptors().map_err(Refusal::Namespaces)?;
@@ -109,7 +129,10 @@ fn confine(plan: &Plan) -> Result<Role, Refusal> {
     };
     let resolver =
         (!plan.around.has_network_device()).then(|| UdpSocket::bind((Ipv4Addr::from(RESOLVER), 53)));
-    let held = Held { resolver: resolver.transpose().doing("listen for DNS queries")?, proc };
+    // So that no server of the workload's waits in vain on the gateway's port.
+    let gateway = resolver.as_ref().and_then(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).ok());
+    std::mem::forget(gateway);
+    let held = Held { resolver: resolver.transpose().doing("listen for DNS queries")?, proc, socket_folders };
     fence::step_down(plan)?;
     std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
     let (launcher, listener) = Launcher::start(plan, cgroups)?;

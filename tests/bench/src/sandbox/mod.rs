@@ -20,6 +20,9 @@ const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --proc /proc --dev /dev --
 const HOST: &str = "db.bench.test";
 const PORT: u16 = 5432;
 
+/// Takes whether it is to be confined.
+type Timing<'a> = &'a dyn Fn(bool) -> anyhow::Result<f64>;
+
 pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
     let (stage, server) = (Stage::new()?, echo_server()?);
     furnish(&stage, server, options)?;
@@ -48,7 +51,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
     let (named, direct) = (format!("{HOST}:{PORT}"), server.to_string());
     ensure!(job("connect", &format!("{HOST}:{}", PORT + 1), true).is_err(), "the sandbox refused nothing");
 
-    let cases: [(&str, &dyn Fn(bool) -> anyhow::Result<f64>); 4] = [
+    let cases: [(&str, Timing<'_>); 4] = [
         ("`true`, against bubblewrap, ms", &start),
         ("`find` over /usr/share, ms", &|is_confined| Ok(job("find", "/usr/share", is_confined)? / 1e3)),
         ("a C build, ms", &|is_confined| Ok(job("build", ".", is_confined)? / 1e3)),

@@ -21,6 +21,7 @@ const NEWER: [c_long; 42] = {
     }
     calls
 };
+const SETUID: i32 = S_ISUID as i32;
 const SOCKET_TYPE: i32 = 0xf;
 const FS_IOC_FSSETXATTR: i32 = 0x401c_5820;
 
@@ -34,6 +35,7 @@ const ABSENT: Action = Fail(ENOSYS);
 const NAMESPACES: &str = "new namespaces, which give capabilities";
 const FAST_OPEN: &str = "TCP Fast Open, which connects without `connect`";
 const DEVICES: &str = "choosing a device, which sends a loopback packet out of it";
+const SETUID_FILES: &str = "set-user-id files, which would let anyone outside become this user";
 const FAMILIES: &str = "sockets other than Unix, IP and routing ones: packet, vsock, Bluetooth, crypto";
 
 #[rustfmt::skip]
@@ -63,6 +65,17 @@ pub(super) const ALWAYS: &[Rule] = &[
     rule(&[SYS_prctl], &[Is(0, PR_SET_MM)], DENY, "changing the executable that the kernel reports"),
     rule(&[SYS_init_module, SYS_finit_module, SYS_delete_module, SYS_kexec_load, SYS_reboot, SYS_swapon, SYS_swapoff,
            SYS_acct, SYS_syslog, SYS_quotactl], &[], DENY, "running the machine"),
+    rule(&[SYS_fchmod], &[HasBit(1, SETUID)], DENY, SETUID_FILES),
+    rule(&[SYS_fchmodat, FCHMODAT2, SYS_mknodat], &[HasBit(2, SETUID)], DENY, SETUID_FILES),
+    rule(&[SYS_openat], &[HasBit(2, O_CREAT), HasBit(3, SETUID)], DENY, SETUID_FILES),
+    rule(&[SYS_openat], &[HasBit(2, O_TMPFILE), HasBit(3, SETUID)], DENY, SETUID_FILES),
+    #[cfg(target_arch = "x86_64")]
+    rule(&[SYS_chmod, SYS_creat, SYS_mknod], &[HasBit(1, SETUID)], DENY, SETUID_FILES),
+    #[cfg(target_arch = "x86_64")]
+    rule(&[SYS_open], &[HasBit(1, O_CREAT), HasBit(2, SETUID)], DENY, SETUID_FILES),
+    #[cfg(target_arch = "x86_64")]
+    rule(&[SYS_open], &[HasBit(1, O_TMPFILE), HasBit(2, SETUID)], DENY, SETUID_FILES),
+    rule(&[SYS_openat2], &[], ABSENT, "openat2, whose mode is in memory that a filter cannot read"),
     rule(&NEWER, &[], ABSENT, "calls that are newer than this table"),
 ];
 

@@ -1,37 +1,26 @@
 //! What `filesystem_policy` means on this machine's disk, with every symlink resolved once.
 
-use std::collections::BTreeMap;
+mod aliases;
+mod barriers;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use reeve_init::plan::{Access, Cover, Grant};
+use reeve_init::plan::{Access, Grant};
 use reeve_policies::files::Paths;
 
+use self::aliases::Mounts;
+pub(crate) use self::barriers::{Barrier, Cause};
 use crate::image::{self, InImage};
 use crate::trail::Trail;
-use crate::{Guarded, Refusal, Spec};
+use crate::{Refusal, Spec};
 
 /// A sandbox has these to itself, whatever is granted.
 const OWN_DEVICES: [&str; 14] = [
     "", "fd", "full", "null", "ptmx", "pts", "random", "shm", "stderr", "stdin", "stdout", "tty", "urandom",
     "zero",
 ];
-/// Root's workload owns root's files, and `/etc` is nearly always granted.
-const ROOTS_SECRETS: [&str; 9] = [
-    "/etc/gshadow",
-    "/etc/gshadow-",
-    "/etc/security/opasswd",
-    "/etc/shadow",
-    "/etc/shadow-",
-    "/etc/ssh/ssh_host_ecdsa_key",
-    "/etc/ssh/ssh_host_ed25519_key",
-    "/etc/ssh/ssh_host_rsa_key",
-    "/etc/ssl/private",
-];
-/// Either would give git settings from elsewhere than a protected `.git/config`.
-const GITS_OTHER_CONFIGS: [&str; 2] = ["commondir", "config.worktree"];
-
 #[derive(Debug, Default)]
 pub struct Layout {
     /// The host's files that are granted, and whether each is writable.
@@ -47,25 +36,8 @@ pub struct Layout {
     pub(crate) unix_sockets: Vec<PathBuf>,
     /// What `protect` names and does not exist.
     absent: Vec<PathBuf>,
+    mounts: Mounts,
     pub warnings: Vec<String>,
-}
-
-/// A path that is taken out of the grants.
-#[derive(Debug)]
-pub(crate) struct Barrier {
-    pub(crate) trail: Trail,
-    /// Otherwise it is only read-only.
-    pub(crate) hides: bool,
-    pub(crate) cause: Cause,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Cause {
-    /// One of Reeve's own files.
-    Guarded,
-    /// A `deny` or `protect` that the user wrote.
-    Written,
-    Default,
 }
 
 /// A path of the policy, with its symbol replaced.
@@ -79,11 +51,14 @@ struct Named<'a> {
 impl Layout {
     pub fn of(spec: &Spec) -> Result<Self, Refusal> {
         let files = spec.policy.files();
-        let mut layout = Layout::default();
+        let mut layout = Layout { mounts: Mounts::here(), ..Layout::default() };
         let mut grants = Vec::new();
         for (paths, writable) in [(&files.read_only, false), (&files.read_write, true)] {
             for named in expand(paths, spec)? {
-                if spec.image.is_some() && named.path == Path::new("/tmp") && named.path != spec.workdir {
+                if spec.image.is_some()
+                    && named.path == Path::new("/tmp")
+                    && !is_in_workdir(&named.path, spec)
+                {
                     layout.has_own_tmp = true;
                 } else if named.is_images {
                     layout.in_image.grants.push((grant(named.path, writable), named.rule.map(Into::into)));
@@ -111,21 +86,42 @@ impl Layout {
         layout.guard(&spec.guarded)?;
         layout.apply_barriers(&spec.workdir)?;
         let home = spec.home.as_deref().map(|home| Trail::of(home).real);
-        if home.is_some_and(|home| home.starts_with(&spec.workdir)) && layout.is_writable(&spec.workdir) {
+        if home.as_ref().is_some_and(|home| home.starts_with(&spec.workdir))
+            && layout.is_writable(&spec.workdir)
+        {
             let risk = "the working folder holds your whole home, keys and start-up files included";
             layout.warnings.push(format!("{risk}: run it from a project's folder"));
         }
+        layout.warn_of_replaceable_programs(spec, home.as_deref());
         Ok(layout)
+    }
+
+    /// A program is pinned only at its first connection, and until then its path may be the workload's to fill.
+    fn warn_of_replaceable_programs(&mut self, spec: &Spec, home: Option<&Path>) {
+        let named = spec.policy.network().endpoints.iter().flat_map(|endpoint| endpoint.binaries.iter());
+        for path in named.filter_map(|it| it.as_literal()).map(Path::new).collect::<BTreeSet<_>>() {
+            let is_in = |folder: &Path| path.starts_with(folder) && !self.is_shared(path);
+            let is_private = home.is_some_and(is_in) || self.has_own_tmp && is_in("/tmp".as_ref());
+            if is_private || self.is_writable(&Trail::of(path).real) {
+                let path = path.display();
+                self.warnings
+                    .push(format!("`binaries` names {path}, where the workload can put any program"));
+            }
+        }
     }
 
     /// Whether the workload could change what is read at this path, were it not for a cover.
     pub fn exposes(&self, path: &Path) -> bool {
-        Trail::of(path).places().any(|place| self.is_writable(place)) || self.may_share_a_link_to(path, true)
+        let trail = Trail::of(path);
+        trail.places().any(|place| self.is_writable(place))
+            || self.mounts.aliases_of(&trail.real).iter().any(|alias| self.is_writable(alias))
+            || self.may_share_a_link_to(path, true)
     }
 
     /// Whether a grant holds this path.
     pub fn shows(&self, path: &Path) -> bool {
-        self.is_shared(&Trail::of(path).real)
+        let real = Trail::of(path).real;
+        self.is_shared(&real) || self.mounts.aliases_of(&real).iter().any(|alias| self.is_shared(alias))
     }
 
     /// What `protect` names, did not exist at the start, and does now.
@@ -202,86 +198,14 @@ impl Layout {
         }
         Ok(())
     }
-
-    fn bar(&mut self, Named { path, rule, is_images }: Named<'_>, hides: bool) {
-        let exists = path.symlink_metadata().is_ok();
-        if is_images && !self.shows(&path) {
-            self.in_image.withheld.push((path.clone(), if hides { Cover::Hide } else { Cover::ReadOnly }));
-        } else if let Some(rule) = rule.filter(|_| !exists) {
-            self.warnings
-                .push(format!("{rule}: {} does not exist, so it is not covered yet", path.display()));
-        }
-        let trail = Trail::of(&path);
-        if !exists && !hides {
-            self.absent.push(trail.real.clone());
-        }
-        if !hides && path.ends_with(".git/config") {
-            let others = GITS_OTHER_CONFIGS.iter().map(|name| trail.real.with_file_name(name));
-            self.absent.extend(others.filter(|other| !other.exists()));
-        }
-        match (rule, path.parent().filter(|parent| parent.is_file())) {
-            (Some(_), _) => self.barriers.push(Barrier { trail, hides, cause: Cause::Written }),
-            // A `.git` that is a file says where the hooks are.
-            (None, Some(file)) => {
-                self.barriers.push(Barrier { trail: Trail::of(file), hides, cause: Cause::Default })
-            }
-            (None, None) if exists => self.barriers.push(Barrier { trail, hides, cause: Cause::Default }),
-            (None, None) => {}
-        }
-    }
-
-    fn guard(&mut self, guarded: &Guarded) -> Result<(), Refusal> {
-        if let Some(path) = guarded.secret.iter().find(|path| self.may_share_a_link_to(path, false)) {
-            let cause =
-                format!("{} holds a secret, and has a hard link that cannot be hidden", path.display());
-            return Err(Refusal::new(cause, "replace the file with a copy of itself"));
-        }
-        let barrier = |path: &Path, hides, cause| Barrier { trail: Trail::of(path), hides, cause };
-        self.barriers.extend(guarded.secret.iter().map(|path| barrier(path, true, Cause::Guarded)));
-        self.barriers.extend(guarded.fixed.iter().map(|path| barrier(path, false, Cause::Guarded)));
-        if rustix::process::geteuid().is_root() {
-            let secrets = ROOTS_SECRETS
-                .iter()
-                .map(Path::new)
-                .filter(|it| it.exists() && !self.shares.contains_key(*it));
-            self.barriers.extend(secrets.map(|path| barrier(path, true, Cause::Default)));
-        }
-        Ok(())
-    }
-
-    /// A hard link cannot be looked for, so any grant on the same file system may hold it.
-    fn may_share_a_link_to(&self, path: &Path, writable_only: bool) -> bool {
-        let Some(file) = path.metadata().ok().filter(|file| file.is_file() && file.nlink() > 1) else {
-            return false;
-        };
-        let mut shares = self.shares.iter().filter(|(_, writable)| **writable || !writable_only);
-        shares.any(|(share, _)| share.metadata().is_ok_and(|share| share.dev() == file.dev()))
-    }
-
-    /// A barrier wins over a grant inside it, too.
-    fn apply_barriers(&mut self, workdir: &Path) -> Result<(), Refusal> {
-        for Barrier { trail, hides, .. } in &self.barriers {
-            let is_inside = |path: &Path| path.starts_with(&trail.real);
-            if *hides && is_inside(workdir) {
-                let cause =
-                    format!("the working folder is inside {}, which must be hidden", trail.real.display());
-                return Err(Refusal::new(cause, "run it from another folder"));
-            } else if *hides {
-                self.shares.retain(|path, _| !is_inside(path));
-                self.unix_sockets.retain(|path| !is_inside(path));
-            } else {
-                self.shares
-                    .iter_mut()
-                    .filter(|(path, _)| is_inside(path))
-                    .for_each(|(_, writable)| *writable = false);
-            }
-        }
-        Ok(())
-    }
 }
 
 fn grant(path: PathBuf, writable: bool) -> Grant {
     Grant { path, access: if writable { Access::Write } else { Access::Read } }
+}
+
+fn is_in_workdir(path: &Path, spec: &Spec) -> bool {
+    spec.shares_workdir && path.starts_with(&spec.workdir)
 }
 
 fn is_own_device(path: &Path) -> bool {
@@ -302,10 +226,9 @@ fn expand<'a>(paths: &'a Paths, spec: &Spec) -> Result<Vec<Named<'a>>, Refusal> 
             _ => &spec.workdir,
         };
         let path: PathBuf = base.join(rest).components().collect();
-        let is_images = spec.image.is_some()
-            && symbol.is_empty()
-            && !path.starts_with(&spec.workdir)
-            && image::owns(&path);
+        let is_hosts =
+            symbol == "~" || is_in_workdir(&path, spec) || symbol.is_empty() && !image::owns(&path);
+        let is_images = spec.image.is_some() && !is_hosts;
         Ok(Named { path, is_images, rule: (!origin.span.is_nowhere()).then_some(origin.id.as_str()) })
     });
     named.collect()
