@@ -164,9 +164,14 @@ async fn no_socket_of_the_hosts_is_reached(yard: Yard) {
     let _listed = UnixListener::bind(&listed).unwrap();
 
     yard.configure(json!({"hosts": {"other.test": tcp_address}}));
-    yard.policy(&format!("  unix_sockets: [{listed}]\n{}", rule("/**", &rest("api.test", "full"))));
+    // A guest reaches no socket of the host's, so it refuses a policy that lists one.
+    let listed = (yard.fence != Fence::MicroVm).then_some(&listed);
+    let sockets = json!(Vec::from_iter(listed));
+    yard.policy(&format!("  unix_sockets: {sockets}\n{}", rule("/**", &rest("api.test", "full"))));
     let _sandbox = yard.start(&[]).await;
-    yard.exec(&["reeve-attempt", "unix", &listed]).await.ok();
+    if let Some(listed) = listed {
+        yard.exec(&["reeve-attempt", "unix", listed]).await.ok();
+    }
     for by_name in ["other.test:443".into(), tcp_address.replace("127.0.0.1", "host.reeve.internal")] {
         yard.exec(&["reeve-attempt", "tcp", &by_name]).await.assert(1, "Permission denied");
     }
@@ -237,7 +242,9 @@ async fn the_workload_has_no_privilege_and_nothing_inherited(yard: Yard) {
 async fn ordinary_work_is_unharmed(yard: Yard) {
     yard.write("work/a", "words");
     let _sandbox = yard.start(&[]).await;
-    yard.exec(&["reeve-attempt", "own-sockets"]).await.ok();
+    // QEMU makes no socket in a folder that it shares.
+    let folder = if yard.fence == Fence::MicroVm { "/dev/shm" } else { "." };
+    yard.exec(&["sh", "-c", &format!("cd {folder} && exec reeve-attempt own-sockets")]).await.ok();
     yard.exec(&["reeve-attempt", "tcp", "localhost:3000"]).await.ok();
     for name in READS.iter().chain(&CHANGES) {
         yard.exec(&["reeve-attempt", name, "a"]).await.ok();

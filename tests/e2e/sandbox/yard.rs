@@ -37,6 +37,8 @@ pub(crate) enum Fence {
     Docker,
     /// Rootless, for an ordinary user.
     Podman,
+    /// Emulated, with the host's grants for a root.
+    MicroVm,
 }
 
 impl Fence {
@@ -45,6 +47,7 @@ impl Fence {
             Fence::Namespaces | Fence::Alone => "native",
             Fence::Docker => "docker",
             Fence::Podman => "podman",
+            Fence::MicroVm => "microvm",
         }
     }
 }
@@ -78,6 +81,12 @@ pub(crate) use in_every_yard;
 /// The same, and on each other backend too.
 macro_rules! on_every_backend {
     ($($name:ident),+ $(,)?) => {$(
+        $crate::sandbox::yard::on_every_backend!(@ $name, microvm Ordinary MicroVm);
+    )+};
+    (@sharing_the_kernel $($name:ident),+) => {$(
+        $crate::sandbox::yard::on_every_backend!(@ $name);
+    )+};
+    (@ $name:ident $(, $case:ident $user:ident $fence:ident)*) => {
         mod $name {
             $crate::sandbox::yard::in_every_yard!(@native $name);
 
@@ -88,10 +97,11 @@ macro_rules! on_every_backend {
                     docker Ordinary Docker,
                     podman Root Podman,
                     rootless_podman Ordinary Podman
+                    $(, $case $user $fence)*
                 );
             }
         }
-    )+};
+    };
 }
 pub(crate) use on_every_backend;
 
@@ -148,7 +158,7 @@ impl Yard {
 
     fn with(id: Option<u32>, fence: Fence) -> Self {
         let lacking = if fence == Fence::Alone { "namespaces,pidfd_getfd" } else { "" };
-        let image = (fence.backend() != "native").then_some(TOOLS);
+        let image = (fence.backend() != "native" && fence != Fence::MicroVm).then_some(TOOLS);
         let yard = Yard { rig: Rig::new(), fence, id, lacking, image };
         std::fs::set_permissions(yard.path(""), PermissionsExt::from_mode(0o755)).unwrap();
         ["bin", "home", "work"].iter().for_each(|folder| std::fs::create_dir(yard.path(folder)).unwrap());
@@ -157,6 +167,14 @@ impl Yard {
             [env!("CARGO_BIN_EXE_reeve").as_ref(), env!("CARGO_BIN_EXE_reeve-prover").as_ref(), &**ATTEMPT]
         {
             yard.install(program);
+        }
+        if let Some(engines) = engines().filter(|_| fence == Fence::MicroVm) {
+            for name in ["microvm/kernel.json", "microvm/modules.cpio", "microvm/vmlinuz"] {
+                yard.write(
+                    &format!("state/{name}"),
+                    std::fs::read(format!("{engines}/state/{name}")).unwrap(),
+                );
+            }
         }
         yard.write("token", SECRET);
         yard.configure(json!({}));
@@ -222,6 +240,8 @@ impl Yard {
         command.envs(std::env::vars_os().filter(|(name, _)| name == "DOCKER_HOST" || name == "KUBECONFIG"));
         // The system's roots take long to read in a debug build, and no upstream needs them.
         command.env("REEVE_STATE_DIR", self.path("state")).env("SSL_CERT_FILE", "/dev/null");
+        // No test opens /dev/kvm.
+        command.env("REEVE_MICROVM_ACCEL", "tcg");
         if let Some(id) = self.id {
             hand_over(&self.path(""), id);
             command.uid(id).gid(id);
@@ -241,10 +261,12 @@ impl Yard {
     /// `reeve run FLAGS -- COMMAND` on this yard's config.
     pub(crate) fn run(&self, flags: &[&str], command: &[&str]) -> Command {
         let (config, path) = (self.text("reeve.yaml"), format!("PATH={}:/usr/bin", self.text("bin")));
-        let image = self.image.map_or(Vec::new(), |image| {
-            vec!["--backend", self.fence.backend(), "--image", image, "--env", &path]
-        });
-        self.reeve(&[&["run", "--config", &config], &image[..], flags, &["--"], command].concat())
+        let backend = match (self.fence.backend(), self.image) {
+            ("native", _) => Vec::new(),
+            (backend, None) => vec!["--backend", backend],
+            (backend, Some(image)) => vec!["--backend", backend, "--image", image, "--env", &path],
+        };
+        self.reeve(&[&["run", "--config", &config], &backend[..], flags, &["--"], command].concat())
     }
 
     pub(crate) async fn sh(&self, script: &str) -> Ran {

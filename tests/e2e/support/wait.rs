@@ -4,10 +4,13 @@ use std::time::Duration;
 
 /// Far above what anything takes on a loaded machine: reaching it means that the thing will never happen.
 const DEADLINE: Duration = Duration::from_secs(30);
+/// Beside the engines, where a guest is emulated.
+const SLOW_DEADLINE: Duration = Duration::from_secs(150);
 const POLL: Duration = Duration::from_millis(20);
 
 pub(crate) async fn in_time<T>(what: &str, future: impl Future<Output = T>) -> T {
-    tokio::time::timeout(DEADLINE, future).await.unwrap_or_else(|_| panic!("timed out waiting for {what}"))
+    let deadline = if std::env::var_os("REEVE_BACKENDS_DIR").is_some() { SLOW_DEADLINE } else { DEADLINE };
+    tokio::time::timeout(deadline, future).await.unwrap_or_else(|_| panic!("timed out waiting for {what}"))
 }
 
 /// Polls until `probe` finds something.

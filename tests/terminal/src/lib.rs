@@ -13,7 +13,7 @@ use pty_process::blocking::Pty;
 pub use vt100::Screen;
 
 /// Far above what anything takes on a loaded machine.
-const DEADLINE: Duration = Duration::from_secs(30);
+const DEADLINE: Duration = Duration::from_secs(120);
 
 /// The program is the terminal's session leader. Dropping this kills it.
 pub struct Terminal {

@@ -1,6 +1,7 @@
 //! What the native sandbox adds to a start, to work on files, and to a new connection.
 
 mod job;
+mod microvm;
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener};
@@ -69,6 +70,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
         let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
         rows.push(Row::of_runs(case.into(), &runs.context(case)?));
     }
+    rows.extend(microvm::start(options, &stage).context("the MicroVM")?);
     Ok(Table { title: "The sandbox", columns: &["without", "in `reeve run`", "added", "added, %"], rows })
 }
 
