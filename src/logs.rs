@@ -19,14 +19,15 @@ static QUEUE: Mutex<Option<SyncSender<Vec<u8>>>> = Mutex::new(None);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
 /// Libraries stay silent: they would log headers and bodies unscrubbed.
-pub(crate) fn start(level: LevelFilter) {
+pub(crate) fn start(level: LevelFilter, sandbox: LevelFilter) {
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     let format = tracing_subscriber::fmt::layer()
         .with_writer(|| Stderr)
         .with_ansi(colour)
         .with_target(false)
         .log_internal_errors(false);
-    tracing_subscriber::registry().with(format).with(Targets::new().with_target("reeve", level)).init();
+    let targets = Targets::new().with_target("reeve", level).with_target("reeve_sandbox", sandbox);
+    tracing_subscriber::registry().with(format).with(targets).init();
 }
 
 /// While it lives, a thread writes the logs, so that no request waits for a stderr that nobody reads.

@@ -33,6 +33,11 @@ impl StateDir {
         self.path().join("sandboxes")
     }
 
+    /// What detached sandboxes have printed.
+    pub fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
     pub fn audit(&self) -> PathBuf {
         self.0.join("audit")
     }

@@ -7,7 +7,8 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
-use crate::{Layout, Limits, Refusal, Spec, container, microvm, native};
+use crate::carry::Original;
+use crate::{Guarded, Layout, Limits, Refusal, Spec, container, kubernetes, microvm, native};
 
 /// The first Landlock that governs truncation.
 const WHOLE_LANDLOCK: u32 = 3;
@@ -20,6 +21,7 @@ pub enum Backend {
     Native,
     Container(container::Options),
     MicroVm(microvm::Options),
+    Kubernetes(Box<kubernetes::Options>),
 }
 
 /// One promise, and whether this sandbox keeps it.
@@ -36,6 +38,8 @@ pub(crate) struct Fence {
     pub(crate) from_init: Box<dyn AsyncRead + Send + Unpin>,
     pub(crate) to_init: Box<dyn AsyncWrite + Send + Unpin>,
     pub(crate) protections: Vec<Protection>,
+    /// Where the workload has only a copy of the working folder, what that was made of.
+    pub(crate) original: Option<Original>,
     /// Run once the streams are closed: waits for the workload to be gone, and removes what was made for it.
     /// Returns what the operator should be told.
     pub(crate) removal: Pin<Box<dyn Future<Output = Option<String>> + Send>>,
@@ -47,7 +51,16 @@ impl Backend {
             Backend::Native => "native",
             Backend::MicroVm(_) => "microvm",
             Backend::Container(options) => options.engine.name(),
+            Backend::Kubernetes(_) => "kubernetes",
         }
+    }
+
+    /// Adds the files that this backend makes Reeve's own.
+    pub fn guard(&self, mut guarded: Guarded) -> Guarded {
+        if let Backend::Kubernetes(_) = self {
+            kubernetes::guard(&mut guarded);
+        }
+        guarded
     }
 
     pub(crate) async fn build(&self, spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
@@ -55,6 +68,7 @@ impl Backend {
             Backend::Native => native::build(spec, layout).await,
             Backend::MicroVm(options) => microvm::build(options, spec, layout).await,
             Backend::Container(options) => container::build(*options, spec, layout).await,
+            Backend::Kubernetes(options) => Box::pin(kubernetes::build(options, spec, layout)).await,
         }
     }
 }

@@ -5,10 +5,12 @@
 //! the [`Sandbox`] hands connections to the [`Outside`], and a [`Session`] runs a command.
 
 mod backend;
+mod carry;
 pub mod container;
 mod covers;
 mod environment;
 mod image;
+pub mod kubernetes;
 mod layout;
 pub mod microvm;
 pub mod native;
@@ -23,10 +25,11 @@ mod view;
 
 pub use backend::{Backend, Protection};
 pub use layout::Layout;
+pub use program::BYTES as INIT_PROGRAM;
 pub use reeve_init::channel::Stream;
 pub use reeve_init::message::{End, Launch, Program, receive, send};
 pub use session::{Life, Session, attach};
-pub use spec::{Guarded, Limits, Spec};
+pub use spec::{Guarded, Limits, Secrets, Spec};
 pub use supervisor::{Call, Outside, Refused, Sandbox, request_stop};
 pub use trail::places_of;
 

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 #[cfg(target_os = "linux")]
-pub(crate) const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reeve-init"));
+pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reeve-init"));
 #[cfg(not(target_os = "linux"))]
-pub(crate) const BYTES: &[u8] = &[];
+pub const BYTES: &[u8] = &[];
 
 /// The init, with nothing of this process's environment.
 pub(crate) fn command() -> io::Result<Command> {

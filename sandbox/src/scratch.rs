@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 pub(crate) struct Scratch {
     pub(crate) path: PathBuf,
     _lock: File,
+    is_kept: bool,
 }
 
 impl Scratch {
@@ -31,16 +32,21 @@ impl Scratch {
         self.path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
     }
 
+    /// Leaves the folder for a later run to find.
+    pub(crate) fn keep(mut self) {
+        self.is_kept = true;
+    }
+
     fn claim(path: PathBuf) -> io::Result<Self> {
         let lock = File::open(&path)?;
         lock.try_lock()?;
-        Ok(Scratch { path, _lock: lock })
+        Ok(Scratch { path, _lock: lock, is_kept: false })
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        if fs::remove_dir_all(&self.path).is_err() {
+        if !self.is_kept && fs::remove_dir_all(&self.path).is_err() {
             unlock(&self.path);
             let _ = fs::remove_dir_all(&self.path);
         }

@@ -23,6 +23,7 @@ pub struct Spec {
     /// Where a backend keeps what it makes for a sandbox. No workload sees it.
     pub scratch: PathBuf,
     pub guarded: Guarded,
+    pub secrets: Secrets,
     /// On top of the minimal environment.
     pub env: Vec<(String, String)>,
     /// The certificate that the workload must trust, as PEM.
@@ -45,4 +46,20 @@ pub struct Limits {
     /// Processes and threads.
     pub processes: Option<u64>,
     pub time: Option<Duration>,
+}
+
+/// Says whether a text holds a credential, so that a file that does is not copied off this machine.
+#[derive(Clone)]
+pub struct Secrets(pub Arc<dyn Fn(&str) -> bool + Send + Sync>);
+
+impl Secrets {
+    pub(crate) fn are_in(&self, bytes: &[u8]) -> bool {
+        self.0(&String::from_utf8_lossy(bytes))
+    }
+}
+
+impl std::fmt::Debug for Secrets {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("Secrets")
+    }
 }

@@ -12,7 +12,8 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, copy_bidirectional};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::backend::Fence;
+use crate::backend::{Fence, with_progress};
+use crate::carry::{self, COPY_TIMEOUT, Original};
 use crate::{Backend, Layout, Protection, Refusal, Spec};
 
 /// Judges what the workload asks for, and carries what it allows.
@@ -29,6 +30,7 @@ pub trait Outside: Send + Sync + 'static {
 pub struct Sandbox {
     channel: Channel,
     pub protections: Vec<Protection>,
+    original: Option<Original>,
     alive: oneshot::Sender<()>,
     ending: JoinHandle<Option<String>>,
 }
@@ -41,7 +43,8 @@ impl Sandbox {
         layout: &Layout,
         outside: Arc<impl Outside>,
     ) -> Result<Self, Refusal> {
-        let Fence { from_init, to_init, protections, removal } = backend.build(spec, layout).await?;
+        let Fence { from_init, to_init, protections, original, removal } =
+            backend.build(spec, layout).await?;
         let (channel, calls, driver) = Channel::new(Side::Outside, from_init, to_init);
         let (alive, dropped) = oneshot::channel();
         tokio::spawn(answer(calls, outside));
@@ -52,7 +55,7 @@ impl Sandbox {
             }
             removal.await
         });
-        let sandbox = Sandbox { channel, protections, alive, ending };
+        let sandbox = Sandbox { channel, protections, original, alive, ending };
         let missing = sandbox.protections.iter().filter(|protection| !protection.applied);
         let missing: Vec<_> = missing.map(|it| format!("{} ({})", it.name, it.detail)).collect();
         if spec.policy.files().landlock == Compatibility::HardRequirement && !missing.is_empty() {
@@ -90,6 +93,20 @@ impl Sandbox {
             message::send(&mut stream, &Order::Dial(port)).await?;
             copy_bidirectional(&mut client, &mut stream).await.map(drop)
         }
+    }
+
+    /// Where the workload has a copy of the working folder: ends the workload, and makes its changes here too.
+    /// Returns what the operator should be told.
+    pub async fn bring_back(&mut self) -> Result<Vec<String>, Refusal> {
+        let Some(original) = self.original.take() else { return Ok(Vec::new()) };
+        let mut stream = self.open();
+        let copying = async {
+            message::send(&mut stream, &Order::Collect).await.map_err(carry::explained)?;
+            carry::over(&mut stream, move |stream| original.bring_back(stream)).await
+        };
+        with_progress("the changes to be copied back", COPY_TIMEOUT, copying).await?.map_err(|error| {
+            Refusal(format!("the workload's changes are lost, and the working folder is as it was: {error}"))
+        })
     }
 
     /// Returns when no process of the workload is left, with anything that the operator should be told.

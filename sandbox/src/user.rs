@@ -45,6 +45,18 @@ impl Account {
         Account { user, name: known.map_or(NAME.into(), |(name, _)| name), is_named }
     }
 
+    /// Where no file is shared with this machine, so its accounts mean nothing. `unnamed` is for a policy with no id.
+    pub(crate) fn elsewhere(files: &Files, unnamed: Option<u32>) -> Self {
+        let number = |id: &Option<String>| id.as_deref().and_then(|id| id.parse().ok());
+        let uid = number(&files.run_as_user).or(unnamed).unwrap_or(UNNAMED_ID);
+        let user = User { uid, gid: number(&files.run_as_group).unwrap_or(uid), is_real: false };
+        Account {
+            user,
+            name: NAME.into(),
+            is_named: files.run_as_user.is_some() || files.run_as_group.is_some(),
+        }
+    }
+
     /// Never root. Root stands in for the owner of the working folder, if the policy names no user.
     pub(crate) fn for_an_engine(spec: &Spec) -> Self {
         let asked = Account::for_policy(spec.policy.files());

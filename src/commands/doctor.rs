@@ -9,7 +9,8 @@ use reeve_policies::text::printable;
 use reeve_policies::{Composer, Source};
 use reeve_sandbox::native::{self, Feature};
 use reeve_sandbox::{
-    Backend, Call, Guarded, Layout, Limits, Outside, Protection, Refused, Sandbox, Spec, Stream, microvm,
+    Backend, Call, Guarded, Layout, Limits, Outside, Protection, Refused, Sandbox, Secrets, Spec, Stream,
+    microvm,
 };
 use serde::Serialize;
 
@@ -110,6 +111,7 @@ fn try_a_sandbox(
         kept_home: None,
         scratch: state.sandboxes(),
         guarded: Guarded::default(),
+        secrets: Secrets(Arc::new(|_| false)),
         env: Vec::new(),
         authority: String::new(),
         limits: Limits::default(),

@@ -9,6 +9,8 @@ mod doctor;
 mod events;
 mod exec;
 mod explain;
+mod init_program;
+mod logs;
 mod mcp;
 mod microvm;
 mod pending;
@@ -28,7 +30,6 @@ use tracing::level_filters::LevelFilter;
 
 use crate::config::location::xdg_folder;
 use crate::failure::{Failure, Outcome};
-use crate::logs;
 
 /// Stands between AI agents and their tools, and enforces a policy on every call.
 #[derive(clap::Parser)]
@@ -58,6 +59,7 @@ enum Command {
     Tui(tui::Args),
     Ps(ps::Args),
     Exec(exec::Args),
+    Logs(logs::Args),
     Stop(stop::Args),
     Events(events::Args),
     Pending(pending::Args),
@@ -70,6 +72,7 @@ enum Command {
     #[command(subcommand)]
     Microvm(microvm::Command),
     Doctor(doctor::Args),
+    InitProgram(init_program::Args),
     Demo(demo::Args),
     #[command(hide = true)]
     DemoServer(demo::server::Args),
@@ -83,8 +86,10 @@ impl Cli {
             Command::Tui(_) | Command::Demo(_) => LevelFilter::OFF,
             _ => LevelFilter::INFO,
         };
-        logs::start(self.log.unwrap_or(usual));
-        let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(logs::queue);
+        // But a slow step of a sandbox's start says what it waits for.
+        let progress = if matches!(self.command, Command::Run(_)) { LevelFilter::INFO } else { usual };
+        crate::logs::start(self.log.unwrap_or(usual), self.log.unwrap_or(progress));
+        let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(crate::logs::queue);
         let state = || state_dir(self.state_dir);
         match self.command {
             Command::Serve(args) => args.run(&state()?),
@@ -96,6 +101,7 @@ impl Cli {
             Command::Tui(args) => args.run(&state()?),
             Command::Ps(args) => args.run(&state()?),
             Command::Exec(args) => args.run(&state()?),
+            Command::Logs(args) => args.run(&state()?),
             Command::Stop(args) => args.run(&state()?),
             Command::Events(args) => args.run(&state()?),
             Command::Pending(args) => args.run(&state()?),
@@ -106,6 +112,7 @@ impl Cli {
             Command::Ca(args) => args.run(&state()?),
             Command::Microvm(command) => command.run(&state()?),
             Command::Doctor(args) => args.run(&state()?),
+            Command::InitProgram(args) => args.run(),
             Command::Demo(args) => args.run(),
             Command::DemoServer(args) => args.run(),
         }

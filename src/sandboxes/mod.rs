@@ -2,6 +2,7 @@
 
 pub(crate) mod door;
 pub(crate) mod exposure;
+pub(crate) mod log;
 mod outside;
 pub(crate) mod server;
 pub(crate) mod statics;
@@ -17,7 +18,7 @@ use reeve_policies::text::printable;
 use reeve_proxy::Gateway;
 use reeve_proxy::doors::sandbox::Egress;
 use reeve_sandbox::native::Shield;
-use reeve_sandbox::{Backend, Guarded, Layout, Limits, Sandbox, Spec};
+use reeve_sandbox::{Backend, Guarded, Layout, Limits, Sandbox, Secrets, Spec};
 
 use self::exposure::{Exposure, Kind};
 use self::outside::Outside;
@@ -102,6 +103,7 @@ impl Sandboxes {
         let Wanted { name, backend, image, command, workdir, kept_home, env, limits, own_files } = wanted;
         let (gateway, audit) = self.instance.get().context("the instance has not started")?;
         let egress = Egress::new(gateway.upgrade().context("the instance is stopping")?, &name);
+        let scrubber = egress.scrubber();
         let spec = Spec {
             policy: egress.policy().context("the config no longer has this sandbox")?,
             image,
@@ -112,7 +114,8 @@ impl Sandboxes {
             home: env::home_dir().filter(|home| home.is_absolute()),
             kept_home,
             scratch: self.state.sandboxes(),
-            guarded: own_files.for_sandbox(),
+            guarded: backend.guard(own_files.for_sandbox()),
+            secrets: Secrets(Arc::new(move |text| scrubber.scrub_text(text) != text)),
             env: egress.placeholders().into_iter().chain(env).collect(),
             authority: egress.ca_certificate()?,
             limits,

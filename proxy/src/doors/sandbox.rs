@@ -45,6 +45,11 @@ impl Egress {
         self.caller.policy(&self.gateway.pipeline.settings()).cloned()
     }
 
+    /// It knows every secret of the config, and not only this sandbox's.
+    pub fn scrubber(&self) -> Arc<crate::credentials::Scrubber> {
+        self.gateway.pipeline.settings().scrubber.clone()
+    }
+
     /// The certificate that the workload must trust, as PEM.
     pub fn ca_certificate(&self) -> Result<String, AuthorityError> {
         self.gateway.authority.certificate()

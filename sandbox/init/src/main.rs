@@ -6,7 +6,11 @@
 #[cfg(target_os = "linux")]
 mod boot;
 #[cfg(target_os = "linux")]
+mod copy;
+#[cfg(target_os = "linux")]
 mod fence;
+#[cfg(target_os = "linux")]
+mod handover;
 #[cfg(target_os = "linux")]
 mod probe;
 #[cfg(target_os = "linux")]
@@ -36,6 +40,11 @@ fn run() -> io::Result<()> {
         [mode] if mode == "boot" => boot::run(),
         [mode, feature] if mode == "probe" => probe::run(&feature.to_string_lossy()),
         [mode, list, command @ ..] if mode == "shield" => fence::shield::run(list.as_ref(), command),
+        [mode] if mode == "join" => handover::give(),
+        [mode, seconds] if mode == "await" => handover::receive(seconds).and_then(|()| work::run()),
+        [mode, seconds, task, root, own] if mode == "await" && task == "fill" => {
+            handover::receive(seconds).and_then(|()| copy::fill::run(root.as_ref(), own.as_ref()))
+        }
         _ => Err(io::Error::other("this program is started by `reeve`")),
     }
 }

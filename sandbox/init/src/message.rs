@@ -12,6 +12,26 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 const MAX_MESSAGE_BYTES: u32 = 16 << 20;
 const MAX_CALL_BYTES: u32 = 64 << 10;
 
+/// The first words of an init that has come in an image, and so may be of another build than its supervisor.
+pub fn greeting() -> String {
+    const PROTOCOL: u64 =
+        fingerprint(&[include_bytes!("message.rs"), include_bytes!("plan.rs"), include_bytes!("carry.rs")]);
+    format!("reeve-init {} {PROTOCOL:016x}", env!("CARGO_PKG_VERSION"))
+}
+
+/// FNV-1a.
+const fn fingerprint(mut sources: &[&[u8]]) -> u64 {
+    let mut hash = 0xcbf2_9ce4_8422_2325_u64;
+    while let [source, later @ ..] = sources {
+        let mut at = 0;
+        while at < source.len() {
+            (hash, at) = ((hash ^ source[at] as u64).wrapping_mul(0x100_0000_01b3), at + 1);
+        }
+        sources = later;
+    }
+    hash
+}
+
 /// The init's answer to its plan.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Started {
@@ -48,6 +68,8 @@ pub enum Order {
     Dial(u16),
     /// Asks every process to end, and ends them after this many milliseconds.
     Stop { grace_millis: u64 },
+    /// Ends every process, and sends what they changed in their copy of the working folder. See [`crate::carry`].
+    Collect,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

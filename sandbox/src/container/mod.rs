@@ -106,7 +106,13 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
         drop((container, scratch));
         None
     });
-    Ok(Fence { from_init: Box::new(from_init), to_init: Box::new(to_init), protections, removal })
+    Ok(Fence {
+        from_init: Box::new(from_init),
+        to_init: Box::new(to_init),
+        protections,
+        original: None,
+        removal,
+    })
 }
 
 fn arguments(engine: Engine, spec: &Spec, plan: &Plan, mounts: &[Mount]) -> Vec<String> {

@@ -35,7 +35,7 @@ pub struct Layout {
     pub(crate) barriers: Vec<Barrier>,
     pub(crate) unix_sockets: Vec<PathBuf>,
     /// What `protect` names and does not exist.
-    absent: Vec<PathBuf>,
+    pub(crate) absent: Vec<PathBuf>,
     mounts: Mounts,
     pub warnings: Vec<String>,
 }

@@ -108,7 +108,13 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
             let said = jail.end(END_TIMEOUT).await;
             String::from_utf8_lossy(&said).contains(OUT_OF_MEMORY).then(|| OUT_OF_MEMORY.into())
         });
-        return Ok(Fence { from_init: Box::new(output), to_init: Box::new(input), protections, removal });
+        return Ok(Fence {
+            from_init: Box::new(output),
+            to_init: Box::new(input),
+            protections,
+            original: None,
+            removal,
+        });
     }
     Err(failure)
 }

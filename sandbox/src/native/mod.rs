@@ -73,7 +73,13 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
         drop(scratch);
         cgroups.ran_out_of_memory().then(|| "a process was killed for passing --memory".into())
     });
-    Ok(Fence { from_init: Box::new(from_init), to_init: Box::new(to_init), protections, removal })
+    Ok(Fence {
+        from_init: Box::new(from_init),
+        to_init: Box::new(to_init),
+        protections,
+        original: None,
+        removal,
+    })
 }
 
 impl Init {

@@ -61,7 +61,7 @@ pub(crate) fn time(text: &str) -> Result<Interval, &'static str> {
         .or_else(|error| if text.parse::<u32>().is_ok() { format!("{text}s").parse() } else { Err(error) })
 }
 
-pub(super) fn name(text: &str) -> Result<String, String> {
+pub(crate) fn name(text: &str) -> Result<String, String> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     match is_plain && text.len() <= MAX_NAME_CHARS && text.starts_with(|c: char| c.is_ascii_alphanumeric()) {
         true => Ok(text.into()),

@@ -1,7 +1,9 @@
 //! `reeve run`
 
 pub(super) mod backend;
+mod detach;
 pub(super) mod flags;
+mod pod;
 mod summary;
 
 use std::ffi::OsString;
@@ -19,6 +21,7 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::backend::BackendFlags;
+use self::detach::Detached;
 use self::flags::{Bytes, Publish, Variable};
 use self::summary::Refusals;
 use crate::config::{Interval, Location, Role, Run};
@@ -57,9 +60,13 @@ pub(super) struct Args {
     #[arg(long = "provider", value_name = "NAME")]
     providers: Vec<String>,
 
-    /// Its name in `ps`, `exec`, `stop` and the audit log. Its home folder is kept under this name
+    /// Its name in `ps`, `exec`, `stop` and the audit log. Its home folder is kept under this name, except in a pod
     #[arg(long, value_parser = flags::name)]
     name: Option<String>,
+
+    /// Print its name once it has started, and leave it running. `reeve logs` shows its output
+    #[arg(long, short)]
+    detach: bool,
 
     /// Set a variable, or pass on one of yours
     #[arg(long, short, value_name = "NAME[=VALUE]")]
@@ -91,6 +98,9 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
+        if self.detach && !detach::is_second() {
+            return detach::start_second();
+        }
         let name = self.name.clone().map_or_else(fresh_name, Ok)?;
         let backend = self.backend.backend(state)?;
         let run = Run {
@@ -123,12 +133,12 @@ impl Args {
         // One workload needs one thread, and both starts and connects sooner on it.
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
-        let mut status = ExitCode::SUCCESS;
+        let (mut status, mut detached) = (ExitCode::SUCCESS, Detached::default());
         let outcome = start.run(runtime, state, async |instance| {
-            status = self.supervise(instance, wanted, state).await?;
+            status = self.supervise(instance, wanted, state, &mut detached).await?;
             Ok(())
         });
-        outcome.map(|_| status).map_err(Failure::unconfined)
+        detached.finish(outcome.map(|_| status).map_err(Failure::unconfined))
     }
 
     async fn supervise(
@@ -136,6 +146,7 @@ impl Args {
         instance: &Instance,
         wanted: Wanted,
         state: &StateDir,
+        detached: &mut Detached,
     ) -> anyhow::Result<ExitCode> {
         let mut ports = Vec::new();
         for Publish { host, inside } in &self.publish {
@@ -151,10 +162,14 @@ impl Args {
         let mut refusals = Refusals::watch(&instance.audit);
         let name = wanted.name.clone();
         // Giving up drops the start, which removes what it has made.
-        let running = tokio::select! {
+        let mut running = tokio::select! {
             running = instance.sandboxes.start(wanted) => running?,
             number = interruption()? => return Ok(exit_code(End::Killed(number), &self.command[0])),
         };
+        if let Some(Err(error)) = self.detach.then(|| detached.begin(state, &name)) {
+            running.end().await;
+            return Err(error).context("cannot detach");
+        }
         let sandbox = &running.sandbox;
         let publishing = futures_util::future::join_all(
             ports.iter().map(|(port, inside)| publish(port, *inside, sandbox)),
@@ -163,11 +178,15 @@ impl Args {
             end = attach(sandbox.open(), self.command.clone(), Vec::new(), true) => end,
             _ = async { tokio::join!(door.serve(sandbox, |text| instance.holds_a_secret(text)), publishing, refusals.count()) } => Ok(End::Killed(9)),
         };
+        let brought = running.sandbox.bring_back().await;
         let notices = running.end().await;
         refusals.report();
         instance.finish_drafts().await;
         summary::say_waiting(&instance.advisor, &name);
-        notices.iter().for_each(summary::say);
+        brought.iter().flatten().chain(&notices).for_each(summary::say);
+        if let Err(loss) = brought {
+            anyhow::bail!("{}", reeve_policies::text::printable(&loss.to_string()));
+        }
         Ok(exit_code(end.context("lost the sandbox, or its output")?, &self.command[0]))
     }
 }

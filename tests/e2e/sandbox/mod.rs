@@ -1,6 +1,7 @@
 //! `reeve run`, `exec`, `stop` and `doctor`, and sandboxed servers.
 
 mod containment;
+mod detached;
 mod files;
 mod hosts;
 mod living;

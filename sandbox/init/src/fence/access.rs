@@ -15,12 +15,13 @@ use crate::{Doing, sys};
 
 /// The newest rights that are asked for. Later ones govern what the init decides itself.
 const TESTED: ABI = ABI::V6;
+/// The first that keeps signals and abstract sockets inside.
+pub(crate) const SCOPES: u32 = 6;
 
 /// Refuses a kernel on which the plan would mean less than it says.
 pub(crate) fn check(plan: &Plan) -> io::Result<u32> {
     let (needed, linux) = match plan.around {
-        // The first that keeps signals and abstract sockets inside.
-        Around::Host => (6, "6.12"),
+        Around::Host => (SCOPES, "6.12"),
         // The first that governs TCP.
         Around::Pod => (4, "6.7"),
         _ if !plan.withheld.is_empty() => (3, "6.2"),

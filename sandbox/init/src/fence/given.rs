@@ -28,11 +28,14 @@ pub(crate) fn check(plan: &Plan) -> io::Result<Found> {
     Err(io::Error::other(fault))
 }
 
-/// The image's variables. An engine adds its user's proxies to them, which may hold a password.
+/// The image's variables. An engine adds its user's proxies to them, which may hold a password. A cluster
+/// adds its API server, which is out of reach.
 pub(crate) fn variables() -> impl Iterator<Item = (String, String)> {
     let all =
         env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    all.filter(|(name, _)| !name.to_ascii_lowercase().ends_with("_proxy"))
+    let is_clusters =
+        |name: &str| name.starts_with("KUBERNETES_PORT") || name.starts_with("KUBERNETES_SERVICE_");
+    all.filter(move |(name, _)| !name.to_ascii_lowercase().ends_with("_proxy") && !is_clusters(name))
 }
 
 fn has_route() -> io::Result<bool> {

@@ -11,7 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 
 use crate::fence::{access, filter, given};
-use crate::sys::{Group, Listener, Prelude};
+use crate::sys::{self, Group, Listener, Prelude};
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -31,8 +31,12 @@ impl Launcher {
             limits.push((Resource::Nproc, Rlimit { current: limit, maximum: limit }));
         }
         // The first process of a namespace takes no signal from within it. Any other init needs this instead.
-        let domain =
-            matches!(plan.around, Around::Host).then(access::signal_scope).transpose()?.map(Arc::new);
+        // In a pod it shields the process that carries the channel, where the kernel can.
+        let is_scoped = match plan.around {
+            Around::Pod => sys::landlock_abi() >= access::SCOPES,
+            ref around => matches!(around, Around::Host),
+        };
+        let domain = is_scoped.then(access::signal_scope).transpose()?.map(Arc::new);
         let prelude = Prelude { group: Group::Detached, cgroups, limits, domain };
 
         let ((jobs, queue), (confined, outcome)) = (mpsc::channel::<Job>(), mpsc::channel());

@@ -24,6 +24,7 @@ use tokio::sync::Notify;
 use self::launcher::Launcher;
 use self::processes::Processes;
 use self::streams::Pipe;
+use crate::copy::changes::Snapshot;
 use crate::fence::{self, Isolated, mounts};
 use crate::watch::{self, Held, Watch};
 use crate::{Doing, sys};
@@ -38,6 +39,8 @@ struct Sandbox {
     /// Asks the main session's processes to end.
     stopping: Notify,
     timed_out: AtomicBool,
+    /// Where the working folder is a copy, how it was at the start.
+    copy: Option<Arc<Snapshot>>,
 }
 
 enum Refusal {
@@ -69,7 +72,7 @@ pub(crate) fn run() -> io::Result<()> {
         Ok(Role::Heir(init)) => {
             drop((input, output));
             rustix::process::waitpid(Some(init), WaitOptions::empty())?;
-            Processes::reaping().map(|orphans| orphans.end_all())
+            Processes::reaping(false).map(|orphans| orphans.end_all())
         }
         Err(Refusal::Namespaces(why)) => {
             message::send_blocking(&mut output, &Started::NoNamespaces(why.to_string()))
@@ -146,14 +149,15 @@ fn confine(plan: &Plan) -> Result<Role, Refusal> {
 fn serve(plan: Plan, confined: Confined, input: File, mut output: File) -> io::Result<()> {
     let Confined { launcher, listener, held, found } = confined;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let processes = Processes::reaping()?;
+    let processes = Processes::reaping(matches!(plan.around, Around::Pod))?;
+    let copy = matches!(plan.around, Around::Pod).then(|| Snapshot::of(&plan.workdir).into());
     message::send_blocking(&mut output, &Started::Ready(found))?;
     let outcome = runtime.block_on(async {
         let (channel, mut orders, driver) = Channel::new(Side::Inside, Pipe::new(input)?, Pipe::new(output)?);
         let watch = Watch::start(&plan, listener, channel, held)?;
         let (stopping, timed_out) = Default::default();
         let sandbox =
-            Arc::new(Sandbox { launcher, processes: processes.clone(), watch, stopping, timed_out });
+            Arc::new(Sandbox { launcher, processes: processes.clone(), watch, stopping, timed_out, copy });
         if let Some(time) = plan.limits.time {
             tokio::spawn(sandbox.clone().time_out(time));
         }
@@ -177,6 +181,10 @@ impl Sandbox {
                 _ = copy_bidirectional(&mut stream, &mut self.watch.dial(port).await?).await?
             }
             Order::Stop { grace_millis } => self.stop(Duration::from_millis(grace_millis)).await,
+            Order::Collect => {
+                self.processes.end_all();
+                self.copy.clone().ok_or(io::ErrorKind::Unsupported)?.report(&mut stream).await?
+            }
         }
         Ok(())
     }

@@ -21,6 +21,8 @@ const ALL: u32 = libc::__WALL as u32;
 pub(super) struct Processes {
     state: Mutex<State>,
     spawned: Condvar,
+    /// A process that is not the workload's shares the namespace, and must outlive it.
+    has_neighbour: bool,
 }
 
 #[derive(Default)]
@@ -30,8 +32,8 @@ struct State {
 }
 
 impl Processes {
-    pub(super) fn reaping() -> io::Result<Arc<Self>> {
-        let processes = Arc::new(Processes::default());
+    pub(super) fn reaping(has_neighbour: bool) -> io::Result<Arc<Self>> {
+        let processes = Arc::new(Processes { has_neighbour, ..Processes::default() });
         let reaper = processes.clone();
         thread::Builder::new().spawn(move || reaper.reap())?;
         Ok(processes)
@@ -69,7 +71,7 @@ impl Processes {
             if !has_children() {
                 return;
             }
-            if process::getpid().is_init() {
+            if process::getpid().is_init() && !self.has_neighbour {
                 // For the first process of a namespace, this "group" is every other process in it.
                 let _ = process::kill_process_group(Pid::INIT, Signal::KILL);
             } else {

@@ -110,6 +110,7 @@ pub(super) const WITH_A_DEVICE: &[Rule] = &[
     rule(&[SYS_setsockopt], &[Is(1, SOL_IP), Is(2, IP_RECVERR)], Skip, "an option that resolvers set on what stands in for UDP"),
     rule(&[SYS_setsockopt], &[Is(1, SOL_IPV6), Is(2, IPV6_RECVERR)], Skip, "an option that resolvers set on what stands in for UDP"),
     rule(&[SYS_setsockopt], &[Is(1, SOL_IP), Is(2, IP_OPTIONS)], DENY, "source routes, which send a loopback packet elsewhere"),
+    rule(&[SYS_setsockopt], &[Is(1, SOL_IPV6), Is(2, IPV6_2292PKTOPTIONS)], DENY, "an older way to set a source route"),
     rule(&[SYS_setsockopt], &[Is(1, SOL_IPV6), Is(2, IPV6_RTHDR)], DENY, "source routes, which send a loopback packet elsewhere"),
 ];
 
