@@ -162,6 +162,7 @@ async fn with_no_sandbox_policy_a_server_has_all_of_its_image_and_nothing_of_the
     let Some(yard) = yards().next() else { return };
     let script = format!("cat note >&2; ls {} >&2", yard.text("token"));
     yard.configure(json!({"servers": {"tools": {"image": TOOLS, "backend": yard.fence.backend(), "command": ["sh", "-c", script]}}}));
+    yard.write("policy.yaml", "version: 1\ntool_policies: { tools: { access: full } }");
     let reeve = Reeve::start(&mut yard.reeve(&["serve", "--config", "../reeve.yaml"])).await;
     reeve.client("/mcp").connect().await.tools().await;
     reeve.logged("the image's own").await;

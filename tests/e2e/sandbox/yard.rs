@@ -247,7 +247,7 @@ impl Yard {
             command.uid(id).gid(id);
         } else if self.image.is_some() {
             // Root's workload in a container is the owner of the working folder.
-            hand_over(&self.path(""), NOBODY);
+            hand_over(&self.path("work"), NOBODY);
         }
         command
     }

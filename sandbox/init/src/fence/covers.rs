@@ -18,6 +18,9 @@ use crate::{Doing, sys};
 
 /// For when the user has run out of inotify watches, or the file system tells of no changes.
 const LOOK_AGAIN: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+/// Closing an inotify watch takes up to 20 ms, more than a brief command does. So at first there are only looks.
+const EARLY_LOOKS: u32 = 25;
+const LOOK_SOON: Timespec = Timespec { tv_sec: 0, tv_nsec: 4_000_000 };
 
 pub(crate) fn lay(covers: &[(PathBuf, Cover)]) -> io::Result<()> {
     covers.iter().try_for_each(|(path, cover)| lay_one(path, *cover, false))
@@ -28,9 +31,13 @@ pub(super) fn keep(
     wanted: impl Fn() -> io::Result<Vec<(PathBuf, Cover)>>,
     watched: &OwnedFd,
 ) -> io::Result<()> {
-    let changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
-    let (mut covers, mut is_stale) = (Vec::new(), true);
+    let (mut covers, mut changes, mut is_stale) = (Vec::new(), None, true);
+    let mut early_looks = 0..EARLY_LOOKS;
     loop {
+        let is_early = early_looks.next().is_some();
+        if !is_early && changes.is_none() {
+            changes = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).ok();
+        }
         if is_stale {
             covers = wanted()?;
         }
@@ -44,7 +51,9 @@ pub(super) fn keep(
         }
         let mut waits: Vec<_> =
             [watched].into_iter().chain(&changes).map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
-        let ready = rustix::io::retry_on_intr(|| poll(&mut waits, Some(&LOOK_AGAIN)))?;
+        let ready = rustix::io::retry_on_intr(|| {
+            poll(&mut waits, Some(if is_early { &LOOK_SOON } else { &LOOK_AGAIN }))
+        })?;
         if !waits[0].revents().is_empty() {
             return Ok(());
         }
