@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{self, BufReader};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::thread;
+use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use reeve_policies::text::printable;
@@ -35,19 +35,22 @@ impl Image {
             None => (stamp(name).map_err(|error| unreadable(name, &error))?, Vec::new()),
         };
         let root = folder.join("images").join(&key);
+        let scratch = Scratch::make(&folder.join("unpacking").join(engine.map_or("tar", Engine::name)));
+        let (scratch, abandoned) = scratch.map_err(Refusal::cannot("make a folder"))?;
+        engine.inspect(|engine| abandoned.iter().for_each(|remains| engine.remove(&remains.name())));
         if !root.exists() {
-            let (scratch, abandoned) =
-                Scratch::make(&folder.join("exports")).map_err(Refusal::cannot("make a folder"))?;
             let mut archive = PathBuf::from(name);
             if let Some(engine) = engine {
-                abandoned.iter().for_each(|remains| engine.remove(&remains.name()));
                 archive = scratch.path.join("export.tar");
                 engine.export(&key, &scratch.name(), &archive).await?;
             }
             let (done, unpacked) = oneshot::channel();
             let place = root.clone();
-            // Not a task of the runtime's, which would be waited for after a Ctrl-C.
-            thread::spawn(move || done.send(keep(&archive, scratch, &place)));
+            // After a Ctrl-C the thread finds that nobody listens, and is waited for while it clears up.
+            let _thread = Joined(Some(thread::spawn(move || {
+                let kept = keep(&archive, scratch, &place, || !done.is_closed());
+                drop(done.send(kept));
+            })));
             let unpacked = with_progress("the image to be unpacked", UNPACK_TIMEOUT, unpacked).await?;
             unpacked.map_err(io::Error::other).flatten().map_err(|error| unreadable(name, &error))?;
         }
@@ -57,6 +60,14 @@ impl Image {
     /// Where a path leads when the image is the root.
     pub(super) fn resolve(&self, path: &Path) -> PathBuf {
         Trail::within(&self.root, path).real
+    }
+}
+
+struct Joined(Option<JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        drop(self.0.take().map(JoinHandle::join));
     }
 }
 
@@ -78,11 +89,11 @@ fn stamp(path: &str) -> io::Result<String> {
 }
 
 /// `place` appears whole, or not at all.
-fn keep(archive: &Path, scratch: Scratch, place: &Path) -> io::Result<()> {
+fn keep(archive: &Path, scratch: Scratch, place: &Path, is_wanted: impl Fn() -> bool) -> io::Result<()> {
     let root = scratch.path.join("root");
     fs::create_dir(&root)?;
     fs::set_permissions(&root, Permissions::from_mode(0o755))?;
-    unpack(archive, &root)?;
+    unpack(archive, &root, is_wanted)?;
     if root.join("manifest.json").exists() && !root.join("bin").exists() {
         return Err(io::Error::other("it holds layers: `docker load` it, and pass the image's name"));
     }
@@ -92,10 +103,13 @@ fn keep(archive: &Path, scratch: Scratch, place: &Path) -> io::Result<()> {
 }
 
 /// No path or link leads a write outside `root`. Owners, set-id bits and devices are left out.
-fn unpack(archive: &Path, root: &Path) -> io::Result<()> {
+fn unpack(archive: &Path, root: &Path, is_wanted: impl Fn() -> bool) -> io::Result<()> {
     use EntryType::{Directory, GNUSparse, Link, Regular, Symlink};
     let mut archive = Archive::new(BufReader::new(File::open(archive)?));
     for entry in archive.entries()? {
+        if !is_wanted() {
+            return Err(io::ErrorKind::Interrupted.into());
+        }
         let mut entry = entry?;
         let kind = entry.header().entry_type();
         if matches!(kind, Directory | GNUSparse | Link | Regular | Symlink)
@@ -144,7 +158,7 @@ mod tests {
             )
         };
         let before = state();
-        let outcome = unpack(&archive, &root);
+        let outcome = unpack(&archive, &root, || true);
         assert_eq!(state(), before, "{members:?}");
         (folder, outcome)
     }

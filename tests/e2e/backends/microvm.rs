@@ -91,7 +91,12 @@ async fn a_guest_has_its_own_kernel_and_limits_and_shares_files_both_ways() {
 
     assert_eq!(sh("cat /proc/self/cgroup").await.ok(), "0::/workload\n");
     let total: u64 = sh("head -n 1 /proc/meminfo | tr -cd 0-9").await.ok().parse().unwrap();
-    assert!((64 << 10..258 << 10).contains(&total), "{total}");
+    assert!((128 << 10..258 << 10).contains(&total), "{total}");
+    // It fills its group with pages that the kernel can drop, though the guest has room for them all.
+    let filling = "cat /usr/bin/* 2>/dev/null | head -c 100M | wc -c; grep 'ctive(file)' /proc/meminfo";
+    let counts = sh(filling).await.ok();
+    let counts: Vec<u64> = counts.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    assert!(counts[0] == 100 << 20 && (32 << 10..70 << 10).contains(&(counts[1] + counts[2])), "{counts:?}");
 
     // The file is still open in the guest when the host reads it, and when the host changes it.
     let script = "exec 3>>log; echo guest >&3; until grep -q host log; do sleep 0.1; done; echo again >&3";
@@ -153,7 +158,7 @@ async fn an_engines_image_is_the_root_with_its_variables() {
     let script = ["sh", "-c", "echo $FROM_THE_IMAGE; readlink /bin/sh"];
     let run = ran(yard.run(&["--image", "localhost/reeve-busybox"], &script)).await;
     assert_eq!(run.ok(), "reeve-busybox\nbusybox\n");
-    assert_eq!(fs::read_dir(yard.path("state/microvm/exports")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(yard.path("state/microvm/unpacking/docker")).unwrap().count(), 0);
     ran(yard.run(&["--image", "localhost/absent"], &script))
         .await
         .assert(125, "has no image localhost/absent");
