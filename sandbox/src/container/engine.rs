@@ -53,14 +53,15 @@ impl Engine {
     }
 
     async fn inspect(self, image: &str) -> Result<Value, Refusal> {
-        let inspect = ["image", "inspect", "--format={{json .}}", "--", image];
+        let inspect = ["image", "inspect", "--", image];
         let mut said = self.ask(&inspect).await?;
         if said.as_ref().is_err_and(|complaint| says_no_image(complaint)) {
             self.pull(image).await?;
             said = self.ask(&inspect).await?;
         }
         let about = said.map_err(|complaint| self.refusal("inspect the image", &complaint))?;
-        about.parse().map_err(Refusal::cannot("read the image's settings"))
+        let [about] = serde_json::from_str(&about).map_err(Refusal::cannot("read the image's settings"))?;
+        Ok(about)
     }
 
     /// It is in a group of its own, so that a Ctrl-C is Reeve's to deal with.

@@ -154,14 +154,23 @@ async fn a_tar_with_no_libc_is_the_root_and_the_policy_governs_it() {
 
 #[tokio::test]
 async fn an_engines_image_is_the_root_with_its_variables() {
-    let Some(yard) = Yard::of(User::Ordinary, Fence::Docker).and_then(|_| yard()) else { return };
-    let script = ["sh", "-c", "echo $FROM_THE_IMAGE; readlink /bin/sh"];
-    let run = ran(yard.run(&["--image", "localhost/reeve-busybox"], &script)).await;
-    assert_eq!(run.ok(), "reeve-busybox\nbusybox\n");
-    assert_eq!(fs::read_dir(yard.path("state/microvm/unpacking/docker")).unwrap().count(), 0);
-    ran(yard.run(&["--image", "localhost/absent"], &script))
-        .await
-        .assert(125, "has no image localhost/absent");
+    for engine in [Fence::Docker, Fence::Podman] {
+        let Some(yard) = Yard::of(User::Ordinary, engine).and_then(|_| yard()) else { continue };
+        // A machine that has this engine, and not the other.
+        let only = r#"mkdir ../only && cd ../only && ln -s "$(command -v qemu-system-x86_64)" . &&
+            printf '#!/bin/sh\nPATH=%s exec %s "$@"' "$PATH" "$0" >"$0" && chmod +x "$0""#;
+        ran(yard.outside(&["sh", "-c", only, engine.backend()])).await.ok();
+        let from = |image| {
+            let mut run =
+                yard.run(&["--image", image], &["sh", "-c", "echo $FROM_THE_IMAGE; readlink /bin/sh"]);
+            run.env("PATH", format!("{}:{}", yard.text("bin"), yard.text("only")));
+            ran(run)
+        };
+        assert_eq!(from("localhost/reeve-busybox").await.ok(), "reeve-busybox\nbusybox\n");
+        let remains = fs::read_dir(yard.path("state/microvm/unpacking").join(engine.backend()));
+        assert_eq!(remains.unwrap().count(), 0);
+        from("localhost/absent").await.assert(125, "has no image localhost/absent");
+    }
 }
 
 #[tokio::test]
