@@ -247,7 +247,8 @@ impl Yard {
             command.uid(id).gid(id);
         } else if self.image.is_some() {
             // Root's workload in a container is the owner of the working folder.
-            hand_over(&self.path("work"), NOBODY);
+            let entries = std::fs::read_dir(self.path("")).unwrap().map(|entry| entry.unwrap().path());
+            entries.filter(|path| !path.ends_with("state")).for_each(|path| hand_over(&path, NOBODY));
         }
         command
     }
