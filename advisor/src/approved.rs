@@ -1,4 +1,5 @@
-//! A policy's approved rules: a plain policy file in the state folder, which only ever changes whole.
+//! A policy's approved rules: a file in the state folder, which only ever changes whole. It is a plain policy once
+//! the rules that hold only under another config are taken out.
 //!
 //! A change is noted in the store, written, loaded, and then confirmed in the store. The file is the truth: after a
 //! crash, a change that was noted counts if the file holds it, and otherwise never happened.
@@ -25,9 +26,11 @@ const MAX_BYTES: usize = 1 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
 const LOCK_RETRY: Duration = Duration::from_millis(5);
 
-/// As they are on disk, if there are any. `policy` is a [`Standing`](crate::Standing)'s name.
-pub fn approved_rules(state: &StateDir, policy: &str) -> Result<Option<Source>> {
-    Approved::new(state, policy).source()
+/// Those on disk that hold under a [`Situation`]'s `config`, or under any if it is empty. `policy` is a
+/// [`Standing`]'s name.
+pub fn approved_rules(state: &StateDir, policy: &str, config: &str) -> Result<Option<Source>> {
+    let approved = Approved::new(state, policy);
+    Ok(approved.source()?.map(|source| approved.named(&rules::text_for(source.text(), config))))
 }
 
 pub(crate) struct Approved<'a> {
@@ -135,7 +138,7 @@ impl<'a> Approved<'a> {
 
 impl Locked<'_> {
     /// If they do not load, the rules are as they were.
-    pub(crate) fn commit(&self, change: Change<'_>, venue: &dyn Venue) -> Result<Revision> {
+    pub(crate) fn commit(&self, change: Change<'_>, config: &str, venue: &dyn Venue) -> Result<Revision> {
         let Locked { approved, store, .. } = self;
         let (before, after) = (approved.text()?, render(&change.rules)?);
         let (time, diff) = (Timestamp::now(), text::diff(&before, &after));
@@ -144,7 +147,8 @@ impl Locked<'_> {
         let revision = store.begin(revision, &after, item)?;
         let unloaded =
             |why| Error::Refused(format!("the policy could not be loaded, so nothing has changed: {why}"));
-        let load = |()| venue.load_approved(approved.policy, Some(&approved.named(&after))).map_err(unloaded);
+        let own = approved.named(&rules::text_for(&after, config));
+        let load = |()| venue.load_approved(approved.policy, Some(&own)).map_err(unloaded);
         let outcome = approved.write(&after).and_then(load);
         if outcome.is_err() && approved.text()? != before {
             approved.write(&before)?;
@@ -186,8 +190,10 @@ impl Advisor {
         }
         let locked = Approved::new(&self.state, policy).lock(&self.store)?;
         let (change, _steady) = (locked.back_to(revision)?, self.steady());
-        check(&against_boundaries(&self.situation(), policy, &render(&change.rules)?)?)?;
-        locked.commit(change, &*self.venue)
+        let situation = self.situation();
+        let own = rules::text_for(&render(&change.rules)?, &situation.config);
+        check(&against_boundaries(&situation, policy, &own)?)?;
+        locked.commit(change, &situation.config, &*self.venue)
     }
 
     /// Proves and loads the approved rules that another process has written. It reads no other file, so a rollback
@@ -198,7 +204,7 @@ impl Advisor {
         for policy in
             situation.standings.iter().map(|standing| standing.name.as_str()).collect::<BTreeSet<_>>()
         {
-            let on_disk = approved_rules(&self.state, policy);
+            let on_disk = approved_rules(&self.state, policy, &situation.config);
             let seen =
                 on_disk.as_ref().map(|source| source.as_ref().map(Source::text)).map_err(Error::to_string);
             let is_in_force = |it: &Standing| Ok(it.policy.recipe().approved().map(Source::text)) == seen;
@@ -207,14 +213,17 @@ impl Advisor {
                 continue;
             }
             let digest = text::digest([format!("{seen:?}").as_str()]);
-            if self.unfollowed.lock().insert(policy.into(), digest.clone()) != Some(digest)
-                && let Err(why) = on_disk.and_then(|source| self.follow(&situation, policy, source))
-            {
-                let why = printable(&why.to_string()).into_owned();
+            if self.unfollowed.lock().get(policy).is_some_and(|(tried, _)| *tried == digest) {
+                continue;
+            }
+            let followed = on_disk.and_then(|source| self.follow(&situation, policy, source));
+            let failure = followed.err().map(|why| printable(&why.to_string()).into_owned());
+            if let Some(why) = &failure {
                 tracing::error!(
                     "the approved rules of {policy} have changed, and the earlier ones stay in force: {why}"
                 );
             }
+            self.unfollowed.lock().insert(policy.into(), (digest, failure));
         }
     }
 

@@ -84,6 +84,14 @@ pub(crate) fn against_boundaries(situation: &Situation, policy: &str, approved: 
     Ok(Boundary { result, detail: None })
 }
 
+/// A rule that would get round a written one is left out at each load, so approving it would mean nothing.
+fn check_unbarred(current: &Policy, candidate: &Policy) -> Result<()> {
+    let mut before: Vec<&str> = current.recipe().barred().collect();
+    let is_new =
+        |why: &&str| before.iter().position(|it| it == why).map(|at| before.swap_remove(at)).is_none();
+    candidate.recipe().barred().find(is_new).map_or(Ok(()), |why| Err(Error::refused(why)))
+}
+
 pub(crate) fn check(boundary: &Boundary) -> Result<()> {
     match boundary.result {
         BoundaryResult::NoBoundary | BoundaryResult::WithinBoundary => Ok(()),
@@ -96,6 +104,7 @@ impl Advisor {
     /// added to them a moment ago.
     pub(crate) fn before_and_after(&self, policy: &str, fragment: &Tree) -> Result<[String; 2]> {
         let mut approved = Approved::new(&self.state, policy).live_rules()?;
+        rules::keep_for(&mut approved, &self.situation().config);
         let before = render(&approved)?;
         rules::merge(&mut approved, fragment.clone());
         Ok([before, render(&approved)?])
@@ -112,12 +121,13 @@ impl Advisor {
         let [before, after] = self.before_and_after(&standing.name, &fragment)?;
         let added = Policy::from_yaml(&fragment.to_string()).map_err(unloadable)?.policy;
         let (current, candidate) = (compose(standing, &before)?, compose(standing, &after)?);
+        check_unbarred(&current, &candidate)?;
         if request.is_some_and(|request| !allows(&candidate, request)) {
             return Err(Error::refused("no added rule would allow this request"));
         }
         let (diff, boundary) = thread::scope(|scope| {
             let boundary = scope.spawn(|| against_boundaries(situation, &standing.name, &after));
-            (Prover::default().diff(&current, &candidate), boundary.join())
+            (self.diffs.between(&current, &candidate), boundary.join())
         });
         let diff = diff.map_err(|why| Error::Failed(format!("the rules could not be proved: {why}")))?;
         let boundary = boundary.map_err(|_| Error::Failed("the boundary could not be proved".into()))??;
@@ -129,13 +139,13 @@ impl Advisor {
             return Err(Error::Refused(format!("the rules would take a permission away: {}", lost.summary)));
         }
         let mut findings = findings::of(&fragment, &added, &current, &situation.credentials);
-        if let Some(why) = diff.gained.incomplete.or(diff.lost.incomplete) {
+        if let Some(why) = diff.gained.incomplete.as_ref().or(diff.lost.incomplete.as_ref()) {
             let message = format!("the examples may not show all that changes: {}", why.reason);
             findings
                 .insert(0, Finding { severity: Severity::High, code: findings::UNPROVED.into(), message });
         }
         let mut examples: Vec<String> =
-            diff.gained.examples.into_iter().map(|example| example.summary).collect();
+            diff.gained.examples.iter().map(|example| example.summary.clone()).collect();
         if examples.len() > MAX_EXAMPLES {
             let more = examples.split_off(MAX_EXAMPLES).len();
             examples.push(format!("and {more} more"));

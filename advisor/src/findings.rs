@@ -33,6 +33,9 @@ pub(crate) fn of(
     added.network().endpoints.iter().for_each(|endpoint| findings.endpoint(endpoint, current, credentials));
     added.servers().iter().for_each(|(name, server)| findings.server(name, server, current, credentials));
     rules::matchers(fragment).into_iter().for_each(|matcher| findings.arguments(matcher));
+    if rules::overrides_ask(fragment) {
+        rules::matchers(fragment).into_iter().for_each(|matcher| findings.left_open(matcher));
+    }
     findings.0.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.code != CREDENTIAL_REACH));
     let more = findings.0.len().saturating_sub(MAX_FINDINGS);
     findings.0.truncate(MAX_FINDINGS);
@@ -132,7 +135,11 @@ impl Findings {
                     .iter()
                     .any(|own| own.written() == program.written() || own.matches(program.written()))
             };
-            if !near.is_empty() && !near.iter().any(has_it) {
+            let is_new_at = |port: &u16| {
+                let mut there = near.iter().filter(|it| it.ports.contains(port)).peekable();
+                there.peek().is_some() && !there.any(has_it)
+            };
+            if new.ports.iter().any(is_new_at) {
                 self.add(
                     Severity::Medium,
                     "new_program",
@@ -212,6 +219,25 @@ impl Findings {
                     format!("the argument `{key}` may have almost any value"),
                 );
             }
+        }
+    }
+
+    /// A rule that overrides an ask passes for "this call", so what it leaves open is spelled out.
+    fn left_open(&mut self, mut matcher: Tree) {
+        let is_closed = matcher.get_mut("other_arguments").is_some();
+        let keys = matcher.take("arguments").into_entries();
+        let is_index = |step: &str| step.bytes().all(|byte| byte.is_ascii_digit());
+        let in_object = |key: &str| key.split('.').skip(1).any(|step| !is_index(step));
+        let is_nested =
+            keys.iter().any(|(key, value)| in_object(key) || value.clone().get_mut("not").is_some());
+        let open = [
+            (!is_closed, "any other arguments or body"),
+            (is_nested, "more keys inside its objects"),
+            (matcher.get_mut("path").is_some(), "more query keys"),
+        ];
+        let open: Vec<_> = open.into_iter().filter_map(|(is_open, what)| is_open.then_some(what)).collect();
+        if !open.is_empty() {
+            self.add(Severity::Medium, "open_ended", format!("the rule also admits {}", open.join(", and ")));
         }
     }
 

@@ -8,6 +8,7 @@ mod approved;
 mod assess;
 mod counsel;
 mod desk;
+mod diffs;
 mod drafts;
 mod files;
 mod findings;
@@ -42,13 +43,14 @@ pub struct Advisor {
     situation: RwLock<Arc<Situation>>,
     held: Mutex<held::Calls>,
     backlog: drafts::Backlog,
+    diffs: diffs::Diffs,
     pins: pins::Pins,
     agents: agent::Agents,
     /// Held while a draft or a proposal is compared with the others and added.
     filing: Mutex<()>,
     steady: Mutex<()>,
-    /// By policy, a digest of the approved rules on disk that were last tried.
-    unfollowed: Mutex<HashMap<String, String>>,
+    /// By policy, a digest of the approved rules on disk that were last tried, and why they were not loaded.
+    unfollowed: Mutex<HashMap<String, (String, Option<String>)>>,
     proofs: Arc<Semaphore>,
     changes: watch::Sender<()>,
 }
@@ -96,6 +98,7 @@ impl Advisor {
             situation: RwLock::new(Arc::new(situation)),
             held: Mutex::default(),
             backlog: Default::default(),
+            diffs: Default::default(),
             pins: Default::default(),
             agents: Default::default(),
             filing: Mutex::default(),
@@ -120,11 +123,23 @@ impl Advisor {
         self.steady.lock()
     }
 
-    /// Takes up what was answered through another instance.
+    /// Takes up what was answered through another instance. It fails while any approved rules cannot be loaded here.
     pub fn catch_up(&self) -> Result<()> {
         self.follow_approved();
         self.changed();
-        self.reread_broken_pins()
+        self.reread_broken_pins()?;
+        let situation = self.situation();
+        let unfollowed = self.unfollowed.lock();
+        let failure = unfollowed.iter().filter(|(policy, _)| situation.concerns(policy)).find_map(
+            |(policy, (_, why))| {
+                Some(format!(
+                    "under {}, the earlier rules of {policy} stay in force: {}",
+                    situation.config,
+                    why.as_ref()?
+                ))
+            },
+        );
+        failure.map_or(Ok(()), |why| Err(Error::Refused(why)))
     }
 
     /// Signalled when this instance changes the queue. Another instance's changes must be polled for.

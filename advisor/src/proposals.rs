@@ -181,10 +181,13 @@ impl Advisor {
             rules::expire_at(&mut fragment, &expires);
             summary += &format!(" (until {expires})");
         }
+        if cause == Cause::Automatic {
+            rules::confine_to(&mut fragment, &situation.config);
+        }
         let mut rules = locked.approved.live_rules()?;
         rules::merge(&mut rules, fragment);
         let change = Change { rules, cause, summary, item: Some(&shown.id) };
-        let revision = locked.commit(change, &*self.venue)?;
+        let revision = locked.commit(change, &situation.config, &*self.venue)?;
         drop(steady);
         self.drop_needless_drafts(policy);
         Ok(revision)

@@ -50,6 +50,8 @@ pub struct Asker {
 pub struct Definition<'a> {
     pub name: &'a str,
     pub json: &'a str,
+    /// Of MCP, as the date that names it. An older one has fewer members.
+    pub revision: &'static str,
 }
 
 /// How a tool stood to its pin when it was last listed.

@@ -6,6 +6,34 @@ use std::fmt;
 /// The most characters of foreign text that one message repeats in one place.
 const QUOTED_CHARS: usize = 80;
 
+/// Whether a parameter of this name usually holds a secret.
+pub fn names_a_secret(name: &str) -> bool {
+    const ENDINGS: [&str; 12] = [
+        "accesskey",
+        "accesskeyid",
+        "apikey",
+        "credential",
+        "credentials",
+        "passwd",
+        "password",
+        "privatekey",
+        "secret",
+        "secretkey",
+        "signature",
+        "token",
+    ];
+    let letters = name.to_ascii_lowercase().replace(['-', '_'], "");
+    ENDINGS.iter().any(|ending| letters.ends_with(ending))
+}
+
+/// Whether it might, for a header or a variable, where a mistake the other way costs little.
+pub fn hints_at_a_secret(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["auth", "cookie", "credential", "key", "pass", "secret", "signature", "token"]
+        .iter()
+        .any(|it| name.contains(it))
+}
+
 /// Escapes what a terminal would act on or a reader would miss: control, bidirectional and invisible characters.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hidden) {

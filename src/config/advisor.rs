@@ -6,12 +6,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use reeve_advisor::{Credential, Options, Situation, Standing};
 use reeve_control::StateDir;
+use reeve_policies::text::hints_at_a_secret;
 use reeve_policies::{Diagnostic, Source};
 use reeve_proof::command::Named;
 use reeve_proof::{Input, Machine};
 
 use super::boundary::{Effective, Holder};
-use super::schema::{Approval, File};
+use super::schema::{Approval, File, Server};
 use super::{Errors, Inputs, Loader, Location, Role, Secrets, providers, routes, workloads};
 
 /// Short of the 60 s after which most MCP clients give up on a call.
@@ -94,7 +95,7 @@ impl Loader<'_> {
         })
     }
 
-    /// Besides the providers', those that a route's target or a server's `headers` carry.
+    /// Besides the providers', those that a route's target or a server's own entry may carry.
     fn credentials(&self, file: &File) -> Result<Vec<Credential>, Diagnostic> {
         let mut all = Vec::new();
         for (name, provider) in file.providers.iter() {
@@ -110,14 +111,32 @@ impl Loader<'_> {
             let endpoints = routes::credentialed_scope(url)?.into_iter().collect();
             all.push(Credential { name: format!("routes.{}", name.value), endpoints, servers: Vec::new() });
         }
-        for (name, _) in file.servers.iter().filter(|(_, server)| server.headers.is_some()) {
+        for (name, _) in file.servers.iter().filter(|(_, server)| may_hold_a_secret(server)) {
             if !all.iter().any(|known| known.servers.contains(name)) {
-                let (name, servers) = (format!("servers.{}.headers", name.value), vec![name.value.clone()]);
+                let (name, servers) = (format!("servers.{}", name.value), vec![name.value.clone()]);
                 all.push(Credential { name, endpoints: Vec::new(), servers });
             }
         }
         Ok(all)
     }
+}
+
+/// A value that is written out cannot be told from a key. So any header counts, a URL with a query or a user, and a
+/// variable or a flag that is named like a key.
+fn may_hold_a_secret(server: &Server) -> bool {
+    let is_keyed_url = |text: &str| text.contains("://") && text.contains(['?', '@']);
+    let is_key = |word: &str| {
+        let name = word.split('=').next().filter(|_| word.starts_with('-') || word.contains('='));
+        is_keyed_url(word) || name.is_some_and(hints_at_a_secret)
+    };
+    server.headers.is_some()
+        || server
+            .env
+            .iter()
+            .flat_map(|env| env.iter())
+            .any(|(name, value)| hints_at_a_secret(name) || is_keyed_url(value))
+        || server.url.as_ref().is_some_and(|url| url.contains(['?', '@']))
+        || server.words().any(|word| is_key(word))
 }
 
 fn options(file: &File, has_boundary: bool) -> Result<Options, Diagnostic> {

@@ -102,7 +102,8 @@ impl Loader<'_> {
             })?;
         }
         let name = parts.name(self.location);
-        let approved = self.approved_in.map(|state| approved_rules(state, &name)).transpose();
+        let approved =
+            self.approved_in.map(|state| approved_rules(state, &name, &self.location.name())).transpose();
         let approved = approved.map_err(|error| Diagnostic::error(error.to_string()))?.flatten();
         let Loaded { policy, warnings, .. } = self.load_watched(&parts, approved.as_ref())?;
         if !policy.unenforceable().is_empty() {

@@ -30,8 +30,8 @@ impl Desk {
     }
 
     /// The agent that waits may be another instance's.
-    async fn tell_peers(&self) {
-        peers::catch_up(&self.0.sandboxes.state, Some(self.0.audit.instance())).await;
+    async fn tell_peers(&self, summary: &mut String) {
+        peers::catch_up(&self.0.sandboxes.state, Some(self.0.audit.instance()), summary).await;
     }
 }
 
@@ -62,9 +62,9 @@ impl DeskServer for Desk {
     }
 
     async fn approve(&self, id: String, token: String, term: Term) -> RpcResult<Answered> {
-        let answered = self.ask(move |advisor| advisor.approve(&id, &token, term)).await?;
+        let mut answered = self.ask(move |advisor| advisor.approve(&id, &token, term)).await?;
         if term != Term::Once {
-            self.tell_peers().await;
+            self.tell_peers(&mut answered.summary).await;
         }
         Ok(answered)
     }
@@ -94,8 +94,8 @@ impl DeskServer for Desk {
     }
 
     async fn rollback(&self, policy: String, revision: u64) -> RpcResult<Revision> {
-        let revision = self.ask(move |advisor| advisor.rollback(&policy, revision)).await?;
-        self.tell_peers().await;
+        let mut revision = self.ask(move |advisor| advisor.rollback(&policy, revision)).await?;
+        self.tell_peers(&mut revision.summary).await;
         Ok(revision)
     }
 }

@@ -142,7 +142,7 @@ impl Queue {
             Some(instance) => {
                 self.runtime.block_on(instance.approve(id.clone(), token.into(), term)).map_err(rpc_failure)
             }
-            None => self.told(self.advisor_for(id)?.approve(id, token, term)),
+            None => self.told(self.advisor_for(id)?.approve(id, token, term), |it| &mut it.summary),
         }
     }
 
@@ -172,7 +172,7 @@ impl Queue {
             Some(instance) => {
                 self.runtime.block_on(instance.rollback(policy.into(), revision)).map_err(rpc_failure)
             }
-            None => self.told(self.stored.rollback(policy, revision)),
+            None => self.told(self.stored.rollback(policy, revision), |it| &mut it.summary),
         }
     }
 
@@ -186,9 +186,13 @@ impl Queue {
     }
 
     /// An instance with another config may have the same policy.
-    fn told<T>(&self, outcome: Result<T, reeve_advisor::Error>) -> Result<T, Failure> {
-        let done = outcome.map_err(failure)?;
-        self.runtime.block_on(peers::catch_up(&self.state, None));
+    fn told<T>(
+        &self,
+        outcome: Result<T, reeve_advisor::Error>,
+        summary: fn(&mut T) -> &mut String,
+    ) -> Result<T, Failure> {
+        let mut done = outcome.map_err(failure)?;
+        self.runtime.block_on(peers::catch_up(&self.state, None, summary(&mut done)));
         Ok(done)
     }
 }

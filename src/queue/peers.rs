@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use jsonrpsee::core::client::Client;
+use jsonrpsee::core::client::{Client, Error as RpcError};
 use reeve_control::{DeskClient, StateDir, socket};
 use tokio::time::timeout;
 
@@ -32,8 +32,16 @@ pub(super) async fn connect(
     (clients, silent)
 }
 
-/// Returns once the others have taken up what has just been answered. One that cannot says so in its own log.
-pub(crate) async fn catch_up(state: &StateDir, except: Option<&str>) {
+/// Returns once the others have taken up what has just been answered. `summary` is told of each that has not.
+pub(crate) async fn catch_up(state: &StateDir, except: Option<&str>, summary: &mut String) {
     let (clients, _) = connect(state, except, PEER_PATIENCE).await;
-    join_all(clients.iter().map(|client| timeout(CATCH_UP_TIMEOUT, client.catch_up()))).await;
+    for outcome in join_all(clients.iter().map(|client| timeout(CATCH_UP_TIMEOUT, client.catch_up()))).await {
+        let why = match &outcome {
+            Ok(Err(RpcError::Call(error))) => error.message(),
+            Err(_) => "it gave no answer in time",
+            // One that has ended meanwhile enforces nothing.
+            Ok(_) => continue,
+        };
+        *summary += &format!("; another instance has not followed: {why}");
+    }
 }

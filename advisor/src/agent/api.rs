@@ -154,7 +154,7 @@ fn proposals(body: &[u8]) -> Result<Vec<Proposal>> {
     operations.into_iter().map(proposal).collect()
 }
 
-fn status(Progress { item, is_loaded }: &Progress) -> Value {
+fn status(Progress { item, is_loaded, .. }: &Progress) -> Value {
     let shown = &item.body.shown;
     let findings = shown.findings.iter().map(|finding| format!("{}: {}", finding.code, finding.message));
     let validation: Vec<_> = shown.boundary.detail.iter().cloned().chain(findings).collect();

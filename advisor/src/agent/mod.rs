@@ -18,9 +18,9 @@ use tokio::time::Instant;
 
 pub(crate) use tools::tools;
 
-use crate::approved::approved_rules;
+use crate::approved::{Approved, approved_rules};
 use crate::proposals::Proposal;
-use crate::rules::Program;
+use crate::rules::{self, Program};
 use crate::store::{Item, Status};
 use crate::{Advisor, Error, Result, text};
 
@@ -66,6 +66,8 @@ struct Progress {
     item: Item,
     /// Whether this instance has loaded what was approved.
     is_loaded: bool,
+    /// Whether what was approved has since expired or been rolled back.
+    has_ended: bool,
 }
 
 impl Agents {
@@ -148,7 +150,7 @@ impl Advisor {
             match progress.item.status {
                 _ if Instant::now() >= deadline => return Ok(progress),
                 Status::Pending => {}
-                Status::Approved if !progress.is_loaded => {
+                Status::Approved if !progress.is_loaded && !progress.has_ended => {
                     deadline = deadline.min(Instant::now() + LOAD_PATIENCE)
                 }
                 _ => return Ok(progress),
@@ -168,11 +170,16 @@ impl Advisor {
             .item(id)?
             .filter(is_theirs)
             .ok_or_else(|| Error::Gone("you have no proposal with this id".into()))?;
-        let is_loaded = item.status == Status::Approved && {
-            let (situation, on_disk) = (self.situation(), approved_rules(&self.state, &item.policy)?);
+        let has_ended = item.status == Status::Approved && {
+            let fragment = rules::fragment(item.body.shown.rule.as_deref().unwrap_or_default())?;
+            !rules::includes(Approved::new(&self.state, &item.policy).live_rules()?, fragment)
+        };
+        let is_loaded = item.status == Status::Approved && !has_ended && {
+            let situation = self.situation();
+            let on_disk = approved_rules(&self.state, &item.policy, &situation.config)?;
             let in_force = situation.standing(&item.policy, caller)?.policy.recipe().approved();
             in_force.map(Source::text) == on_disk.as_ref().map(Source::text)
         };
-        Ok(Progress { item, is_loaded })
+        Ok(Progress { item, is_loaded, has_ended })
     }
 }

@@ -136,10 +136,13 @@ impl Advisor {
             let id = self.submit(&asker, request.into_proposal()?).await?;
             self.await_answer(&asker, &id, 0).await
         };
-        let Progress { item, is_loaded } =
+        let Progress { item, is_loaded, has_ended } =
             progress.await.map_err(|why| format!("The request was not taken: {why}."))?;
         let (id, shown) = (item.id(), &item.body.shown);
         match (item.status, shown.boundary.result) {
+            (Status::Approved, _) if has_ended => Err(format!(
+                "Request {id} was approved, and has since expired or been taken back. Ask again if you need it."
+            )),
             (Status::Approved, _) if !is_loaded => Ok(format!(
                 "Request {id} is approved, but not in force yet. Tell the user if it stays refused."
             )),

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reeve_policies::json::{Json, Kind};
+use reeve_policies::text::names_a_secret;
 use reeve_policies::yaml::Tree;
 use serde::{Deserialize, Serialize};
 
 /// The most values that a rule lists for one key.
 const MAX_LISTED: usize = 4;
-const MAX_KEYS: usize = 64;
+pub(super) const MAX_KEYS: usize = 64;
 const MAX_DEPTH: usize = 4;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -43,6 +44,9 @@ impl Arguments {
     }
 
     fn note(&mut self, key: String, value: Json<'_>, value_bytes: usize, depth: usize) {
+        if names_a_secret(&key) {
+            return drop(self.keys.insert(key, Seen::default()));
+        }
         let items = value.as_array().unwrap_or_else(|| vec![value]);
         let is_scalar = |item: &Json<'_>| !matches!(item.kind(), Kind::Object | Kind::Array);
         if items.iter().all(|item| is_scalar(item) && item.text().len() <= value_bytes) {
@@ -97,7 +101,7 @@ impl Arguments {
 }
 
 /// Each with the step of a key that reaches it.
-fn members(json: Json<'_>) -> Option<Vec<(String, Json<'_>)>> {
+pub(super) fn members(json: Json<'_>) -> Option<Vec<(String, Json<'_>)>> {
     let step = |name: &str| {
         let is_index = name.bytes().all(|byte| byte.is_ascii_digit());
         let needs_escape = move |at: usize, c: char| ".*[\\".contains(c) || is_index && at == 0;
@@ -111,6 +115,10 @@ fn members(json: Json<'_>) -> Option<Vec<(String, Json<'_>)>> {
             Some(json.as_array()?.into_iter().enumerate().map(|(at, item)| (at.to_string(), item)).collect())
         }
     }
+}
+
+pub(super) fn scalar(json: &str) -> Tree {
+    serde_json::from_str(json).map_or(Tree::plain(json), |text: String| Tree::text(&text))
 }
 
 impl Seen {
@@ -152,13 +160,10 @@ impl Seen {
     }
 
     fn matcher(&self) -> Tree {
-        let scalar = |json: &String| {
-            serde_json::from_str(json).map_or(Tree::plain(json), |text: String| Tree::text(&text))
-        };
         let mut matcher = match (self.values.first(), self.values.len()) {
             (Some(only), 1) if !self.is_optional && only != "null" => return scalar(only),
             (Some(_), ..=MAX_LISTED) => {
-                Tree::map([("any", Tree::List(self.values.iter().map(scalar).collect()))])
+                Tree::map([("any", Tree::List(self.values.iter().map(|json| scalar(json)).collect()))])
             }
             _ => match self.folder() {
                 Some(folder) => Tree::map([("under", Tree::text(&folder))]),

@@ -232,7 +232,7 @@ impl<'a> Wish<'a> {
         }
     }
 
-    /// Deny and ask rules bind only their endpoint's programs, so a rule for another program would go round them.
+    /// Those that the wish names, or else the one that asks, or else those of the endpoint that it joins.
     fn programs(
         &self,
         named: &[&str],
@@ -259,18 +259,7 @@ impl<'a> Wish<'a> {
             (_, [], _) => asker.into_iter().map(Into::into).collect(),
             _ => named.iter().map(|path| (*path).to_owned()).collect(),
         };
-        let restricts = |it: &Endpoint| {
-            it.inspection.iter().flat_map(|it| it.rules.all()).any(|rule| !rule.effect.is_allow())
-        };
-        let is_bound = |path: &str| self.near.iter().any(|it| restricts(it) && admits(it, path));
-        match self.near.iter().find(|it| restricts(it)).zip(programs.iter().find(|path| !is_bound(path))) {
-            Some((endpoint, path)) => Err(Error::Refused(format!(
-                "{} has deny or ask rules that would not bind {}: only the user can add a program there",
-                endpoint.origin.id,
-                Quoted(path)
-            ))),
-            None => Ok(programs),
-        }
+        Ok(programs)
     }
 }
 

@@ -6,6 +6,7 @@
 //! ```
 
 mod arguments;
+mod exact;
 mod fit;
 mod need;
 mod request;
@@ -30,6 +31,8 @@ const TOOLS: &str = "tool_policies";
 /// Any other setting comes from the endpoint that the rules join.
 const APPROVED_ENDPOINT_KEYS: [&str; 9] =
     ["host", "port", "ports", "path", "protocol", "tls", "addresses", "enforcement", "rules"];
+/// On an endpoint or a tool's rule in the approved file: the only config that it holds under.
+const ONLY_UNDER: &str = "only_under";
 /// What a title says of a rule, in this order.
 const TITLE_KEYS: [&str; 7] = ["method", "operation_type", "fields", "tool", "prompt", "uri", "path"];
 
@@ -135,6 +138,41 @@ pub(crate) fn expire_at(fragment: &mut Tree, time: &str) {
     }
 }
 
+/// For what no person has seen: it was judged by one config's boundary and credentials, and another's may differ.
+pub(crate) fn confine_to(fragment: &mut Tree, config: &str) {
+    grants(fragment).for_each(|(_, grant)| grant.add(ONLY_UNDER, Tree::text(config)));
+}
+
+/// Makes a plain policy of the approved rules, with those that hold under `config`. With no config, all do.
+pub(crate) fn keep_for(approved: &mut Tree, config: &str) {
+    retain(approved, |grant| {
+        let stays = grant.get_mut(ONLY_UNDER).is_none_or(|it| config.is_empty() || *it == Tree::text(config));
+        grant.take(ONLY_UNDER);
+        stays
+    });
+}
+
+/// The same for their file. One that does not parse is left for its loader to report.
+pub(crate) fn text_for(text: &str, config: &str) -> String {
+    let Some(mut approved) = text.contains(ONLY_UNDER).then(|| parse("", text).ok()).flatten() else {
+        return text.into();
+    };
+    keep_for(&mut approved, config);
+    approved.to_string()
+}
+
+/// Whether the approved rules still have all of a fragment.
+pub(crate) fn includes(mut approved: Tree, mut fragment: Tree) -> bool {
+    let timeless = |(server, grant): (Option<&str>, &mut Tree)| {
+        rules_of(grant).iter_mut().for_each(|rule| drop(rule.take("expires")));
+        grant.take("expires");
+        grant.take(ONLY_UNDER);
+        (server.map(String::from), grant.clone())
+    };
+    let known: Vec<_> = grants(&mut approved).map(timeless).collect();
+    grants(&mut fragment).map(timeless).all(|grant| known.contains(&grant))
+}
+
 /// Adds a fragment to the approved rules. A network rule whose key is taken gets a number after it.
 pub(crate) fn merge(approved: &mut Tree, mut fragment: Tree) {
     for (key, rule) in fragment.take(NETWORK).into_entries() {
@@ -147,16 +185,19 @@ pub(crate) fn merge(approved: &mut Tree, mut fragment: Tree) {
 
 /// Drops the rules that have expired, and then whatever they leave empty.
 pub(crate) fn prune(approved: &mut Tree, now: Timestamp) {
-    let stays = |tree: &mut Tree| {
+    retain(approved, |tree| {
         tree.get_mut("expires")
             .and_then(|time| words(time.clone()).parse().ok())
             .is_none_or(|time: Timestamp| time > now)
-    };
+    });
+}
+
+fn retain(approved: &mut Tree, stays: impl Fn(&mut Tree) -> bool) {
     for (section, list) in [(TOOLS, "rules"), (NETWORK, "endpoints")] {
         let Some(Tree::Map(entries)) = approved.get_mut(section) else { continue };
         entries.retain_mut(|(_, entry)| {
             let Some(Tree::List(items)) = entry.get_mut(list) else { return false };
-            items.retain_mut(stays);
+            items.retain_mut(&stays);
             !items.is_empty()
         });
         if entries.is_empty() {
@@ -180,6 +221,14 @@ fn holders(document: &mut Tree) -> Vec<(Option<&str>, &mut Tree)> {
         }
     }
     holders
+}
+
+/// What comes and goes as one: each endpoint, and each rule of a server with that server's name.
+fn grants(document: &mut Tree) -> impl Iterator<Item = (Option<&str>, &mut Tree)> {
+    holders(document).into_iter().flat_map(|(server, holder)| {
+        let grants = if server.is_some() { rules_of(holder) } else { std::slice::from_mut(holder) };
+        grants.iter_mut().map(move |grant| (server, grant))
+    })
 }
 
 fn rules_of(holder: &mut Tree) -> &mut [Tree] {

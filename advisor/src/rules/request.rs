@@ -5,29 +5,27 @@ use std::collections::BTreeMap;
 use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::pattern::escape;
 use reeve_policies::yaml::Tree;
+use serde_json::Value;
 
+use super::exact::{add_exact, check_quotable};
 use super::{Act, Arguments, Need, rule_of};
 use crate::{Error, Result};
 
 /// In a draft, a longer value is content and not a name: a rule that quoted it would never match again.
 const DRAFTED_VALUE_BYTES: usize = 256;
-/// A rule that overrides an ask quotes more, since a long value may be the very command that was held.
-const EXACT_VALUE_BYTES: usize = 4096;
 const FORM: &str = "application/x-www-form-urlencoded";
 
-fn arguments(json: Json<'_>, value_bytes: usize) -> Result<Arguments> {
-    Arguments::of(json, value_bytes).ok_or_else(|| Error::refused("it has too many arguments to list"))
-}
-
 /// Those of a call to a tool or a prompt, through the gateway or in transit.
-fn call_arguments(request: Json<'_>, value_bytes: usize) -> Result<Arguments> {
+fn call_arguments(request: Json<'_>) -> Result<Json<'_>> {
     let params = request.get("body").and_then(|body| body.get("params"));
     let given = params.ok_or_else(|| Error::refused("it is not one call"))?.get("arguments");
-    arguments(given.filter(|it| *it != Json::NULL).unwrap_or(Json::EMPTY_OBJECT), value_bytes)
+    Ok(given.filter(|it| *it != Json::NULL).unwrap_or(Json::EMPTY_OBJECT))
 }
 
 pub(crate) fn drafted_arguments(request: &str) -> Result<Arguments> {
-    call_arguments(Json::parse(request.as_bytes()).map_err(Error::refused)?, DRAFTED_VALUE_BYTES)
+    let given = call_arguments(Json::parse(request.as_bytes()).map_err(Error::refused)?)?;
+    Arguments::of(given, DRAFTED_VALUE_BYTES)
+        .ok_or_else(|| Error::refused("it has too many arguments to list"))
 }
 
 /// What goes under `allow`.
@@ -36,19 +34,18 @@ pub(crate) fn exact_rule(need: &Need, request: &str) -> Result<Tree> {
     let mut rule =
         rule_of(std::slice::from_ref(need)).ok_or_else(|| Error::refused("no rule can name it"))?;
     let body = request.get("body").filter(|body| body.as_str().is_none());
+    let form = form(request);
     let named = match &need.act {
-        act if act.has_arguments() => Some(call_arguments(request, EXACT_VALUE_BYTES)),
-        Act::Call { names: None, .. } => {
-            body.and_then(|body| body.get("params")).map(|params| arguments(params, EXACT_VALUE_BYTES))
-        }
-        Act::Http { .. } => {
-            add_query(&mut rule, &request.get("url").and_then(Json::as_str).unwrap_or_default());
-            let form = form(request);
-            body.or(form.as_ref().map(JsonBuf::as_json)).map(|body| arguments(body, EXACT_VALUE_BYTES))
+        act if act.has_arguments() => Some(call_arguments(request)?),
+        Act::Call { names: None, .. } => body.map(|body| body.get("params").unwrap_or(Json::EMPTY_OBJECT)),
+        Act::Http { method, .. } => {
+            add_query(&mut rule, &request.get("url").and_then(Json::as_str).unwrap_or_default())?;
+            let has_none = request.get("body").is_none() && !method.starts_with("WEBSOCKET");
+            body.or(form.as_ref().map(JsonBuf::as_json)).or(has_none.then_some(Json::EMPTY_OBJECT))
         }
         _ => None,
     };
-    named.transpose()?.iter().for_each(|arguments| arguments.add_to(&mut rule));
+    named.map(|json| add_exact(&mut rule, json)).transpose()?;
     Ok(rule)
 }
 
@@ -65,17 +62,22 @@ fn pairs(encoded: &str) -> BTreeMap<String, Vec<String>> {
 fn form(request: Json<'_>) -> Option<JsonBuf> {
     let kind = request.get("headers")?.get("content-type")?.as_str()?.to_ascii_lowercase();
     let body = request.get("body")?.as_str().filter(|_| kind.starts_with(FORM))?;
-    Some(serde_json::json!(pairs(&body)).into())
+    let field = |(key, mut values): (String, Vec<String>)| {
+        (key, if values.len() == 1 { values.remove(0).into() } else { Value::from(values) })
+    };
+    Some(Value::Object(pairs(&body).into_iter().map(field).collect()).into())
 }
 
-fn add_query(rule: &mut Tree, url: &str) {
+fn add_query(rule: &mut Tree, url: &str) -> Result<()> {
     let literal = |value: &String| Tree::text(&escape(value));
     let matcher = |(key, values): (String, Vec<String>)| match values.as_slice() {
         [only] => (key, literal(only)),
         _ => (key, Tree::map([("any", Tree::List(values.iter().map(literal).collect()))])),
     };
     let pairs = pairs(url.split_once('?').unwrap_or_default().1);
+    pairs.keys().try_for_each(|key| check_quotable(key))?;
     if !pairs.is_empty() {
         rule.add("query", Tree::Map(pairs.into_iter().map(matcher).collect()));
     }
+    Ok(())
 }

@@ -58,8 +58,6 @@ fn a_wish_can_only_add_allow_rules() {
             "",
             "must use its `protocol`",
         ),
-        ("{ host: api.test, port: 443, access: full }".into(), "{ path: /usr/bin/curl }", "would not bind"),
-        ("{ host: api.test, port: 443, access: full }".into(), "{ path: \"/usr/bin/g*\" }", "would not bind"),
     ] {
         let error = fitted(&endpoint, binaries).err().unwrap().to_string();
         assert!(error.contains(expected), "{endpoint}: {error}");
@@ -93,6 +91,100 @@ fn a_rule_joins_its_endpoint_and_lifts_no_deny() {
         ["{ viewer }", "mutation { star }", "mutation { wipe }"].map(|text| allows(&policy, &query(text))),
         [true, true, false]
     );
+}
+
+fn network(program: &str, endpoint: &str) -> String {
+    format!(
+        "{{ version: 1, network_policies: {{ n: {{ binaries: [{{ path: '{program}' }}], endpoints: [{{ {endpoint} }}] }} }} }}"
+    )
+}
+
+#[test]
+fn no_approved_endpoint_gets_round_a_written_deny_or_ask() {
+    let rpc = |method: &str, params| json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+    let written = [
+        ("rest, access: full", "{ method: POST, path: /rpc }", rpc("wipe", json!({}))),
+        ("json-rpc, rules: [{ allow: { method: ping } }]", "{ method: wipe }", rpc("wipe", json!({}))),
+        (
+            "mcp, rules: [{ allow: { method: tools/call, tool: ping } }]",
+            "{ method: tools/call, tool: wipe }",
+            rpc("tools/call", json!({ "name": "wipe" })),
+        ),
+        (
+            "graphql, access: read-only",
+            "{ operation_type: mutation }",
+            json!({ "query": "mutation { wipe }" }),
+        ),
+    ];
+    let approved = [
+        "rest, enforcement: enforce, rules: [{ allow: { method: '*', path: '/**' } }]",
+        "websocket, enforcement: enforce, rules: [{ allow: { method: '*', path: '/**' } }]",
+        "json-rpc, enforcement: enforce, rules: [{ allow: { method: '*' } }]",
+        "mcp, enforcement: enforce, rules: [{ allow: { method: tools/call, tool: '*' } }]",
+        "graphql, enforcement: enforce, rules: [{ allow: { operation_type: '*' } }]",
+        "tcp",
+    ];
+    let places = [
+        "host: a.x.test, port: 80",
+        "host: a.x.test, ports: [80, 443], path: /rpc",
+        "host: a.x.test, port: 80, path: '/r*'",
+    ];
+    for ((keys, rule, body), list) in written.iter().flat_map(|it| [(it, "deny_rules"), (it, "ask_rules")]) {
+        let keys =
+            format!("host: '*.x.test', port: 80, enforcement: enforce, protocol: {keys}, {list}: [{rule}]");
+        let policy = Policy::from_yaml(&network("/bin/curl", &keys)).unwrap().policy;
+        for (place, wide) in places.iter().flat_map(|place| approved.map(|it| (place, it))) {
+            for (program, caller) in
+                [("/bin/curl", "/bin/curl"), ("/bin/wget", "/bin/wget"), ("/bin/*", "/bin/wget")]
+            {
+                let added = network(program, &format!("{place}, protocol: {wide}"));
+                let loaded = policy.with_approved(Some(&Source::new("approved", &added)), Timestamp::now());
+                let loaded = loaded.unwrap_or_else(|error| panic!("{keys}\n{added}\n{error}"));
+                let headers =
+                    json!({ "content-type": "application/json", "mcp-protocol-version": "2025-06-18" });
+                let request = json!({ "binary": caller, "method": "POST", "url": "http://a.x.test/rpc", "headers": headers, "body": body });
+                assert!(!allows(&loaded.policy, &request.to_string()), "{keys}\n{added}");
+                let warnings = loaded.warnings.iter().filter(|it| it.message().contains("is left out"));
+                assert_eq!(warnings.count(), loaded.policy.recipe().barred().count());
+            }
+        }
+    }
+}
+
+#[test]
+fn a_held_calls_rule_names_each_value_at_its_place() {
+    let files = ["/home/u/a/1", "/home/u/a/2", "/home/u/a/3", "/home/u/a/4", "/home/u/b/5"];
+    for (held, other) in [
+        (json!(["ls", "-l", "-a", "-h", "-t"]), json!(["rm", "-rf", "/"])),
+        (json!([]), json!(["prod"])),
+        (json!(files), json!(["/home/u/.ssh/id"])),
+        (json!(["a", "b"]), json!(["b", "a"])),
+        (json!(["a", "b"]), json!(["a", "b", "a"])),
+        (
+            json!([{ "to": "a", "n": 1 }, { "to": "b", "n": 900 }]),
+            json!([{ "to": "a", "n": 900 }, { "to": "b", "n": 900 }]),
+        ),
+    ] {
+        let [held, other] = [held, other].map(|it| json!({ "it": it }));
+        let policy = exact_policy(&held).unwrap();
+        assert_eq!([&held, &other].map(|it| allows(&policy, &call(it))), [true, false], "{held}");
+    }
+    for (held, why) in [
+        (json!({ "cmd": "x".repeat(5000) }), "too long"),
+        (json!({ "argv": vec![1; 100] }), "too many"),
+        (json!({ "login": { "password": "hunter2" } }), "may be a secret"),
+    ] {
+        assert!(exact_policy(&held).unwrap_err().to_string().contains(why));
+    }
+    let drafted = policy_for(&[json!({ "api_key": "hunter2" })]);
+    assert!(!drafted.recipe().approved().unwrap().text().contains("hunter2"));
+}
+
+fn exact_policy(arguments: &Value) -> Result<Policy> {
+    let mut rule = Tree::map([("tool", Tree::text("t"))]);
+    exact::add_exact(&mut rule, Json::parse(arguments.to_string().as_bytes()).unwrap())?;
+    let need = Need { owner: Owner::Server("s".into()), act: Act::Nothing };
+    Ok(with(&fit_need(&need, Some(rule), &Default::default(), &Policy::empty())?))
 }
 
 #[test]
@@ -171,6 +263,11 @@ fn arguments() -> impl Strategy<Value = Value> {
 
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(6), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_held_calls_rule_allows_that_call(arguments in arguments()) {
+        prop_assert!(allows(&exact_policy(&arguments).unwrap(), &call(&arguments)));
+    }
 
     #[test]
     fn a_drafted_rule_allows_its_call_and_no_other_argument(arguments in arguments()) {

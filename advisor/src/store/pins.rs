@@ -29,7 +29,7 @@ impl Store {
         self.read(|db| pins(db, config, server))
     }
 
-    /// Pins those that have no pin yet, while the server's pins come to less than `max_bytes`, and gives them all.
+    /// Gives each tool the pin that `grown` asks for, if any, while the server's pins come to less than `max_bytes`, and gives them all.
     /// A server in transit is named `HOST:PORT/PATH`. An agent chooses the path, so all at one port count together.
     pub(crate) fn pin_new(
         &self,
@@ -37,6 +37,7 @@ impl Store {
         server: &str,
         tools: &[(&str, &str)],
         max_bytes: usize,
+        grown: impl Fn(Option<&Pin>, &str) -> Option<String>,
     ) -> Result<HashMap<String, Pin>> {
         self.write(|db| {
             let mut pins = pins(db, config, server)?;
@@ -45,12 +46,12 @@ impl Store {
                        WHERE config = ?1 AND (server = ?2 OR server >= ?2 || '/' AND server < ?2 || '0')";
             let place = server.split('/').next().unwrap_or_default();
             let mut bytes = db.query_row(sql, [config, place], |row| row.get::<_, f64>(0))? as usize;
-            let mut insert = db.prepare("INSERT INTO pins VALUES (?1, ?2, ?3, ?4, FALSE)")?;
-            for (tool, definition) in tools {
-                if bytes < max_bytes && !pins.contains_key(*tool) {
-                    insert.execute([config, server, tool, definition])?;
-                    pins.insert((*tool).into(), Pin { definition: (*definition).into(), is_broken: false });
+            let mut insert = db.prepare("INSERT OR REPLACE INTO pins VALUES (?1, ?2, ?3, ?4, FALSE)")?;
+            for (tool, now) in tools {
+                if let Some(definition) = grown(pins.get(*tool), now).filter(|_| bytes < max_bytes) {
+                    insert.execute([config, server, tool, definition.as_str()])?;
                     bytes += server.len() + tool.len() + definition.len();
+                    pins.insert((*tool).into(), Pin { definition, is_broken: false });
                 }
             }
             Ok(pins)
@@ -84,8 +85,12 @@ mod tests {
     fn the_paths_of_one_port_share_their_room() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::new(&reeve_control::StateDir::new(folder.path()));
-        let pinned =
-            |server| store.pin_new("config", server, &[("tool", &"x".repeat(100))], 100).unwrap().len();
+        let pinned = |server| {
+            store
+                .pin_new("config", server, &[("tool", &"x".repeat(100))], 100, |_, now| Some(now.into()))
+                .unwrap()
+                .len()
+        };
         assert_eq!(["a:80/1", "a:80/2", "a:8080/1", "a", "a-b"].map(pinned), [1, 0, 1, 1, 1]);
     }
 }

@@ -42,6 +42,11 @@ impl Recipe {
         }
     }
 
+    /// For each approved endpoint that is left out because it would get round a written one, how it would.
+    pub fn barred(&self) -> impl Iterator<Item = &str> {
+        self.joins.barred()
+    }
+
     pub(crate) fn with_approved(&self, approved: Option<&Source>) -> Recipe {
         let mut ingredients = self.ingredients.clone();
         ingredients.retain(|ingredient| !matches!(ingredient, Ingredient::Approved { .. }));

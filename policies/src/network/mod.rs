@@ -25,7 +25,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 pub use address::{AddressClass, HOST_NAMES, Reach};
-pub(crate) use compile::{compile, reads_graphql};
+pub(crate) use compile::{compile, endpoint_path, reads_graphql, specificity};
 pub use connection::{Address, Caller, Connection, Destination};
 pub use decide::Frame;
 pub(crate) use decide::{decide_connect, decide_frame, decide_http};

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use reeve_control::counsel::Definition;
 use reeve_policies::json::Json;
+use reeve_policies::mcp::Revision;
 use reeve_policies::text::Quoted;
 
 use super::Pipeline;
@@ -19,6 +20,7 @@ impl Pipeline {
     pub(crate) fn as_pinned<'a>(
         &self,
         server: &str,
+        revision: Revision,
         mut tools: Vec<Json<'a>>,
         scrubber: Option<&Scrubber>,
     ) -> Vec<Json<'a>> {
@@ -27,7 +29,8 @@ impl Pipeline {
             tools.iter().map(|tool| tool.get("name").and_then(Json::as_str).unwrap_or_default()).collect();
         let texts: Vec<_> =
             names.iter().zip(&tools).map(|(name, tool)| (clean(name), clean(tool.text()))).collect();
-        let definitions = texts.iter().map(|(name, json)| Definition { name, json });
+        let definitions =
+            texts.iter().map(|(name, json)| Definition { name, json, revision: revision.as_str() });
         let mut verdicts = self.counsel.vet(server, &definitions.collect::<Vec<_>>()).into_iter();
         tools.retain(|_| verdicts.next() == Some(true));
         tools

@@ -68,7 +68,7 @@ impl Args {
             }
         }
         let unread = learner.unread_hosts();
-        counts.warn();
+        counts.warn(self.denied);
         for host in &unread {
             tracing::warn!(
                 "{} gets no rule: none of the requests on its connections were read",
@@ -121,13 +121,17 @@ impl Args {
 }
 
 impl Counts {
-    fn warn(&self) {
+    fn warn(&self, takes_denied: bool) {
+        let refused = match takes_denied {
+            true => "that were refused are left out: no allow rule would have let them pass",
+            false => "that were refused are left out: --denied takes in those that only lacked a rule",
+        };
         let notes = [
             (
                 self.against_rules,
                 "that a deny or ask rule matched are allowed too: copy those rules over to keep them",
             ),
-            (self.refused, "that were refused are left out: --denied takes in those that only lacked a rule"),
+            (self.refused, refused),
             (
                 self.unclear,
                 "are left out: only an endpoint with `enforcement: audit` records the operations in a body",

@@ -87,8 +87,9 @@ pub(super) struct FolderArgs {
 impl PolicyArgs {
     /// With the approved rules that `state` has for the policy file.
     pub(super) fn load(&self, state: Option<&StateDir>) -> Result<Policy, Failure> {
-        let approved =
-            state.zip(self.policy.as_ref()).map(|(state, path)| approved_rules(state, &name_of_file(path)));
+        let approved = state
+            .zip(self.policy.as_ref())
+            .map(|(state, path)| approved_rules(state, &name_of_file(path), ""));
         let approved = approved.transpose().map_err(Failure::runtime)?.flatten();
         let mut composer = Composer::new(Some(Timestamp::now())).approved(approved.as_ref());
         composer = self.policy.iter().fold(composer, |composer, path| composer.file(path));

@@ -62,6 +62,20 @@ async fn always_names_a_forms_values_and_the_query() {
 }
 
 #[tokio::test]
+async fn always_for_no_body_admits_none_and_says_what_is_left_open() {
+    let stage =
+        Stage::new(&api(&format!("{READ_ONLY}, ask_rules: [{{ method: POST, path: /x }}]")), json!({})).await;
+    let post = async |body| stage.curl(&["-H", JSON, "-d", body, "https://api.test/x"]).await.status;
+    let (status, item) = tokio::join!(post(""), stage.rig.answer_held(&["approve", "--always"]));
+    assert_eq!((status, post("").await, stage.origin.take().len()), (200, 200, 2));
+    assert!(item["findings"].to_string().contains("also admits more query keys"), "{item}");
+    for body in [r#"{"drop": "all"}"#, "[1]", "text"] {
+        assert_eq!(tokio::join!(post(body), stage.rig.answer_held(&["reject"])).0, 403);
+    }
+    stage.origin.assert_untouched();
+}
+
+#[tokio::test]
 async fn graphql() {
     let keys = "protocol: graphql, access: read-only, ask_rules: [{ operation_type: mutation }]";
     answer_in_every_way(keys, r#"{"query": "mutation { star }"}"#, r#"{"query": "mutation { wipe }"}"#).await;

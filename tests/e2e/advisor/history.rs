@@ -196,3 +196,13 @@ async fn approved_rules_of_a_newer_format_are_refused_untouched() {
     }
     assert_eq!(std::fs::read_to_string(&file).unwrap(), newer);
 }
+
+#[tokio::test]
+async fn an_agent_is_told_that_a_grant_has_ended() {
+    let office = Office::new("{}").await;
+    let asked = office.client.ask_to_echo("a").await;
+    office.rig.says(&["approve", &asked, "--for", "1h"]).await;
+    assert!(office.client.answer_to(&asked).await.text().contains("in force"));
+    office.rig.says(&["policy", "rollback", "0"]).await;
+    assert!(office.client.answer_to(&asked).await.failure().contains("expired or been taken back"));
+}

@@ -78,6 +78,9 @@ async fn refusals_are_learned_only_on_request_and_never_against_a_deny_rule() {
     office.client.call("sum", json!({})).await.assert_denied();
     assert!(!office.rig.says(&["policy", "learn"]).await.contains("echo"));
     office.rig.fails(&["policy", "learn", "--caller", "nobody"], "nothing to learn").await;
+    let (.., warned) =
+        crate::support::programs::run(office.rig.reeve(&["policy", "learn", "--denied"])).await;
+    assert!(warned.contains("no allow rule would") && !warned.contains("--denied"), "{warned}");
     let learned = adopt(&office.rig, &office.reeve, &["--denied"]).await;
     assert!(office.echoes("a").await && !learned.contains("sum"), "{learned}");
 }

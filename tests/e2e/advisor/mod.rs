@@ -12,4 +12,7 @@ mod office;
 mod pins;
 mod sandbox;
 mod sdks;
+mod secrets;
+mod sharing;
 mod tools;
+mod written;

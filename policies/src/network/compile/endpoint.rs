@@ -31,7 +31,7 @@ pub(super) fn compile(
             Diagnostic::warning(format!("port {port} belongs to a cluster's control plane, and is refused"));
         cx.report(warning.at(written).help("only an endpoint with `addresses: public` can reach it"));
     }
-    let specificity = written.path.as_ref().map_or(0, |path| path.chars().filter(|c| *c != '*').count());
+    let specificity = specificity(written);
     let (policy, binaries) = (policy.to_owned(), binaries.clone());
     Some(Endpoint {
         origin,
@@ -107,7 +107,11 @@ fn ports(written: &Written, cx: &mut Context) -> Option<Vec<u16>> {
     None
 }
 
-fn path(written: Option<&Text>, cx: &mut Context) -> Option<Pattern> {
+pub(crate) fn specificity(written: &schema::Endpoint) -> usize {
+    written.path.as_ref().map_or(0, |path| path.chars().filter(|c| *c != '*').count())
+}
+
+pub(crate) fn path(written: Option<&Text>, cx: &mut Context) -> Option<Pattern> {
     let Some(path) = written.filter(|path| !matches!(path.as_str(), "" | "**" | "/**")) else {
         return Some(Pattern::anything());
     };

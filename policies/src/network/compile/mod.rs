@@ -7,6 +7,7 @@ mod rule;
 
 use std::sync::Arc;
 
+pub(crate) use endpoint::{path as endpoint_path, specificity};
 pub(crate) use inspection::reads_graphql;
 
 use super::{Network, middleware};

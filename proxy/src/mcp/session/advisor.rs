@@ -70,7 +70,7 @@ impl Relay {
         }
         let tool = link.tool_as_last_listed(&name).await.map_err(|failure| self.unavailable(&failure))?;
         match tool {
-            Some(tool) if !tool.keeps_pin(&*pipeline.counsel, server, &name) => {
+            Some(tool) if !tool.keeps_pin(&*pipeline.counsel, server, &name, link) => {
                 let refusal = Refusal::NotApproved(withheld(&name));
                 Err(pipeline.refuse_target(&self.session.origin, Some(server), &call.method, &name, refusal))
             }

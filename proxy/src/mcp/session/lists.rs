@@ -178,7 +178,7 @@ impl Relay {
         };
         let mut items: Vec<_> = items.iter().copied().filter(is_shown).collect();
         if list == List::Tools {
-            items = self.session.gateway.pipeline.as_pinned(server, items, None);
+            items = self.session.gateway.pipeline.as_pinned(server, link.greeting.revision, items, None);
         }
         items.into_iter().filter_map(|item| self.show(list, item, link)).collect()
     }

@@ -63,8 +63,9 @@ impl Tool {
         }
     }
 
-    pub(crate) fn keeps_pin(&self, counsel: &dyn Counsel, server: &str, name: &str) -> bool {
-        counsel.vet(server, &[Definition { name, json: &self.definition }]) == [true]
+    pub(crate) fn keeps_pin(&self, counsel: &dyn Counsel, server: &str, name: &str, link: &Link) -> bool {
+        let revision = link.greeting.revision.as_str();
+        counsel.vet(server, &[Definition { name, json: &self.definition, revision }]) == [true]
     }
 }
 

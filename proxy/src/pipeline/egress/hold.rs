@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use http::HeaderName;
-use http::header::COOKIE;
+use percent_encoding::percent_decode_str;
 use reeve_control::Event;
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::Message;
 use reeve_policies::network::DEFAULT_MAX_BODY_BYTES;
+use reeve_policies::text::{hints_at_a_secret, names_a_secret};
 use ring::digest::{SHA256, digest};
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
@@ -69,7 +70,11 @@ impl Asked {
     /// With `method` and `body` for those of the request, or of a message on the WebSocket that it opened.
     pub(super) fn as_data(&self, method: &str, body: &[u8]) -> String {
         let scheme = if self.is_secure { "https" } else { "http" };
-        let url = format!("{scheme}://{}{}", self.passage.place.authority(self.is_secure), self.target);
+        let url = format!(
+            "{scheme}://{}{}",
+            self.passage.place.authority(self.is_secure),
+            shown_target(&self.target)
+        );
         let headers: Map<_, _> =
             self.headers.keys().map(|name| (name.as_str().into(), self.shown(name))).collect();
         let mut keys = vec![("method", JsonBuf::string(method)), ("url", JsonBuf::string(&url))];
@@ -82,7 +87,8 @@ impl Asked {
     fn shown(&self, name: &HeaderName) -> Value {
         let values = self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         let value = values.collect::<Vec<_>>().join(", ");
-        let is_secret = (is_credential_header(name) || name == COOKIE) && !mentions_placeholder(&value);
+        let is_secret = (is_credential_header(name) || hints_at_a_secret(name.as_str()))
+            && !value.split([';', ',']).all(mentions_placeholder);
         if is_secret { format!("[{} bytes, which may be a secret]", value.len()) } else { value }.into()
     }
 
@@ -105,6 +111,19 @@ impl Asked {
         let name = Identity::of(&Event::default()).with(caller.name()).with(place.to_string());
         name.with(self.path()).with(session).with(id.text()).finish()
     }
+}
+
+/// Nor is a key in the query.
+fn shown_target(target: &str) -> String {
+    let Some((path, query)) = target.split_once('?') else { return target.into() };
+    let is_secret = |name: &str| names_a_secret(&percent_decode_str(name).decode_utf8_lossy());
+    let shown = |pair: &str| match pair.split_once('=') {
+        Some((name, value)) if is_secret(name) && !mentions_placeholder(value) => {
+            format!("{name}=({}-bytes-which-may-be-a-secret)", value.len())
+        }
+        _ => pair.into(),
+    };
+    format!("{path}?{}", query.split('&').map(shown).collect::<Vec<_>>().join("&"))
 }
 
 fn shown_body(body: &[u8]) -> JsonBuf {

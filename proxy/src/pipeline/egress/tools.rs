@@ -2,8 +2,10 @@
 
 use reeve_control::counsel::Pinning;
 use reeve_policies::json::{Json, JsonBuf};
+use reeve_policies::mcp::Revision;
 
 use super::{Asked, Denial, Grant};
+use crate::mcp::headers::VERSION;
 use crate::pipeline::Pipeline;
 use crate::pipeline::pins::withheld;
 
@@ -36,7 +38,11 @@ impl Pipeline {
             Some((route.filter_tools(result)?, asked.server_name(route.path())))
         })?;
         let shown = shown.as_json().as_object()?;
-        let tools = self.as_pinned(&server, shown.get("tools")?.as_array()?, grant.scrubber.as_deref());
+        // Only the first revisions' clients name none.
+        let revision = asked.headers.get(VERSION).and_then(|it| Revision::parse(it.to_str().ok()?));
+        let revision = revision.unwrap_or(Revision::V2024_11_05);
+        let tools =
+            self.as_pinned(&server, revision, shown.get("tools")?.as_array()?, grant.scrubber.as_deref());
         let tools = JsonBuf::array(tools);
         Some(shown.with("tools", tools.as_json()).to_buf())
     }

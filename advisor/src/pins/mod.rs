@@ -1,22 +1,20 @@
 //! Tool pinning. What a server says of a tool goes straight into a model's context, so a change to it is withheld.
 
+mod members;
+
 use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use reeve_control::counsel::{Definition, Pinning};
 use reeve_control::{Author, Finding, Kind, Pending, Severity, TermKind};
-use reeve_policies::json::{Json, Object};
 use reeve_policies::text::{Quoted, printable};
 
+use self::members::{changed_members, overlaid, pinned_part, readable};
 use crate::desk::gone;
 use crate::store::{Body, ChangedTool, Item, Pin, Status};
 use crate::{Advisor, Result, text};
 
-/// What a model is told of a tool. Older revisions of MCP lack all but the first two, so those may be left out.
-const PINNED: [&str; 5] = ["description", "inputSchema", "title", "outputSchema", "annotations"];
-const ALWAYS_THERE: usize = 2;
-const MAX_TOOL_BYTES: usize = 1 << 20;
 /// Of one server's pins together.
 const MAX_SERVER_BYTES: usize = 64 << 20;
 /// Of one server.
@@ -33,8 +31,8 @@ pub(crate) struct Pins(RwLock<HashMap<String, HashMap<String, Known>>>);
 #[derive(Default)]
 struct Known {
     is_broken: bool,
-    /// Definitions that match the pin, newest first.
-    spellings: Vec<Box<str>>,
+    /// Definitions that match the pin, each with its revision, newest first.
+    spellings: Vec<(&'static str, Box<str>)>,
 }
 
 impl Pins {
@@ -46,9 +44,10 @@ impl Pins {
     pub(crate) fn all_match(&self, server: &str, tools: &[Definition<'_>]) -> bool {
         let servers = self.0.read();
         let known = |name| servers.get(server)?.get(name).filter(|known: &&Known| !known.is_broken);
-        tools
-            .iter()
-            .all(|tool| known(tool.name).is_some_and(|it| it.spellings.iter().any(|it| **it == *tool.json)))
+        tools.iter().all(|tool| {
+            known(tool.name)
+                .is_some_and(|it| it.spellings.iter().any(|it| (it.0, &*it.1) == (tool.revision, tool.json)))
+        })
     }
 
     fn remember<'a>(
@@ -63,10 +62,10 @@ impl Pins {
         }
         let tools = servers.entry(server.into()).or_default();
         pins.iter().for_each(|(tool, pin)| tools.entry(tool.clone()).or_default().is_broken = pin.is_broken);
-        for Definition { name, json } in matching {
+        for Definition { name, json, revision } in matching {
             let spellings = &mut tools.entry((*name).into()).or_default().spellings;
-            spellings.retain(|spelling| **spelling != **json);
-            spellings.insert(0, (*json).into());
+            spellings.retain(|it| (it.0, &*it.1) != (*revision, *json));
+            spellings.insert(0, (*revision, (*json).into()));
             spellings.truncate(MAX_SPELLINGS);
         }
     }
@@ -74,29 +73,6 @@ impl Pins {
 
 fn pinning(is_broken: Option<bool>) -> Pinning {
     is_broken.map_or(Pinning::Unpinned, |is_broken| if is_broken { Pinning::Broken } else { Pinning::Kept })
-}
-
-/// The pinned members, with keys sorted and strings in one spelling, since a server's order and escapes may vary.
-fn pinned_part(definition: &str) -> Option<String> {
-    let json = Json::parse(definition.as_bytes())
-        .ok()
-        .filter(|json| definition.len() <= MAX_TOOL_BYTES && json.check_strict().is_ok())?;
-    let mut members = json.as_object().filter(|members| members.case_variant_of(&PINNED).is_none())?;
-    members.retain(|key| PINNED.contains(&key));
-    Some(members.to_buf().as_json().canonical().text().into())
-}
-
-fn changed_members(pin: &str, now: &str) -> Vec<&'static str> {
-    let open = |text| Json::parse(str::as_bytes(text)).ok().and_then(Json::as_object).unwrap_or_default();
-    let (pin, now): (Object<'_>, Object<'_>) = (open(pin), open(now));
-    let differs =
-        |(at, key): &(usize, &str)| pin.get(key) != now.get(key) && (*at < ALWAYS_THERE || now.has(key));
-    PINNED.into_iter().enumerate().filter(differs).map(|(_, key)| key).collect()
-}
-
-/// With each line of a description on a line of its own.
-fn readable(definition: &str) -> String {
-    text::pretty(definition).replace("\\n", "\\n\n    ")
 }
 
 impl Advisor {
@@ -112,16 +88,24 @@ impl Advisor {
     /// Whether each matches its pin.
     pub(crate) fn check_pins(&self, server: &str, tools: &[Definition<'_>]) -> Result<Vec<bool>> {
         let config = self.situation().config.clone();
-        let parts: Vec<_> = tools.iter().map(|tool| pinned_part(tool.json)).collect();
+        let parts: Vec<_> = tools.iter().map(|tool| pinned_part(tool.json, tool.revision)).collect();
         let named: Vec<_> =
             tools.iter().zip(&parts).filter_map(|(tool, part)| Some((tool.name, part.as_deref()?))).collect();
         let mut pins = self.store.pins(&config, server)?;
-        if named.iter().any(|(name, _)| !pins.contains_key(*name)) {
-            pins = self.store.pin_new(&config, server, &named, MAX_SERVER_BYTES)?;
+        // What a tool's pin is to become, if the tool is new or has members that its pin says nothing of.
+        let grown = |pin: Option<&Pin>, now: &str| match pin.map(|pin| &pin.definition) {
+            Some(pin) => {
+                Some(overlaid(pin, now)).filter(|all| all != pin && changed_members(pin, now).is_empty())
+            }
+            None => Some(now.into()),
+        };
+        if named.iter().any(|(name, now)| grown(pins.get(*name), now).is_some()) {
+            pins = self.store.pin_new(&config, server, &named, MAX_SERVER_BYTES, grown)?;
         }
         let (mut verdicts, mut broken) = (Vec::new(), HashSet::new());
         for (tool, part) in tools.iter().zip(&parts) {
             let compared = pins.get(tool.name).zip(part.as_deref());
+            let compared = compared.filter(|(pin, now)| grown(Some(pin), now).is_none());
             let changed = compared.map(|(pin, now)| changed_members(&pin.definition, now));
             verdicts.push(changed.as_ref().is_some_and(Vec::is_empty));
             if verdicts.ends_with(&[true]) || !broken.insert(tool.name) {
@@ -129,8 +113,11 @@ impl Advisor {
             }
             match compared.zip(changed) {
                 Some(((pin, now), changed)) => {
-                    let tool =
-                        ChangedTool { server: server.into(), name: tool.name.into(), definition: now.into() };
+                    let tool = ChangedTool {
+                        server: server.into(),
+                        name: tool.name.into(),
+                        definition: overlaid(&pin.definition, now),
+                    };
                     self.note_change(tool, &pin.definition, &changed)?;
                 }
                 None => self.warn_unpinnable(server, tool.name),
@@ -228,38 +215,5 @@ impl Advisor {
             }
         }
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_what_a_model_reads_counts_as_a_change() {
-        let pin =
-            r#"{"name":"a","description":"x","title":"T","inputSchema":{"a":1,"b":12345678901234567890123}}"#;
-        for (now, expected) in [
-            (
-                r#"{"inputSchema":{"b":12345678901234567890123, "a":1},"description":"\u0078","_meta":{}}"#,
-                vec![],
-            ),
-            (r#"{"description":"x","inputSchema":{"a":1,"b":12345678901234567890124}}"#, vec!["inputSchema"]),
-            (
-                r#"{"title":"U","inputSchema":{"a":1,"b":12345678901234567890123}}"#,
-                vec!["description", "title"],
-            ),
-        ] {
-            assert_eq!(
-                changed_members(&pinned_part(pin).unwrap(), &pinned_part(now).unwrap()),
-                expected,
-                "{now}"
-            );
-        }
-        for unclear in
-            [r#"{"description":"x","description":"y"}"#, r#"{"description":"x","Description":"y"}"#]
-        {
-            assert_eq!(pinned_part(unclear), None);
-        }
     }
 }

@@ -3,6 +3,8 @@
 //! Their file is a plain policy, but it must go on fitting while the operator edits theirs. So it holds no setting:
 //! at each load, an approved endpoint takes those of the endpoint that covers it.
 
+mod bar;
+
 use jiff::Timestamp;
 
 use super::recipe::Ingredient;
@@ -11,7 +13,7 @@ use crate::network::reads_graphql;
 use crate::pattern::{Dialect, Pattern};
 use crate::schema::{Binary, Endpoint, McpOptions, Protocol, Text, Tls};
 use crate::yaml::Tree;
-use crate::{Host, Source};
+use crate::{Diagnostic, Host, Source};
 
 /// Leads the ids of approved rules.
 const LABEL: &str = "approved";
@@ -42,6 +44,8 @@ pub(super) struct Joins(Vec<(Place, Join)>);
 enum Join {
     /// It has expired, or would start inspecting a host that the policy leaves uninspected.
     LeftOut,
+    /// It would keep a written endpoint's rules from judging a request, for this reason.
+    Barred(String),
     /// A GraphQL endpoint vetoes what it does not allow, so the rules become its own.
     Into(Vec<Place>),
     /// It stands beside the others, with the settings of one and the `allowed_ips` of one.
@@ -66,7 +70,13 @@ impl Composer {
         join_servers(written, approved, self.cx.now);
         let places: Vec<Place> = endpoints(&self.parts).map(|it| it.place).filter(|it| it.0 == at).collect();
         for place in places {
-            let join = Join::of(place, &self.parts, self.cx.now);
+            let mut join = Join::of(place, &self.parts, self.cx.now);
+            if let Some((why, written)) = bar::find(place, &join, &self.parts, self.cx.now) {
+                let warning =
+                    Diagnostic::warning(format!("an approved rule is left out: {why}")).at(&written);
+                self.cx.report(warning.help("write what it should allow here, or `reeve policy rollback`"));
+                join = Join::Barred(why);
+            }
             join.apply(place, &mut self.parts);
             self.recipe.joins.0.push((place, join));
         }
@@ -139,14 +149,21 @@ impl<'a> Written<'a> {
 
     /// A credential that is bound to an endpoint is for that endpoint's programs.
     fn may_lend_to(self, other: Self) -> bool {
-        let admits = |program: &str| {
-            let matches = |glob: &str| Pattern::glob(glob, Dialect::Path).is_ok_and(|it| it.matches(program));
-            let is_one = !program.contains('*');
-            self.binaries.iter().any(|own| own.path.value == program || is_one && matches(&own.path))
-        };
         let has_credential =
             self.endpoint.credential_binding.is_some() || self.endpoint.credential_signing.is_some();
-        !has_credential || other.binaries.iter().all(|program| admits(&program.path))
+        !has_credential || self.stranger_in(other).is_none()
+    }
+
+    /// A program of `other` that may not be one of its own.
+    fn stranger_in(self, other: Self) -> Option<&'a str> {
+        let admits = |program: &str| {
+            let matches = |glob: &str| {
+                glob.contains('*') && Pattern::glob(glob, Dialect::Path).is_ok_and(|it| it.matches(program))
+            };
+            let mut own = self.binaries.iter().map(|own| own.path.as_str());
+            own.any(|own| own == program || own == "/**" || !program.contains('*') && matches(own))
+        };
+        other.binaries.iter().map(|program| program.path.as_str()).find(|program| !admits(program))
     }
 }
 
@@ -179,7 +196,7 @@ impl Join {
     fn apply(&self, place: Place, parts: &mut [Part]) {
         let mut own = std::mem::take(endpoint_at(parts, place));
         match self {
-            Join::LeftOut => own.is_left_out = true,
+            Join::LeftOut | Join::Barred(_) => own.is_left_out = true,
             Join::Into(others) => {
                 own.is_left_out = true;
                 let rules = own.rules.iter().flat_map(|rules| rules.iter().cloned());
@@ -210,6 +227,10 @@ fn with_settings(own: Endpoint, other: Endpoint) -> Endpoint {
 }
 
 impl Joins {
+    pub(super) fn barred(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|(_, join)| if let Join::Barred(why) = join { Some(&**why) } else { None })
+    }
+
     /// Does the same to the `network_policies` of each part, so that one file can hold the result.
     pub(super) fn write_out(&self, parts: &mut [Vec<(String, Tree)>]) {
         let blank = Tree::plain("");
@@ -217,7 +238,7 @@ impl Joins {
             let mut take = |place: Place| tree_at(parts, place).cloned().unwrap_or(blank.clone());
             let mut own = take(*place);
             match join {
-                Join::LeftOut => own = blank.clone(),
+                Join::LeftOut | Join::Barred(_) => own = blank.clone(),
                 Join::Into(others) => {
                     let rules = std::mem::replace(&mut own, blank.clone()).take("rules");
                     for other in others {
