@@ -26,7 +26,10 @@ async fn only_gh_writes_only_under_docs_and_an_edit_takes_effect(yard: Yard) {
     let origin = yard.origin(echo).await;
     yard.policy(&rule("/usr/bin/gh", &put_under("docs")));
     std::fs::copy("/usr/bin/gh", yard.path("work/gh")).unwrap();
-    let supervisor = yard.start(&["--env", &format!("GH_TOKEN={PLACEHOLDER}")]).await;
+    // Go reads every root of the system's within its 10 s for a handshake, which a busy emulator cannot.
+    let one_root = ["--env=SSL_CERT_FILE=/.reeve/ca.pem", "--env=SSL_CERT_DIR=/absent"];
+    let roots = if yard.fence.backend() == "microvm" { &one_root[..] } else { &[] };
+    let supervisor = yard.start(&[&["--env", &format!("GH_TOKEN={PLACEHOLDER}")], roots].concat()).await;
     let gh =
         async |program, path| yard.exec(&[program, "api", "-X", "PUT", path, "-f", "content=aGk="]).await;
 
