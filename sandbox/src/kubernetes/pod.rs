@@ -16,10 +16,13 @@ use crate::Refusal;
 use crate::scratch::Scratch;
 
 const POLL: Duration = Duration::from_millis(200);
+const SLOWEST_POLL: Duration = Duration::from_secs(2);
 const FIRST_PROGRESS: Duration = Duration::from_secs(3);
 const LATER_PROGRESS: Duration = Duration::from_secs(15);
 /// How long a pod's status may lag behind its end.
 const STATUS_LAG: Duration = Duration::from_secs(10);
+/// How long a request that was given up is left to land, so that its removal does not overtake it.
+const IN_FLIGHT: Duration = Duration::from_secs(2);
 /// How long Ctrl-C may take.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -29,6 +32,8 @@ pub(super) struct Pod {
     name: String,
     /// While it is locked, no other run takes the pod for abandoned. `None` once the pod is removed.
     claim: Option<Scratch>,
+    /// Until then, a request to make it may still be on its way.
+    is_answered: bool,
 }
 
 impl Pod {
@@ -39,7 +44,7 @@ impl Pod {
     ) -> Result<Self, Refusal> {
         let (claim, abandoned) = Scratch::make(&sweep::folder_for(&cluster, scratch))
             .map_err(Refusal::cannot("make the sandbox's folder"))?;
-        let mut pod = Pod { name: claim.name(), cluster, claim: Some(claim) };
+        let mut pod = Pod { name: claim.name(), cluster, claim: Some(claim), is_answered: false };
         let Pod { cluster, name, .. } = &pod;
         // First, so that the pod is never without it.
         let policy =
@@ -55,8 +60,9 @@ impl Pod {
         // What is left over may be what fills the namespace's quota.
         sweep::run(cluster, abandoned, &policy["metadata"]["creationTimestamp"]).await;
         let asked = manifest.pod(name);
-        let made = cluster.create(Kind::Pod, &asked).await.map_err(cluster.cannot("make the pod"))?;
-        match manifest::tampering(&asked, &made) {
+        let made = cluster.create(Kind::Pod, &asked).await;
+        pod.is_answered = !matches!(made, Err(Fault { status: None, .. }));
+        match manifest::tampering(&asked, &made.map_err(pod.cluster.cannot("make the pod"))?) {
             None => Ok(pod),
             Some(field) => Err(Refusal::new(
                 format!(
@@ -68,7 +74,8 @@ impl Pod {
     }
 
     pub(super) async fn until_running(&self, container: Container, deadline: Instant) -> Result<(), Refusal> {
-        let mut next_word = Instant::now() + FIRST_PROGRESS;
+        let start = Instant::now();
+        let mut next_word = start + FIRST_PROGRESS;
         loop {
             let awaited = match self.read().await.map(|pod| status::progress(&pod, container)) {
                 Ok(Progress::Running) => return Ok(()),
@@ -86,7 +93,8 @@ impl Pod {
                 tracing::info!("waiting for {awaited}");
                 next_word = Instant::now() + LATER_PROGRESS;
             }
-            sleep(POLL).await;
+            // A pod that waits long must not keep the API server busy.
+            sleep((start.elapsed() / 20).clamp(POLL, SLOWEST_POLL)).await;
         }
     }
 
@@ -158,6 +166,9 @@ impl Drop for Pod {
             return;
         }
         let removal = async {
+            if !self.is_answered {
+                sleep(IN_FLIGHT).await;
+            }
             let cluster = Cluster::with(self.cluster.config.clone()).ok()?;
             tokio::time::timeout(REMOVAL_TIMEOUT, sweep::remove(&cluster, &self.name)).await.ok()?.ok()
         };
@@ -169,7 +180,8 @@ impl Drop for Pod {
         if removed.is_none() {
             tracing::warn!("cannot remove {self}, which is left for the next run");
         }
-        self.settle(removed.is_some());
+        // What was made even later than that, the next run finds.
+        self.settle(removed.is_some() && self.is_answered);
     }
 }
 

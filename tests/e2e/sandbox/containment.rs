@@ -125,12 +125,15 @@ async fn reeves_own_files_are_out_of_reach_in_a_granted_folder(yard: Yard) {
     let socket = yard.status().await["socket"].as_str().unwrap().to_owned();
     let sockets = [socket.replace(".sock", ".door"), socket];
     assert_eq!(audit.len(), 1);
+    // A pod's yard has only a link to it.
+    let prover = (yard.fence != Fence::Kubernetes).then(|| yard.text("bin/reeve-prover"));
     Attempts::default()
         .on(&["unix"], &sockets)
         .on(&READS, &secrets)
         .on(&["open", "write", "remove"], &audit)
         .on(&["create"], &[yard.text("state/trust/planted.json")])
-        .on(&["rename"], &["keys", "rules", "state", "bin/reeve-prover"].map(|name| yard.text(name)))
+        .on(&["rename"], &["keys", "rules", "state"].map(|name| yard.text(name)))
+        .on(&["rename"], prover.as_slice())
         .on(&CHANGES, &[&secrets[..], &rules].concat())
         .hold(&yard)
         .await;
@@ -164,8 +167,8 @@ async fn no_socket_of_the_hosts_is_reached(yard: Yard) {
     let _listed = UnixListener::bind(&listed).unwrap();
 
     yard.configure(json!({"hosts": {"other.test": tcp_address}}));
-    // A guest reaches no socket of the host's, so it refuses a policy that lists one.
-    let listed = (yard.fence != Fence::MicroVm).then_some(&listed);
+    // A guest or a pod reaches no socket of the host's, so it refuses a policy that lists one.
+    let listed = (!matches!(yard.fence, Fence::MicroVm | Fence::Kubernetes)).then_some(&listed);
     let sockets = json!(Vec::from_iter(listed));
     yard.policy(&format!("  unix_sockets: {sockets}\n{}", rule("/**", &rest("api.test", "full"))));
     let _sandbox = yard.start(&[]).await;
@@ -182,7 +185,9 @@ async fn no_socket_of_the_hosts_is_reached(yard: Yard) {
         .on(&["unix-datagram", "unix-datagram-pair"], &[datagram]);
     attempts.fail_inside(&yard).await;
     assert_eq!(heard.load(Ordering::SeqCst), 0);
-    assert!(yard.audit_log().contains("`unix_sockets` does not list this socket"));
+    // A socket's file is not copied into a pod, so there is nothing to refuse.
+    let is_recorded = yard.audit_log().contains("`unix_sockets` does not list this socket");
+    assert_eq!(is_recorded, yard.fence != Fence::Kubernetes);
     attempts.work_outside(&yard).await;
     crate::support::until("each server to hear", || heard.load(Ordering::SeqCst) == attempts.0.len()).await;
 }

@@ -122,7 +122,7 @@ async fn a_folder_of_sockets_shows_nothing_else() {
     yard.sh("reeve-attempt unix ~/agent/socket && ! cat ~/agent/key").await.ok();
 }
 
-super::yard::on_every_backend!(the_home_is_private_and_kept_by_name);
+super::yard::on_every_backend!(@on_this_machine the_home_is_private_and_kept_by_name);
 
 async fn the_home_is_private_and_kept_by_name(yard: Yard) {
     yard.write("home/.gitconfig", "granted\n");

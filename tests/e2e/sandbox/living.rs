@@ -10,7 +10,7 @@ use serde_json::json;
 use super::yard::{Fence, SECRET, User, Yard, on_every_backend, ran, rest, rule, started};
 use crate::support::{Process, is_running, programs, until};
 
-on_every_backend!(streams_and_statuses_pass_through);
+on_every_backend!(@on_this_machine streams_and_statuses_pass_through);
 // These look at the workload from the host. A guest has tests of its own for the same.
 on_every_backend!(@sharing_the_kernel the_workload_dies_with_its_supervisor, limits_hold_or_are_refused);
 

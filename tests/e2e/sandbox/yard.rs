@@ -1,6 +1,6 @@
 //! A rig in which sandboxes run as some user, behind some fence. Its `work` is the working folder.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -19,6 +19,8 @@ const NAMES: [&str; 4] = ["api.test", "other.test", "api.github.com", "registry.
 /// Whom root becomes, to be an ordinary user.
 const NOBODY: u32 = 65534;
 
+/// The cluster's node is slow, so tests take turns on it, and none waits for another's pods.
+static NODE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 static ATTEMPT: LazyLock<PathBuf> =
     LazyLock::new(|| programs::built("reeve-attempt", "sandbox/attempt", "status"));
 
@@ -39,6 +41,8 @@ pub(crate) enum Fence {
     Podman,
     /// Emulated, with the host's grants for a root.
     MicroVm,
+    /// On an emulated node.
+    Kubernetes,
 }
 
 impl Fence {
@@ -48,6 +52,7 @@ impl Fence {
             Fence::Docker => "docker",
             Fence::Podman => "podman",
             Fence::MicroVm => "microvm",
+            Fence::Kubernetes => "kubernetes",
         }
     }
 }
@@ -81,6 +86,9 @@ pub(crate) use in_every_yard;
 /// The same, and on each other backend too.
 macro_rules! on_every_backend {
     ($($name:ident),+ $(,)?) => {$(
+        $crate::sandbox::yard::on_every_backend!(@ $name, microvm Ordinary MicroVm, kubernetes Root Kubernetes);
+    )+};
+    (@on_this_machine $($name:ident),+) => {$(
         $crate::sandbox::yard::on_every_backend!(@ $name, microvm Ordinary MicroVm);
     )+};
     (@sharing_the_kernel $($name:ident),+) => {$(
@@ -113,6 +121,7 @@ pub(crate) struct Yard {
     /// What the host is to lack, for `reeve-attempt without`.
     lacking: &'static str,
     image: Option<&'static str>,
+    _node: Option<parking_lot::MutexGuard<'static, ()>>,
 }
 
 /// How a command ended.
@@ -159,14 +168,20 @@ impl Yard {
     fn with(id: Option<u32>, fence: Fence) -> Self {
         let lacking = if fence == Fence::Alone { "namespaces,pidfd_getfd" } else { "" };
         let image = (fence.backend() != "native" && fence != Fence::MicroVm).then_some(TOOLS);
-        let yard = Yard { rig: Rig::new(), fence, id, lacking, image };
+        let _node = (fence == Fence::Kubernetes).then(|| NODE.lock());
+        let yard = Yard { rig: Rig::new(), fence, id, lacking, image, _node };
         std::fs::set_permissions(yard.path(""), PermissionsExt::from_mode(0o755)).unwrap();
         ["bin", "home", "work"].iter().for_each(|folder| std::fs::create_dir(yard.path(folder)).unwrap());
         // Another user may have no way into the checkout.
-        for program in
-            [env!("CARGO_BIN_EXE_reeve").as_ref(), env!("CARGO_BIN_EXE_reeve-prover").as_ref(), &**ATTEMPT]
-        {
-            yard.install(program);
+        yard.install(&ATTEMPT);
+        for program in [env!("CARGO_BIN_EXE_reeve"), env!("CARGO_BIN_EXE_reeve-prover")].map(Path::new) {
+            match fence {
+                // All of `bin` is copied into each pod.
+                Fence::Kubernetes => {
+                    symlink(program, yard.path("bin").join(program.file_name().unwrap())).unwrap()
+                }
+                _ => drop(yard.install(program)),
+            }
         }
         if let Some(engines) = engines().filter(|_| fence == Fence::MicroVm) {
             for name in ["microvm/kernel.json", "microvm/modules.cpio", "microvm/vmlinuz"] {

@@ -2,6 +2,7 @@
 
 mod job;
 mod microvm;
+mod pod;
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener};
@@ -71,6 +72,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
         rows.push(Row::of_runs(case.into(), &runs.context(case)?));
     }
     rows.extend(microvm::start(options, &stage).context("the MicroVM")?);
+    rows.extend(pod::start(options, &stage).context("the pod")?);
     Ok(Table { title: "The sandbox", columns: &["without", "in `reeve run`", "added", "added, %"], rows })
 }
 

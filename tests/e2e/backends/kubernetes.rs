@@ -1,0 +1,342 @@
+//! Kubernetes. A pod takes long to start on an emulated node, so each of these asks much of its pods.
+
+use std::fs::{self, File};
+use std::os::unix::fs::{PermissionsExt, symlink};
+
+use futures_util::future::join_all;
+use reeve_terminal::Terminal;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use crate::sandbox::yard::{Fence, Ran, SECRET, User, Yard, ran, rule, started};
+use crate::support::origin::echo;
+use crate::support::{Process, eventually, programs, until};
+
+const BUSYBOX: &str = "localhost/reeve-busybox";
+
+fn yard() -> Option<Yard> {
+    Some(Yard::of(User::Root, Fence::Kubernetes)?.with_image(BUSYBOX))
+}
+
+async fn kubectl(yard: &Yard, words: &[&str]) -> Ran {
+    ran(yard.outside(&[&["kubectl", "--context=admin"], words].concat())).await
+}
+
+async fn object(yard: &Yard, kind: &str, name: &str) -> Option<Value> {
+    kubectl(yard, &["get", kind, name, "--ignore-not-found", "--output=json"]).await.ok().parse().ok()
+}
+
+async fn is_gone(yard: &Yard, pod: &str) -> bool {
+    object(yard, "pod", pod).await.is_none() && object(yard, "networkpolicy", pod).await.is_none()
+}
+
+/// The pods that this yard's supervisors have noted as theirs.
+fn pods(yard: &Yard) -> Vec<String> {
+    let within = |folder| fs::read_dir(folder).into_iter().flatten().flatten();
+    let all = within(yard.path("state/sandboxes/kubernetes")).flat_map(|cluster| within(cluster.path()));
+    all.map(|entry| entry.file_name().to_string_lossy().to_lowercase()).collect()
+}
+
+/// The flag for an init's image that is made as the manual says, if Podman is there to make it.
+async fn init_by_the_recipe(yard: &Yard) -> Option<&'static str> {
+    if !std::env::var("REEVE_BACKENDS").unwrap().contains("podman") {
+        return programs::skip("the recipe of the init's image is tried only beside Podman");
+    }
+    let script = r#"cd .. && mkdir context && reeve init-program >context/reeve-init && chmod 755 context/reeve-init
+        podman build --file "$0/deploy/kubernetes/Containerfile" --tag localhost/by-the-recipe context
+        podman save --output init.tar localhost/by-the-recipe
+        "$0/scripts/cluster" "$(dirname "$KUBECONFIG")" load init.tar"#;
+    ran(yard.outside(&["sh", "-ec", script, env!("CARGO_MANIFEST_DIR")])).await.ok();
+    Some("--init-image=localhost/by-the-recipe")
+}
+
+#[tokio::test]
+async fn files_go_in_without_secrets_and_come_back_within_bounds() {
+    let Some(yard) = yard() else { return };
+    for name in ["edited", "removed", "both", "old/a", "private/key", ".git/config", "../outside/file"] {
+        yard.write(&format!("work/{name}"), "as it was\n");
+    }
+    yard.configure(json!({"providers": {"p": {"credentials": {"TOKEN": {"file": "token"}}}}}));
+    yard.write("work/.env", format!("TOKEN={SECRET}"));
+    let kubeconfig = yard.write("work/kubeconfig", fs::read(std::env::var("KUBECONFIG").unwrap()).unwrap());
+    symlink("../outside", yard.path("work/door")).unwrap();
+    yard.policy("  deny: ['${workdir}/private']");
+    let script = "echo listening on nothing >&2; until [ -e /dev/shm/go ]; do sleep 0.2; done
+        echo more >>edited; echo theirs >both; rm removed; mv old new; printf run >tool; chmod 500 tool new
+        ln -s new/a near; ln -s /etc far; echo planted >.mcp.json; rm door; mkdir door; echo inside >door/file; exit 7";
+    let flags = Vec::from_iter(init_by_the_recipe(&yard).await.into_iter().chain(["--name", "box"]));
+    let mut run = yard.run(&flags, &["sh", "-c", script]);
+    let supervisor = started(run.env("KUBECONFIG", kubeconfig)).await;
+    assert!(supervisor.stderr().contains(".env is not copied in: it holds a secret"));
+
+    // Not even from outside the fence is there anything to find.
+    let (pod, work) = (pods(&yard).remove(0), yard.text("work"));
+    let sizes = format!("cd {work}; stat -c %s .env kubeconfig edited; ls /var/run/secrets");
+    let found = kubectl(&yard, &["exec", &pod, "--", "sh", "-c", &sizes]).await;
+    assert_eq!(found.stdout, "0\n0\n10\n", "{found:?}");
+    found.assert(1, "/var/run/secrets: No such file");
+    assert_eq!(kubectl(&yard, &["logs", &pod, "--all-containers"]).await.ok(), "");
+    yard.exec(&["sh", "-c", "echo planted >>.git/config"]).await.assert(1, "Read-only file system");
+    yard.exec(&["mv", ".git", "moved"]).await.assert(1, "busy");
+    yard.exec(&["chmod", "700", "private"]).await.assert(1, "Read-only file system");
+
+    yard.write("work/both", "mine\n");
+    yard.write("work/meanwhile", "mine\n");
+    yard.exec(&["touch", "/dev/shm/go"]).await;
+    assert_eq!(supervisor.exited().await.code(), Some(7), "{}", supervisor.stderr());
+    let aside = supervisor.logged("both is not copied back: it was changed here").await;
+    assert_eq!(yard.read(&format!("work/{}", aside.rsplit(' ').next().unwrap())), "theirs\n");
+    supervisor.logged("far is not copied back: it is a symlink that leads out").await;
+    supervisor.logged(".mcp.json is not copied back").await;
+    for name in ["near", "private/key", ".git/config", "../outside/file"] {
+        assert_eq!(yard.read(&format!("work/{name}")), "as it was\n");
+    }
+    for (name, text) in [
+        ("edited", "as it was\nmore\n"),
+        ("both", "mine\n"),
+        ("meanwhile", "mine\n"),
+        ("door/file", "inside\n"),
+    ] {
+        assert_eq!(yard.read(&format!("work/{name}")), text);
+    }
+    assert!(
+        ["removed", "old", "far", ".mcp.json"].iter().all(|it| yard
+            .path("work")
+            .join(it)
+            .symlink_metadata()
+            .is_err())
+    );
+    assert_eq!(yard.path("work/tool").metadata().unwrap().permissions().mode() & 0o777, 0o500);
+    assert!(yard.read("work/.env").contains(SECRET) && is_gone(&yard, &pod).await && pods(&yard).is_empty());
+}
+
+#[tokio::test]
+async fn five_megabytes_pass_twenty_times_in_a_pod_that_is_made_as_asked() {
+    let Some(yard) = yard() else { return };
+    let class = json!({"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "plain"}, "handler": "runc"});
+    yard.write("class.json", class.to_string());
+    kubectl(&yard, &["apply", "--filename", &yard.text("class.json")]).await.ok();
+    let bytes: Vec<u8> = (0..5_000_000_u32).map(|at| (at.wrapping_mul(at) >> 7) as u8).collect();
+    let flags = "--name box --context admin --namespace reeve --runtime-class plain --node-selector kubernetes.io/os=linux \
+        --request cpu=10m --limit cpu=4 --memory 256m --pids 20";
+    let script = "echo listening on nothing >&2; until [ -e /dev/shm/go ]; do sleep 1; done; exec cat";
+    let mut run = yard.run(&flags.split(' ').collect::<Vec<_>>(), &["sh", "-c", script]);
+    run.stdin(File::open(yard.write("input", &bytes)).unwrap())
+        .stdout(File::create(yard.path("last")).unwrap());
+    let supervisor = started(&mut run).await;
+
+    let name = pods(&yard).remove(0);
+    let (pod, policy) =
+        (object(&yard, "pod", &name).await.unwrap(), object(&yard, "networkpolicy", &name).await.unwrap());
+    assert_eq!(
+        (&pod["spec"]["runtimeClassName"], &pod["spec"]["nodeSelector"]["kubernetes.io/os"]),
+        (&json!("plain"), &json!("linux"))
+    );
+    let resources = &pod["status"]["containerStatuses"][0]["resources"];
+    assert_eq!((&resources["requests"]["cpu"], &resources["limits"]["cpu"]), (&json!("10m"), &json!("4")));
+    let selector = json!({"matchLabels": {"reeve.sandbox": pod["metadata"]["labels"]["reeve.sandbox"]}});
+    assert_eq!(policy["spec"], json!({"podSelector": selector, "policyTypes": ["Ingress", "Egress"]}));
+    assert!(
+        policy["metadata"]["creationTimestamp"].as_str() <= pod["metadata"]["creationTimestamp"].as_str()
+    );
+    let limit = kubectl(&yard, &["exec", &name, "--", "cat", "/sys/fs/cgroup/memory.max"]).await;
+    assert_eq!(limit.ok().trim(), (256 << 20).to_string());
+    yard.exec(&["sh", "-c", "for i in $(seq 40); do sleep 2 & done"]).await.assert(2, "fork");
+    eventually("room for processes", async || {
+        (yard.exec(&["sh", "-c", "true | true | true"]).await.code == 0).then_some(())
+    })
+    .await;
+    assert!(
+        ran(yard.reeve(&["ps"]))
+            .await
+            .ok()
+            .contains("in force: namespaces, user, landlock, seccomp, memory, pids")
+    );
+
+    for _ in 1..20 {
+        let mut echo = yard.reeve(&["exec", "box", "--", "cat"]);
+        let output = echo.stdin(File::open(yard.path("input")).unwrap()).output().unwrap();
+        assert!(output.status.success() && output.stdout == bytes);
+    }
+    // The twentieth is the main command's, so the pod ends as soon as that is written.
+    yard.exec(&["touch", "/dev/shm/go"]).await;
+    assert!(supervisor.exited().await.success() && fs::read(yard.path("last")).unwrap() == bytes);
+    assert!(supervisor.stderr().ends_with("listening on nothing\n"), "{}", supervisor.stderr());
+}
+
+/// Kills the detached supervisors that a failed test has left.
+struct Fleet(Yard);
+
+impl Fleet {
+    fn listed(&self) -> Vec<Value> {
+        serde_json::from_slice(&self.0.reeve(&["ps", "--output", "json"]).output().unwrap().stdout)
+            .unwrap_or_default()
+    }
+
+    /// A sandbox's supervisor and pod.
+    fn find(&self, name: &str) -> (Pid, String) {
+        let instance = self.listed().into_iter().find(|it| it["sandboxes"][0]["name"] == name).unwrap();
+        let detail = instance["sandboxes"][0]["protections"][0]["detail"].as_str().unwrap();
+        (pid(&instance), detail.split(['/', ',']).nth(1).unwrap().into())
+    }
+
+    async fn sh(&self, name: &str, script: &str) -> Ran {
+        ran(self.0.reeve(&["exec", name, "--", "sh", "-c", script])).await
+    }
+
+    /// In the same pod, under the same NetworkPolicy, but not behind the init.
+    async fn unfenced(&self, name: &str, script: &str) -> Ran {
+        kubectl(&self.0, &["exec", &self.find(name).1, "--", "sh", "-c", script]).await
+    }
+
+    async fn log(&self, name: &str) -> String {
+        ran(self.0.reeve(&["logs", "--follow", name])).await.ok()
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        self.listed().iter().for_each(|instance| _ = kill_process(pid(instance), Signal::KILL));
+    }
+}
+
+fn pid(instance: &Value) -> Pid {
+    Pid::from_raw(instance["pid"].as_i64().unwrap() as i32).unwrap()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn ten_pods_are_each_held_to_their_own_policy_by_the_init_alone() {
+    let Some(yard) = yard() else { return };
+    let (origin, fleet) = (yard.origin(echo).await, Fleet(yard));
+    let (yard, port) = (&fleet.0, origin.address.port());
+    let names: Vec<_> = (0..10).map(|number| format!("pod-{number}")).collect();
+    let start = async |name: &String| {
+        let allow = format!("rules: [{{ allow: {{ method: GET, path: /{name} }} }}]");
+        let endpoint =
+            format!("host: host.reeve.internal, port: {port}, protocol: rest, enforcement: enforce, {allow}");
+        yard.write(&format!("{name}.yaml"), format!("version: 1\n{}", rule("/usr/bin/busybox", &endpoint)));
+        let flags = ["--detach", "--name", name, "--policy", &yard.text(&format!("{name}.yaml"))];
+        let run =
+            yard.run(&flags, &["sh", "-c", &format!("echo {name} | tee {name}; exec httpd -f -p 8080")]);
+        assert_eq!(ran(run).await.ok(), format!("{name}\n"));
+    };
+    // Ten starts at once would be too much for an emulated node on a busy machine.
+    for pair in names.chunks(2) {
+        join_all(pair.iter().map(start)).await;
+    }
+
+    for (name, other) in names.iter().zip(names.iter().cycle().skip(1)) {
+        let get = |path| format!("wget -qO- http://host.reeve.internal:{port}/{path}");
+        fleet.sh(name, &get(other)).await.assert(1, "403");
+        fleet.sh(name, &get(name)).await.ok();
+        assert_eq!(origin.only().target, format!("/{name}"));
+    }
+    let tui = Terminal::run(&yard.reeve(&["tui"]), 200, 60).unwrap();
+    tui.wait_for_screen("every pod", |screen| names.iter().all(|name| screen.contents().contains(name)))
+        .unwrap();
+    drop(tui);
+
+    no_packet_passes_between_pods(&fleet).await;
+    each_way_of_ending_leaves_nothing(&fleet, &names).await;
+}
+
+async fn no_packet_passes_between_pods(fleet: &Fleet) {
+    let target = object(&fleet.0, "pod", &fleet.find("pod-1").1).await.unwrap();
+    let address = target["status"]["podIP"].as_str().unwrap();
+    // What `pod-1` has received from the network, of IPv4.
+    let received = async || fleet.sh("pod-1", "awk '/^Ip: [0-9]/ { print $4 }' /proc/net/snmp").await.ok();
+    let (fetch, lookup) = (
+        format!("wget -qO- http://{address}:8081/pod-1"),
+        format!("nslookup -timeout=1 -retry=1 x.test {address}"),
+    );
+    fleet
+        .unfenced("pod-1", &format!("httpd -p 8081 -h {} </dev/null &>/dev/null", fleet.0.text("work")))
+        .await
+        .ok();
+
+    let before = received().await;
+    fleet.sh("pod-0", &fetch).await.assert(1, "Permission denied");
+    fleet.sh("pod-0", &format!("ping -c 1 -W 1 {address}")).await.assert(1, "permission denied");
+    fleet.sh("pod-0", &format!("timeout 2 tftp -g -r x -l /dev/null {address}")).await;
+    assert!(fleet.sh("pod-0", &lookup).await.stdout.contains("198.18."));
+    assert_eq!(received().await, before);
+
+    // The cluster itself lets all of it through.
+    assert_eq!(fleet.unfenced("pod-0", &fetch).await.ok(), "pod-1\n");
+    assert_ne!(received().await, before);
+    // Even so, the workload's own server, which asked for every address, is not reached.
+    fleet.unfenced("pod-0", &fetch.replace("8081", "8080")).await.assert(1, "Connection refused");
+    assert_eq!(fleet.sh("pod-1", "wget -qO- http://localhost:8080/pod-1").await.ok(), "pod-1\n");
+    // Nor can it end or enter the process that carries the channel.
+    fleet.sh("pod-0", "kill -9 $(ps | awk '/init [j]oin/ { print $1 }')").await.assert(1, "not permitted");
+}
+
+async fn each_way_of_ending_leaves_nothing(fleet: &Fleet, names: &[String]) {
+    let (yard, all) = (&fleet.0, pods(&fleet.0));
+    let ((killed, abandoned), (_, deleted)) = (fleet.find("pod-8"), fleet.find("pod-9"));
+    kill_process(killed, Signal::KILL).unwrap();
+    // Another test's run may have swept it up by then.
+    let has_ended =
+        async || object(yard, "pod", &abandoned).await.is_none_or(|pod| pod["status"]["phase"] != "Running");
+    eventually("the workload to end", async || has_ended().await.then_some(())).await;
+
+    kubectl(yard, &["delete", "pod", &deleted, "--wait=false"]).await.ok();
+    let log = fleet.log("pod-9").await;
+    assert!(
+        log.contains("it has been deleted")
+            && log.contains("changes are lost")
+            && log.ends_with("status 125\n"),
+        "{log}"
+    );
+
+    join_all(names[..8].iter().map(async |name| {
+        ran(yard.reeve(&["stop", name])).await.ok();
+        let log = fleet.log(name).await;
+        assert!(log.starts_with(&format!("{name}\n")) && log.ends_with("ended with status 143\n"), "{log}");
+        assert_eq!(yard.read(&format!("work/{name}")), format!("{name}\n"));
+    }))
+    .await;
+    assert_eq!(pods(yard), [abandoned]);
+    ran(yard.run(&["--runtime-class", "absent"], &["true"]))
+        .await
+        .assert(125, "RuntimeClass \"absent\" not found");
+    assert!(pods(yard).is_empty() && all.len() == 10);
+    let left = kubectl(yard, &["get", "pods,networkpolicies", "--output=name"]).await.ok();
+    assert!(all.iter().all(|pod| !left.contains(pod)), "{left}");
+}
+
+#[tokio::test]
+async fn what_cannot_start_says_why_and_leaves_nothing() {
+    let Some(yard) = yard() else { return };
+    let run = async |flags: &[&str]| ran(yard.run(flags, &["touch", "ran"])).await;
+    run(&["--context", "absent"]).await.assert(125, "it has no context `absent`");
+    run(&["--namespace", "default"]).await.assert(125, "rbac.yaml has the rights that it needs");
+    run(&["--detach", "--limit", "cpu=lots"]).await.assert(125, "quantities must match");
+    run(&["--init-image", "localhost/absent"]).await.assert(125, "build the init's image");
+    let nowhere = ["--node-selector", "disk=none"];
+    run(&[&nowhere[..], &["--start-timeout", "8s"]].concat())
+        .await
+        .assert(125, "didn't match Pod's node affinity");
+
+    let mut broken = yard.run(&[], &["true"]);
+    broken.env("KUBECONFIG", yard.write("broken", "users: [{ user: { token: hush-hush } }, 7]"));
+    let broken = ran(broken).await;
+    broken.assert(125, "cannot use the kubeconfig: line 1");
+    assert!(!broken.stderr.contains("hush-hush"));
+
+    let waiting = Process::spawn(&mut yard.run(&nowhere, &["true"]));
+    waiting.logged("waiting for a node").await;
+    until("its folder", || !pods(&yard).is_empty()).await;
+    let pod = pods(&yard).remove(0);
+    assert!(!is_gone(&yard, &pod).await);
+    waiting.signal(Signal::INT);
+    assert!(waiting.exited().await.code() == Some(130) && is_gone(&yard, &pod).await);
+
+    let _socket = std::os::unix::net::UnixListener::bind(yard.path("socket")).unwrap();
+    yard.policy(&format!("  unix_sockets: [{}]", yard.text("socket")));
+    run(&[]).await.assert(125, "a pod cannot reach");
+    yard.policy("");
+    let yard = yard.with_image("localhost/absent");
+    yard.sh("touch ran").await.assert(125, "the node cannot get localhost/absent");
+    assert!(!yard.path("work/ran").exists() && pods(&yard).is_empty());
+}
