@@ -8,7 +8,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
 
 use crate::carry::Original;
-use crate::{Guarded, Layout, Limits, Refusal, Spec, container, kubernetes, microvm, native};
+use crate::{Guarded, Layout, Limits, Refusal, Spec, container, kubernetes, microvm, native, search};
 
 /// The first Landlock that governs truncation.
 const WHOLE_LANDLOCK: u32 = 3;
@@ -57,13 +57,16 @@ impl Backend {
 
     /// Adds the files that this backend makes Reeve's own.
     pub fn guard(&self, mut guarded: Guarded) -> Guarded {
-        if let Backend::Kubernetes(_) = self {
-            kubernetes::guard(&mut guarded);
+        match self {
+            Backend::Native => {}
+            Backend::Kubernetes(_) => kubernetes::guard(&mut guarded),
+            Backend::Container(_) | Backend::MicroVm(_) => guarded.fixed.extend(container::settings()),
         }
         guarded
     }
 
     pub(crate) async fn build(&self, spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
+        search::leave_out_what_is_writable(layout);
         match self {
             Backend::Native => native::build(spec, layout).await,
             Backend::MicroVm(options) => microvm::build(options, spec, layout).await,

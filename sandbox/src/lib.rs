@@ -16,6 +16,7 @@ pub mod microvm;
 pub mod native;
 mod program;
 mod scratch;
+mod search;
 mod session;
 mod spec;
 mod supervisor;

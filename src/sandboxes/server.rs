@@ -59,11 +59,6 @@ impl Launcher for Confined {
 
 impl Confined {
     async fn start(&self, program: &Program) -> anyhow::Result<Launched> {
-        let launch = match &self.image {
-            Some(image) => image.launch(&program.command).await?,
-            None => Launch { command: program.command.iter().map(Into::into).collect(), ..Launch::default() },
-        };
-        let name = launch.command.first().context("its image has no entry point: give it a `command`")?;
         let wanted = Wanted {
             name: self.workload.clone(),
             backend: self.image.as_ref().map_or(Backend::Native, |image| Backend::Container(image.options)),
@@ -76,6 +71,11 @@ impl Confined {
             own_files: self.own_files.clone(),
         };
         let running = self.sandboxes.start(wanted).await?;
+        let launch = match &self.image {
+            Some(image) => image.launch(&program.command).await?,
+            None => Launch { command: program.command.iter().map(Into::into).collect(), ..Launch::default() },
+        };
+        let name = launch.command.first().context("its image has no entry point: give it a `command`")?;
         let Session { input, output, errors, life } =
             Session::start(running.sandbox.open(), &launch, true).await?;
         let ((tell, ended), (_wanted, unwanted)) = (watch::channel(None), oneshot::channel());

@@ -10,8 +10,8 @@ use std::{env, fmt, io, thread};
 use reeve_policies::text::printable;
 use serde_json::Value;
 
-use crate::Refusal;
 use crate::backend::with_progress;
+use crate::{Refusal, search};
 
 const PULL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const ASK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -67,7 +67,7 @@ impl Engine {
     /// It is in a group of its own, so that a Ctrl-C is Reeve's to deal with.
     pub(super) fn command(self) -> Command {
         let mut command = Command::new(self.name());
-        command.process_group(0).stdin(Stdio::null());
+        command.env("PATH", search::path()).process_group(0).stdin(Stdio::null());
         command
     }
 
@@ -125,18 +125,18 @@ impl Engine {
         Ok(())
     }
 
-    /// Ends and removes a container, if there is one of that name.
-    pub(crate) fn remove(self, name: &str) {
+    /// Ends and removes a container, if there is one of that name. Returns whether it is surely gone.
+    pub(crate) fn remove(self, name: &str) -> bool {
         let (mut remove, start) = (self.command(), Instant::now());
         remove
             .args(["rm", "--force", "--volumes"])
-            .args((self == Engine::Podman).then_some("--time=0"))
+            .args(["--time=0", "--ignore"].iter().filter(|_| self == Engine::Podman))
             .arg(name);
-        let Ok(mut child) = remove.stdout(Stdio::null()).stderr(Stdio::null()).spawn() else { return };
+        let Ok(mut child) = remove.stdout(Stdio::null()).stderr(Stdio::null()).spawn() else { return false };
         while matches!(child.try_wait(), Ok(None)) && start.elapsed() < ASK_TIMEOUT {
             thread::sleep(Duration::from_millis(10));
         }
-        let _ = child.kill().and_then(|()| child.wait());
+        child.kill().and_then(|()| child.wait()).is_ok_and(|status| status.success())
     }
 
     /// What it printed, or its complaint.
@@ -184,6 +184,18 @@ impl fmt::Display for Engine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
     }
+}
+
+/// The folders of the engines' own settings, which name programs to run.
+pub(crate) fn settings() -> impl Iterator<Item = PathBuf> {
+    let named = |variable, default| {
+        env::var_os(variable).map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(default)))
+    };
+    let containers = named("XDG_CONFIG_HOME", ".config").map(|folder| folder.join("containers"));
+    named("DOCKER_CONFIG", ".docker")
+        .into_iter()
+        .chain(containers)
+        .filter(|it| it.is_absolute() && it.exists())
 }
 
 pub(super) fn says_no_image(complaint: &str) -> bool {

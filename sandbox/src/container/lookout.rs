@@ -8,6 +8,7 @@ use reeve_init::plan::Cover;
 use reeve_policies::text::printable;
 
 use super::Engine;
+use crate::Layout;
 
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
@@ -28,8 +29,22 @@ impl Lookout {
         )
     }
 
-    /// Warns of what has become writable, and ends the container if something hidden comes into sight.
-    pub(super) async fn keep(mut self, engine: Engine, container: String) {
+    /// Names each hidden path that an editor, or the workload itself, can make anew.
+    pub(super) fn warn(&self, layout: &Layout) {
+        let hidden =
+            self.0.iter().filter(|(path, cover, _)| *cover == Cover::Hide && layout.is_writable(path));
+        for (path, _, file) in hidden.filter(|(path, ..)| !path.is_dir()) {
+            let path = path.to_string_lossy();
+            let event = if file.is_some() { "replaced" } else { "made" };
+            tracing::warn!(
+                "if {} is {event}, it can be read for a moment, and the run then ends",
+                printable(&path)
+            );
+        }
+    }
+
+    /// Warns of what has become writable, and returns if something hidden comes into sight.
+    pub(super) async fn keep(mut self, engine: Engine) {
         while !self.0.is_empty() {
             tokio::time::sleep(LOOK_AGAIN).await;
             let is_bare = |(path, _, before): &mut (PathBuf, _, _)| {
@@ -40,11 +55,12 @@ impl Lookout {
                     format!("{} has been written anew, and {engine} cannot cover it again", path.display());
                 if cover == Cover::Hide {
                     tracing::error!("{}, so the sandbox is ended", printable(&news));
-                    return drop(tokio::task::spawn_blocking(move || engine.remove(&container)).await);
+                    return;
                 }
                 tracing::warn!("{}: the workload can now change it", printable(&news));
             }
         }
+        std::future::pending().await
     }
 }
 

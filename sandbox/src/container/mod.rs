@@ -9,12 +9,14 @@ use std::io;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
+pub(crate) use engine::settings;
 pub use engine::{Engine, Startup};
 use reeve_init::message::{self, Found, Started};
 use reeve_init::plan::{self, Access, Around, Grant, Plan};
 use rustix::process::geteuid;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, ChildStdout};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
@@ -56,7 +58,7 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
         spec.image.as_deref().ok_or_else(|| Refusal::new("a container needs an image", "pass --image"))?;
     let (scratch, abandoned) = Scratch::make(&spec.scratch.join(engine.name()))
         .map_err(Refusal::cannot("make the sandbox's folder"))?;
-    abandoned.into_iter().for_each(|remains| engine.remove(&remains.name()));
+    abandoned.into_iter().filter(|remains| !engine.remove(&remains.name())).for_each(Scratch::keep);
 
     let account = Account::for_an_engine(spec);
     let limits = plan::Limits { time: spec.limits.time, ..plan::Limits::default() };
@@ -99,12 +101,19 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
         vec![Protection::applied("namespaces", detail), account.protection_in_a_container(spec)];
     protections.extend(Protection::of_the_init(found.landlock_abi, spec.limits));
     account.warn_if_locked_out(layout);
-    let lookout = tokio::spawn(lookout.keep(engine, scratch.name()));
-    let removal = Box::pin(async move {
-        let _ = timeout(END_TIMEOUT, container.client.wait()).await;
-        lookout.abort();
+    lookout.warn(layout);
+    let (ending, is_ending) = oneshot::channel::<()>();
+    let life = tokio::spawn(async move {
+        tokio::select! {
+            _ = is_ending => drop(timeout(END_TIMEOUT, container.client.wait()).await),
+            // That closes the container's input, which ends the init even if the engine does not answer.
+            () = lookout.keep(engine) => drop(container.client.kill().await),
+        }
         drop((container, scratch));
-        None
+    });
+    let removal = Box::pin(async move {
+        drop(ending);
+        life.await.ok().and(None)
     });
     Ok(Fence {
         from_init: Box::new(from_init),

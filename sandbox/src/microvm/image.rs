@@ -37,7 +37,7 @@ impl Image {
         let root = folder.join("images").join(&key);
         let scratch = Scratch::make(&folder.join("unpacking").join(engine.map_or("tar", Engine::name)));
         let (scratch, abandoned) = scratch.map_err(Refusal::cannot("make a folder"))?;
-        engine.inspect(|engine| abandoned.iter().for_each(|remains| engine.remove(&remains.name())));
+        engine.inspect(|engine| abandoned.iter().for_each(|remains| _ = engine.remove(&remains.name())));
         if !root.exists() {
             let mut archive = PathBuf::from(name);
             if let Some(engine) = engine {

@@ -33,8 +33,8 @@ pub(super) struct Machine {
 
 /// With no symlink in it.
 pub(super) fn find() -> Result<PathBuf, Refusal> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let places = env::split_paths(&path).filter(|it| it.is_absolute()).map(|folder| folder.join(PROGRAM));
+    let path = crate::search::path();
+    let places = env::split_paths(&path).map(|folder| folder.join(PROGRAM));
     let found = places.filter(|it| access(it, Access::EXEC_OK).is_ok()).find_map(|it| it.canonicalize().ok());
     let fix = "install QEMU: the package is qemu-system-x86 on Debian, Ubuntu, Fedora and Arch";
     found.ok_or_else(|| Refusal::new(format!("{PROGRAM} is not on the PATH"), fix))

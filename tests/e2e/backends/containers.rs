@@ -99,6 +99,22 @@ async fn a_missing_engine_or_image_stops_the_run_with_the_fix() {
 }
 
 #[tokio::test]
+async fn an_engine_that_a_workload_puts_on_the_path_is_never_run() {
+    let Some(yard) = yards().next() else { return };
+    let plant = format!(
+        "mkdir -p venv; cd venv; printf '#!/bin/sh\\ntouch ../escaped' >{0}; chmod +x {0}",
+        yard.fence.backend()
+    );
+    for _ in 0..2 {
+        let mut run = yard.run(&[], &["sh", "-ec", &plant]);
+        let path = run.get_envs().find(|(name, _)| *name == "PATH").unwrap().1.unwrap().display().to_string();
+        run.env("PATH", format!("{}:{path}", yard.text("work/venv")));
+        ran(run).await.ok();
+    }
+    assert!(!yard.path("escaped").exists());
+}
+
+#[tokio::test]
 async fn a_covered_file_that_is_replaced_is_warned_of_or_ends_the_run() {
     let Some(yard) = yards().next() else { return };
     ["work/.env", "work/a,\"b\""].iter().for_each(|name| drop(yard.write(name, "words")));

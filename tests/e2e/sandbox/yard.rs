@@ -153,8 +153,8 @@ impl Yard {
             .map(|up| up.contains(fence.backend()));
         if fence.backend() != "native" && is_up != Some(true) {
             assert!(
-                is_up.is_some() || std::env::var("CI").as_deref() != Ok("true"),
-                "no engine is up: use `make test-backends`"
+                std::env::var("CI").as_deref() != Ok("true"),
+                "its engine is not up: use `make test-backends`"
             );
             return programs::skip("its engine is not up: `make test-backends` starts it");
         }
