@@ -30,6 +30,14 @@ fn each_answer_has_its_key() {
 }
 
 #[test]
+fn what_a_calls_rule_leaves_open_is_in_sight_however_long_the_call() {
+    let mut item = held("a", &"line\n".repeat(200));
+    item.findings[0].code = "open_ended".into();
+    item.findings[0].message = "the rule also admits more query keys".into();
+    Desk::at_queue(&[item]).shows("With t or A, the rule also admits more query keys.");
+}
+
+#[test]
 fn a_yes_that_the_item_does_not_take_is_not_sent() {
     assert_eq!(Desk::at_queue(&[proposal("a")]).press("a").shows("t approves it for an hour").orders(), []);
     for key in ["a", "t", "T", "A"] {

@@ -14,6 +14,11 @@ impl Waiting {
         if item.abandoned {
             doc.note("The client has given up. A yes lets one identical retry through.", theme::WARNING);
         }
+        // A long request pushes the findings out of sight, and the keys that add the rule work all the same.
+        let open = item.findings.iter().find(|finding| finding.code == "open_ended");
+        if let Some(finding) = open.filter(|_| item.kind == Kind::Call) {
+            doc.note(&format!("With t or A, {}.", finding.message), theme::WARNING);
+        }
         let request = item.request.as_deref().filter(|_| item.kind == Kind::Call);
         let arguments = self.arguments.get_or_init(|| request.and_then(arguments::of));
         if item.kind == Kind::Call {
