@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build test test-backends lint bench picture soak rust node python clients nginx bubblewrap
+.PHONY: demo build test test-backends lint bench bench-backends picture soak rust node python clients nginx bubblewrap
 
 demo: rust
 	cargo run --locked -- demo
@@ -34,6 +34,14 @@ lint: rust node python
 bench: rust nginx bubblewrap
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
+	$(if $(BENCH_FLAGS),,@$(MAKE) --no-print-directory bench-backends)
+
+# One engine at a time, so that none runs beside another's measurement.
+bench-backends: rust
+	cargo build --locked --release --workspace
+	for backend in docker podman microvm kubernetes; do \
+	  REEVE_BACKENDS=$$backend scripts/backends $(or $(CARGO_TARGET_DIR),target)/release/reeve-bench backends || exit; \
+	done
 
 # The README's picture, taken of the demo.
 picture: rust

@@ -20,7 +20,7 @@ use clap::{Parser, ValueEnum};
 /// Measures what Reeve adds to a call. It runs the `reeve` and `mcp-fixture` that are beside it.
 #[derive(Parser)]
 struct Options {
-    /// Which suites to run [default: all]
+    /// Which suites to run [default: all but `backends`]
     #[arg(value_enum)]
     suites: Vec<Suite>,
     /// How many times to repeat each measurement, with fresh processes
@@ -64,6 +64,7 @@ enum Suite {
     Decision,
     Proof,
     Sandbox,
+    Backends,
     Tui,
     Flood,
 }
@@ -82,7 +83,9 @@ fn main() -> anyhow::Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so the figures mean nothing. Use `make bench`.");
     }
-    let suites = if options.suites.is_empty() { Suite::value_variants() } else { &options.suites };
+    let usual: Vec<_> =
+        Suite::value_variants().iter().copied().filter(|it| !matches!(it, Suite::Backends)).collect();
+    let suites = if options.suites.is_empty() { &usual } else { &options.suites };
     let measure = |suite: &Suite| match suite {
         Suite::ToolCall => mcp::tool_call::measure(&options),
         Suite::Idle => mcp::idle::measure(&options),
@@ -92,6 +95,7 @@ fn main() -> anyhow::Result<()> {
         Suite::Sandbox => sandbox::measure(&options),
         Suite::Tui => web::screen::measure(&options),
         Suite::Flood => web::screen::measure_flood(&options),
+        Suite::Backends => sandbox::measure_backends(&options),
         Suite::Decision => decision::measure(&options),
     };
     let tables = suites.iter().map(measure).collect::<Result<Vec<_>, _>>()?;

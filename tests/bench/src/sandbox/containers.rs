@@ -13,7 +13,8 @@ const IMAGE: &str = "localhost/reeve-busybox";
 pub(super) fn start(options: &Options, stage: &Stage) -> anyhow::Result<Vec<Row>> {
     let (up, mut rows) = (env::var("REEVE_BACKENDS").unwrap_or_default(), Vec::new());
     for engine in ["docker", "podman"].into_iter().filter(|engine| up.contains(engine)) {
-        let mut bare = stage.command(engine.as_ref(), &["run", "--rm", "--interactive", "--network=none", IMAGE, "true"]);
+        let mut bare = stage
+            .command(engine.as_ref(), &["run", "--rm", "--interactive", "--network=none", IMAGE, "true"]);
         let run = ["run", "--config=../reeve.yaml", "--backend", engine, "--image", IMAGE, "--", "true"];
         let mut confined = super::in_work(stage, stage.command(&built("reeve")?, &run));
         let case = format!("`true` on {engine}, against `{engine} run`, ms");

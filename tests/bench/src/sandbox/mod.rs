@@ -1,5 +1,6 @@
 //! What the native sandbox adds to a start, to work on files, and to a new connection.
 
+mod containers;
 mod job;
 mod microvm;
 mod pod;
@@ -19,6 +20,7 @@ use crate::stage::{Stage, built};
 use crate::table::{Row, Table};
 
 const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --proc /proc --dev /dev --die-with-parent true";
+const COLUMNS: &[&str] = &["without", "in `reeve run`", "added", "added, %"];
 const HOST: &str = "db.bench.test";
 const PORT: u16 = 5432;
 
@@ -71,9 +73,18 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
         let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
         rows.push(Row::of_runs(case.into(), &runs.context(case)?));
     }
+    Ok(Table { title: "The sandbox", columns: COLUMNS, rows })
+}
+
+/// A row for each engine that `scripts/backends` has started.
+pub(crate) fn measure_backends(options: &Options) -> anyhow::Result<Table> {
+    let stage = Stage::new()?;
+    furnish(&stage, echo_server()?, options)?;
+    let mut rows = containers::start(options, &stage).context("a container")?;
     rows.extend(microvm::start(options, &stage).context("the MicroVM")?);
     rows.extend(pod::start(options, &stage).context("the pod")?);
-    Ok(Table { title: "The sandbox", columns: &["without", "in `reeve run`", "added", "added, %"], rows })
+    ensure!(!rows.is_empty(), "no engine is up: run this suite under scripts/backends");
+    Ok(Table { title: "Another backend", columns: COLUMNS, rows })
 }
 
 fn in_work(stage: &Stage, mut command: Command) -> Command {
