@@ -97,12 +97,12 @@ impl Sandbox {
 
     /// Where the workload has a copy of the working folder: ends the workload, and makes its changes here too.
     /// Returns what the operator should be told.
-    pub async fn bring_back(&mut self) -> Result<Vec<String>, Refusal> {
+    pub async fn bring_back(&mut self, given_up: impl Future<Output = ()>) -> Result<Vec<String>, Refusal> {
         let Some(original) = self.original.take() else { return Ok(Vec::new()) };
         let mut stream = self.open();
         let copying = async {
             message::send(&mut stream, &Order::Collect).await.map_err(carry::explained)?;
-            carry::over(&mut stream, move |stream| original.bring_back(stream)).await
+            carry::over(&mut stream, given_up, move |stream| original.bring_back(stream)).await
         };
         with_progress("the changes to be copied back", COPY_TIMEOUT, copying).await?.map_err(|error| {
             Refusal(format!("the workload's changes are lost, and the working folder is as it was: {error}"))

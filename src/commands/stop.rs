@@ -44,7 +44,10 @@ impl Args {
         let instance = runtime.block_on(ps::find(state, &self.name))?;
         let stopping =
             async { tokio::time::timeout(self.grace.0 + END_TIMEOUT, self.stop(&instance, state)).await };
-        runtime.block_on(stopping).context("it has not ended yet")?.context("cannot stop it")?;
+        runtime
+            .block_on(stopping)
+            .context("it has not ended yet: a pod may still be copying its changes back")?
+            .context("cannot stop it")?;
         match self.output.is_json() {
             true => output::json(&json!({ "id": instance.status.id, "stopped": true }))?,
             false => output::line(format_args!("{} has stopped", self.name))?,

@@ -3,6 +3,7 @@
 //! A path is changed only if it is within the bounds, and still holds what was sent in. So nothing is overwritten or
 //! removed that the workload has not seen. A file that cannot take its place is set aside, and not lost.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{self, AtFlags, Gid, Mode, RenameFlags, Stat, Uid};
 use rustix::io::Errno;
 
-use super::bounds::{self, Files};
+use super::bounds::{self, Files, INCOMING};
 use super::disk::{self, Content, State};
 use super::incoming::{self, Change, Landing, Turn};
 use super::{Original, Remarks, explained};
@@ -27,6 +28,8 @@ struct Applier<'a> {
     fixed: Files,
     landing: Option<Landing<'a>>,
     remarks: Remarks,
+    /// Every file so far is in its place, or is set aside.
+    has_kept_all: bool,
 }
 
 /// A name in an open folder, and what is there now.
@@ -44,13 +47,20 @@ impl Original {
 
     pub(super) fn merge(mut self, from: &mut impl Read) -> io::Result<Vec<String>> {
         let workdir = self.folder.try_clone()?;
-        let (changes, landing) = incoming::receive(from, &workdir)?;
+        let harbour = self.harbour.as_ref().map(|(_, folder)| folder.try_clone()).transpose()?;
+        let (changes, landing) = incoming::receive(from, harbour.as_ref())?;
+        landing.as_ref().map(Landing::secure).transpose()?;
         let _turn = Turn::at(&workdir);
         let fixed = self.bounds.fixed_files();
-        let mut applier = Applier { original: &mut self, fixed, landing, remarks: Remarks::default() };
+        let mut applier =
+            Applier { original: &mut self, fixed, landing, remarks: Remarks::default(), has_kept_all: true };
         let mut links = Vec::new();
-        for (number, (path, change)) in changes.iter().enumerate() {
-            match (applier.apply(path, change, number), change) {
+        for (number, (path, change), is_last) in in_order(&changes) {
+            let applied = match is_last && !applier.has_kept_all {
+                true => Err("it may have been moved to a file that is not copied back".into()),
+                false => applier.apply(path, change, number),
+            };
+            match (applied, change) {
                 (Ok(()), Change::To(State { content: Content::Link(target), .. })) => {
                     links.push((path, target))
                 }
@@ -58,9 +68,25 @@ impl Original {
                 (Err(why), _) => applier.give_up(path, change, number, &why.to_string()),
             }
         }
+        applier.landing.iter().filter(|_| applier.has_kept_all).for_each(Landing::release);
         applier.check_again(links);
         Ok(applier.remarks.finish())
     }
+}
+
+/// Each change with its number, and whether it comes last: a removal does, unless it makes way for something else.
+fn in_order(changes: &[(PathBuf, Change)]) -> Vec<(usize, &(PathBuf, Change), bool)> {
+    let paths = |is_gone| {
+        let those = changes.iter().filter(move |(_, change)| matches!(change, Change::Gone) == is_gone);
+        those.map(|(path, _)| path.as_path()).collect::<HashSet<_>>()
+    };
+    let replaced = &paths(true) & &paths(false);
+    let is_last = |(path, change): &(PathBuf, Change)| {
+        matches!(change, Change::Gone) && !path.ancestors().any(|above| replaced.contains(above))
+    };
+    let mut all: Vec<_> = changes.iter().enumerate().map(|(number, it)| (number, it, is_last(it))).collect();
+    all.sort_by_key(|(.., is_last)| *is_last);
+    all
 }
 
 impl Applier<'_> {
@@ -121,10 +147,6 @@ impl Applier<'_> {
                 let is_file = now.is_some_and(|now| matches!(now.content, Content::File(_)))
                     && was.as_ref().is_none_or(|was| matches!(was.content, Content::File(_)));
                 fs::fchmod(&file, Mode::from_raw_mode(if is_file { mode(new) } else { new.mode }))?;
-                if now.is_some() {
-                    // After a power cut, it must be the old file or the new one.
-                    file.sync_data()?;
-                }
                 spot.replace_with(self.landed()?, number)?;
             }
             _ => return Err(CHANGED_HERE.into()),
@@ -161,7 +183,12 @@ impl Applier<'_> {
                 Ok(place) => {
                     format!("{shown} is not copied back: {why}. The workload's is {}", place.display())
                 }
-                Err(error) => format!("{shown} is not copied back: {why}. Nor can it be set aside: {error}"),
+                Err(error) => {
+                    self.has_kept_all = false;
+                    format!(
+                        "{shown} is not copied back: {why}. It cannot be set aside ({error}), and is left as {INCOMING}*/{number}"
+                    )
+                }
             },
             _ => format!("{shown} is not copied back: {why}"),
         };
@@ -170,7 +197,8 @@ impl Applier<'_> {
 
     fn set_aside(&self, path: &Path, number: usize) -> Outcome<PathBuf> {
         let landing = self.landing.as_ref().ok_or("it has not come")?;
-        let place = Path::new(&format!("{SET_ASIDE}{}", landing.id)).join(path);
+        let (harbour, _) = self.original.harbour.as_ref().ok_or("no folder is writable")?;
+        let place = harbour.join(format!("{SET_ASIDE}{}", landing.id)).join(path);
         let (way, name) = place.parent().zip(place.file_name()).ok_or("it has no name")?;
         let mut parent = self.original.folder.try_clone()?;
         for step in way {

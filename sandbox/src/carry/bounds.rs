@@ -49,6 +49,19 @@ impl Bounds {
         Files::at(&self.fixed)
     }
 
+    /// The folder, by its relative path, in which changes arrive: the first that the workload may write to.
+    pub(super) fn harbour(&self) -> Option<&Path> {
+        let grants = self
+            .writable
+            .iter()
+            .filter(|it| it.is_dir())
+            .filter_map(|it| it.strip_prefix(&self.workdir).ok());
+        [Path::new("")]
+            .into_iter()
+            .chain(grants)
+            .find(|folder| self.admit(&folder.join(INCOMING), true).is_ok())
+    }
+
     /// Whether a relative path may be changed. A folder may be made on the way to what may not.
     pub(super) fn admit(&self, path: &Path, is_folder: bool) -> Result<(), &'static str> {
         let place = self.workdir.join(path);

@@ -16,6 +16,8 @@ use super::Tally;
 use super::bounds::{self, INCOMING};
 use super::disk::{self, Content, Hasher, State};
 
+/// While a landing has a file of this name, it may hold the only copy of something.
+const PRECIOUS: &str = "precious";
 const MAX_REASON_CHARS: usize = 200;
 /// All the changes are held in memory, so their paths count many times toward the limit on bytes.
 const PATH_WEIGHT: usize = 32;
@@ -31,9 +33,9 @@ pub(super) enum Change {
 }
 
 /// A folder in the working folder, so that a file takes its place by a rename. It is locked while it is in use, and
-/// dropping it removes it.
+/// dropping it removes it, unless it is precious.
 pub(super) struct Landing<'a> {
-    workdir: &'a File,
+    harbour: &'a File,
     name: OsString,
     pub(super) id: String,
     pub(super) folder: File,
@@ -42,13 +44,13 @@ pub(super) struct Landing<'a> {
 /// The landing is made when the first file or symlink comes.
 pub(super) fn receive<'a>(
     from: &mut impl Read,
-    workdir: &'a File,
+    harbour: Option<&'a File>,
 ) -> io::Result<(Changes, Option<Landing<'a>>)> {
     let (mut changes, mut landing, mut tally) = (Vec::new(), None::<Landing<'_>>, Tally::default());
     loop {
         let item = message::receive_blocking(from)?;
         if landing.is_none() && matches!(item, Item::File { .. } | Item::Link { .. }) {
-            landing = Some(Landing::make(workdir)?);
+            landing = Some(Landing::make(harbour.ok_or(io::Error::other("no folder is writable"))?)?);
         }
         let to = |content, mode: u32| Change::To(State { content, mode: mode & 0o777 });
         let (path, change) = match (item, &landing) {
@@ -77,16 +79,32 @@ pub(super) fn receive<'a>(
 }
 
 impl<'a> Landing<'a> {
-    fn make(workdir: &'a File) -> io::Result<Self> {
+    fn make(harbour: &'a File) -> io::Result<Self> {
         let random =
             generate(&SystemRandom::new()).map_err(|_| io::Error::other("there is no randomness"))?;
         let id = format!("{:08x}", u32::from_ne_bytes(random.expose()));
         let name = OsString::from(format!("{INCOMING}{id}"));
-        let _turn = Turn::at(workdir);
-        fs::mkdirat(workdir, &name, Mode::RWXU)?;
-        let folder = disk::open_folder(workdir, &name)?;
+        let _turn = Turn::at(harbour);
+        fs::mkdirat(harbour, &name, Mode::RWXU)?;
+        let folder = disk::open_folder(harbour, &name)?;
         let _ = folder.try_lock();
-        Ok(Landing { workdir, name, id, folder })
+        Ok(Landing { harbour, name, id, folder })
+    }
+
+    /// Call it before anything is overwritten or removed. From then on, no crash loses what has arrived.
+    pub(super) fn secure(&self) -> io::Result<()> {
+        fs::openat(
+            &self.folder,
+            PRECIOUS,
+            OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
+            Mode::RUSR,
+        )?;
+        Ok(fs::syncfs(&self.folder)?)
+    }
+
+    /// All that matters has taken its place, or has been set aside.
+    pub(super) fn release(&self) {
+        let _ = fs::unlinkat(&self.folder, PRECIOUS, AtFlags::empty());
     }
 
     fn take(
@@ -114,7 +132,7 @@ impl<'a> Landing<'a> {
 
 impl Drop for Landing<'_> {
     fn drop(&mut self) {
-        remove(self.workdir, &self.name, &self.folder);
+        remove(self.harbour, &self.name, &self.folder);
     }
 }
 
@@ -142,23 +160,26 @@ impl Drop for Turn<'_> {
     }
 }
 
-/// Removes the landings of supervisors that were killed.
-pub(super) fn remove_abandoned(workdir: &File) {
-    for name in
-        disk::names(workdir).unwrap_or_default().iter().filter(|it| bounds::is_incoming(Path::new(it)))
-    {
-        let _turn = Turn::at(workdir);
-        if let Some(folder) = disk::open_folder(workdir, name).ok().filter(|it| it.try_lock().is_ok()) {
-            remove(workdir, name, &folder);
-        }
-    }
+/// Removes the landings of supervisors that were killed. Returns those that are precious, and so stay.
+pub(super) fn remove_abandoned(harbour: &File) -> Vec<OsString> {
+    let mut names = disk::names(harbour).unwrap_or_default();
+    names.retain(|name| {
+        let turn = bounds::is_incoming(Path::new(name)).then(|| Turn::at(harbour));
+        let folder = turn.as_ref().and_then(|_| disk::open_folder(harbour, name).ok());
+        folder.is_some_and(|folder| folder.try_lock().is_ok() && !remove(harbour, name, &folder))
+    });
+    names
 }
 
-/// Only what a landing can hold is removed.
-fn remove(workdir: &File, name: &OsStr, landing: &File) {
+/// Only what a landing can hold is removed, and nothing if it is precious.
+fn remove(harbour: &File, name: &OsStr, landing: &File) -> bool {
+    if !matches!(disk::stat(landing, PRECIOUS.as_ref()), Ok(None)) {
+        return false;
+    }
     let is_number = |name: &&OsString| name.as_encoded_bytes().iter().all(u8::is_ascii_digit);
     for file in disk::names(landing).unwrap_or_default().iter().filter(is_number) {
         let _ = fs::unlinkat(landing, file, AtFlags::empty());
     }
-    let _ = fs::unlinkat(workdir, name, AtFlags::REMOVEDIR);
+    let _ = fs::unlinkat(harbour, name, AtFlags::REMOVEDIR);
+    true
 }

@@ -38,6 +38,8 @@ const MAX_NAMED: usize = 20;
 /// The working folder as it was sent.
 pub(crate) struct Original {
     folder: File,
+    /// Where changes arrive and are set aside, by its relative path. `None` if no folder is writable.
+    harbour: Option<(PathBuf, File)>,
     bounds: Bounds,
     /// By relative path.
     sent: BTreeMap<PathBuf, State>,
@@ -56,9 +58,10 @@ struct Tally {
     items: u64,
 }
 
-/// Does a copy on a thread of its own, joined to `stream`.
+/// Does a copy on a thread of its own, joined to `stream`. Giving up cuts the stream, and waits for the thread.
 pub(crate) async fn over<T: Send + 'static>(
     stream: &mut (impl AsyncRead + AsyncWrite + Unpin),
+    given_up: impl Future<Output = ()>,
     copy: impl FnOnce(&UnixStream) -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
     let (near, far) = UnixStream::pair()?;
@@ -69,8 +72,10 @@ pub(crate) async fn over<T: Send + 'static>(
     let mut copying = tokio::task::spawn_blocking(move || copy(&near));
     tokio::select! {
         copied = &mut copying => return copied?,
-        _ = copy_bidirectional_with_sizes(&mut far, stream, BUFFER, BUFFER) => drop(far),
+        _ = copy_bidirectional_with_sizes(&mut far, stream, BUFFER, BUFFER) => {}
+        () = given_up => {}
     }
+    drop(far);
     copying.await?
 }
 

@@ -82,15 +82,28 @@ impl Cargo {
 
     pub(super) fn write(self, to: impl Write) -> io::Result<(Original, Vec<String>)> {
         let folder = File::open(&self.bounds.workdir)?;
-        incoming::remove_abandoned(&folder);
-        let (placed, sent, tally, remarks) = Default::default();
+        let enter = |way: &Path| {
+            way.iter().try_fold(folder.try_clone()?, |above, name| disk::open_folder(&above, name))
+        };
+        let harbour =
+            self.bounds.harbour().map(|way| enter(way).map(|it| (way.to_owned(), it))).transpose()?;
+        let (placed, sent, tally, mut remarks): (_, _, _, Remarks) = Default::default();
+        for (way, name) in harbour
+            .iter()
+            .flat_map(|(way, it)| incoming::remove_abandoned(it).into_iter().map(move |name| (way, name)))
+        {
+            remarks.add(format!(
+                "{} holds files of an earlier run that never took their places",
+                way.join(name).display()
+            ));
+        }
         let hidden = self.bounds.hidden_files();
         let mut sender = Sender { to, cargo: &self, hidden, placed, sent, tally, remarks };
         self.view.entries.iter().try_for_each(|(place, entry)| sender.entry(place, entry))?;
         sender.item(&Item::End)?;
         sender.to.flush()?;
         let Sender { sent, remarks, .. } = sender;
-        Ok((Original { folder, bounds: self.bounds, sent }, remarks.finish()))
+        Ok((Original { folder, harbour, bounds: self.bounds, sent }, remarks.finish()))
     }
 }
 

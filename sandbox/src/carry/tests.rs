@@ -74,8 +74,12 @@ impl Scene {
 
     /// Returns all that went down the wire, too.
     fn send(&self) -> (Original, String, Vec<String>) {
+        self.send_under(POLICY)
+    }
+
+    fn send_under(&self, policy: &str) -> (Original, String, Vec<String>) {
         let spec = Spec {
-            policy: Arc::new(reeve_policies::Policy::from_yaml(POLICY).unwrap().policy),
+            policy: Arc::new(reeve_policies::Policy::from_yaml(policy).unwrap().policy),
             image: Some("any".into()),
             workdir: self.work.clone(),
             shares_workdir: true,
@@ -222,7 +226,7 @@ fn no_symlink_is_followed_and_none_is_made_that_leads_out() {
 #[test]
 fn what_is_hidden_protected_or_reeves_is_never_changed() {
     let scene = Scene::new();
-    fs::hard_link(scene.work.join("policy.yaml"), scene.work.join("twin")).unwrap();
+    fs::hard_link(scene.work.join(".git/config"), scene.work.join("twin")).unwrap();
     let before = scene.all();
     let present = ["private/key", "ci/job", "token", "policy.yaml", "twin", ".git/config"];
     let absent = ["absent", "private/new", "ci/new", "CI/new", ".git/commondir", ".git/hooks", ".mcp.json"];
@@ -266,4 +270,30 @@ fn a_killed_runs_landing_is_removed_and_not_sent() {
     scene.write(".reeve-incoming-0000/7", "half a copy");
     assert!(!scene.send().1.contains("half a copy"));
     assert!(!scene.work.join(".reeve-incoming-0000").exists());
+}
+
+#[test]
+fn a_file_that_can_be_put_nowhere_is_not_lost_and_nothing_is_removed() {
+    let scene = Scene::new();
+    let too_long = "n".repeat(300);
+    let remarks = Changes::default().gone("a").file(&too_long, "moved").onto(scene.send().0).unwrap();
+    assert!(remarks[0].contains("cannot be set aside") && scene.read("a").is_some(), "{remarks:?}");
+    assert!(scene.send().2[0].contains("holds files of an earlier run"));
+    assert!(scene.all().iter().any(|(_, text)| text.as_deref() == Some("moved")));
+}
+
+#[test]
+fn nothing_arrives_in_a_folder_that_is_read_only() {
+    let scene = Scene::new();
+    let policy = |writable| {
+        format!(
+            "version: 1\nfilesystem_policy: {{ include_workdir: false, read_only: ['${{workdir}}'], read_write: [{writable}] }}"
+        )
+    };
+    let (before, changes) = (scene.all(), || Changes::default().file("a", "planted").file("src/c", "edited"));
+    assert!(changes().onto(scene.send_under(&policy("")).0).is_err());
+    assert_eq!(scene.all(), before);
+    changes().onto(scene.send_under(&policy("'${workdir}/src'")).0).unwrap();
+    assert_eq!(scene.read("src/c").unwrap(), "edited");
+    assert!(scene.all().iter().all(|it| before.contains(it) || it.0.starts_with(scene.work.join("src"))));
 }

@@ -2,6 +2,7 @@
 
 use std::env;
 use std::error::Error as _;
+use std::ffi::OsStr;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -172,20 +173,38 @@ impl From<Error> for Fault {
 
 /// The cluster's credentials are Reeve's own files too, as are the programs that make them.
 pub(crate) fn guard(guarded: &mut Guarded) {
-    let absolute = |path: &String| std::path::absolute(path).ok();
     for path in kubeconfigs() {
-        let users = Kubeconfig::read_from(&path).map(|config| config.auth_infos).unwrap_or_default();
-        for user in users.into_iter().filter_map(|named| named.auth_info) {
-            guarded.secret.extend(user.client_key.iter().chain(&user.token_file).filter_map(absolute));
-            let words = user
-                .exec
-                .into_iter()
-                .flat_map(|it| it.command.into_iter().chain(it.args.unwrap_or_default()));
-            guarded.fixed.extend(words.filter_map(|word| absolute(&word)).filter(|path| path.is_file()));
+        if let Ok(config) = Kubeconfig::read_from(&path) {
+            guard_named(config, &env::var_os("PATH").unwrap_or_default(), guarded);
         }
         guarded.secret.push(path);
     }
     guarded.secret.push(OWN_ACCOUNT.into());
+}
+
+fn guard_named(config: Kubeconfig, search_path: &OsStr, guarded: &mut Guarded) {
+    let absolute = |path: &String| std::path::absolute(path).ok();
+    let authorities = config.clusters.into_iter().filter_map(|named| named.cluster?.certificate_authority);
+    guarded.fixed.extend(authorities.filter_map(|path| absolute(&path)));
+    for user in config.auth_infos.into_iter().filter_map(|named| named.auth_info) {
+        guarded.secret.extend(user.client_key.iter().chain(&user.token_file).filter_map(absolute));
+        guarded.fixed.extend(user.client_certificate.iter().filter_map(absolute));
+        let older = user.auth_provider.and_then(|mut provider| provider.config.remove("cmd-path"));
+        guarded.fixed.extend(older.iter().flat_map(|program| places_of(program, search_path)));
+        let Some(exec) = user.exec else { continue };
+        let mut variables = exec.env.iter().flatten();
+        let own_path = variables.rfind(|it| it.get("name").is_some_and(|name| name == "PATH"));
+        let search_path = own_path.and_then(|it| it.get("value")).map_or(search_path, OsStr::new);
+        guarded.fixed.extend(exec.command.iter().flat_map(|program| places_of(program, search_path)));
+        guarded.fixed.extend(exec.args.iter().flatten().filter_map(absolute).filter(|path| path.is_file()));
+    }
+}
+
+/// Every place at which a program could be found, since one that is there now may not be runnable.
+fn places_of(program: &str, search_path: &OsStr) -> Vec<PathBuf> {
+    let folders =
+        if program.contains('/') { vec![PathBuf::new()] } else { env::split_paths(search_path).collect() };
+    folders.iter().filter_map(|folder| std::path::absolute(folder.join(program)).ok()).collect()
 }
 
 fn kubeconfigs() -> Vec<PathBuf> {
@@ -203,5 +222,21 @@ fn describe_config(error: KubeconfigError) -> String {
         },
         KubeconfigError::LoadContext(name) => format!("it has no context `{}`", printable(&name)),
         error => printable(&error.to_string()).into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_kubeconfig_names_is_guarded_wherever_it_could_be_found() {
+        let yaml = "
+clusters: [{ name: c, cluster: { certificate-authority: /work/ca.pem } }]
+users: [{ name: u, user: { client-key: /work/key.pem, exec: { command: aws } } }]";
+        let mut guarded = Guarded::default();
+        guard_named(Kubeconfig::from_yaml(yaml).unwrap(), "/work/.venv/bin:/usr/bin".as_ref(), &mut guarded);
+        assert_eq!(guarded.secret, [PathBuf::from("/work/key.pem")]);
+        assert_eq!(guarded.fixed, ["/work/ca.pem", "/work/.venv/bin/aws", "/usr/bin/aws"].map(PathBuf::from));
     }
 }

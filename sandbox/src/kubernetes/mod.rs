@@ -101,6 +101,14 @@ fn say_what_differs(spec: &Spec, layout: &Layout) -> Result<(), Refusal> {
         let cause = format!("a pod cannot reach {}, which `unix_sockets` lists", socket.display());
         return Err(Refusal::new(cause, "take it out of the policy, or use a backend on this machine"));
     }
+    let inside = || layout.writable().filter(|path| path.starts_with(&spec.workdir));
+    if let Some(file) =
+        inside().next().filter(|_| !layout.is_writable(&spec.workdir) && !inside().any(|it| it.is_dir()))
+    {
+        let cause =
+            format!("{} cannot be copied back: no folder is writable for it to arrive in", file.display());
+        return Err(Refusal::new(cause, "grant its folder"));
+    }
     for path in layout.writable().filter(|path| !path.starts_with(&spec.workdir)) {
         let path = path.to_string_lossy();
         tracing::warn!("{} is copied in, but only changes to the working folder come back", printable(&path));
@@ -135,7 +143,7 @@ fn unused_id() -> Result<u32, Refusal> {
 
 async fn fill(pod: &Pod, cargo: Cargo, options: &Options) -> Result<Original, Refusal> {
     let (mut stream, exec) = enter(pod, FILLER, options).await?;
-    let copying = carry::over(&mut stream, move |stream| cargo.send(stream));
+    let copying = carry::over(&mut stream, std::future::pending(), move |stream| cargo.send(stream));
     let copied = with_progress("the files to be copied in", COPY_TIMEOUT, copying).await?;
     let (original, remarks) = copied.map_err(|error| {
         let cause = format!("cannot copy the files into {pod}: {}", printable(&error.to_string()));

@@ -178,7 +178,7 @@ impl Args {
             end = attach(sandbox.open(), self.command.clone(), Vec::new(), true) => end,
             _ = async { tokio::join!(door.serve(sandbox, |text| instance.holds_a_secret(text)), publishing, refusals.count()) } => Ok(End::Killed(9)),
         };
-        let brought = running.sandbox.bring_back().await;
+        let brought = running.sandbox.bring_back(insistence()).await;
         let notices = running.end().await;
         refusals.report();
         instance.finish_drafts().await;
@@ -208,6 +208,17 @@ pub(super) fn exit_code(end: End, program: &OsString) -> ExitCode {
     };
     summary::say(why);
     code.into()
+}
+
+/// Returns at the second signal from now. The first may have been meant for the command, and giving up loses its work.
+async fn insistence() {
+    let next = async || match interruption() {
+        Ok(signal) => drop(signal.await),
+        Err(_) => std::future::pending().await,
+    };
+    next().await;
+    summary::say("the workload's changes are being copied back: interrupt again to lose them");
+    next().await;
 }
 
 /// The number of the first signal that asks this process to end.
