@@ -127,13 +127,26 @@ impl Engine {
 
     /// Ends and removes a container, if there is one of that name. Returns whether it is surely gone.
     pub(crate) fn remove(self, name: &str) -> bool {
-        let (mut remove, start) = (self.command(), Instant::now());
-        remove
-            .args(["rm", "--force", "--volumes"])
-            .args(["--time=0", "--ignore"].iter().filter(|_| self == Engine::Podman))
-            .arg(name);
-        let Ok(mut child) = remove.stdout(Stdio::null()).stderr(Stdio::null()).spawn() else { return false };
-        while matches!(child.try_wait(), Ok(None)) && start.elapsed() < ASK_TIMEOUT {
+        let own: &[&str] = if self == Engine::Podman { &["--time=0", "--ignore"] } else { &[] };
+        let (remove, end) =
+            ([&["rm", "--force", "--volumes"], own, &[name]].concat(), Instant::now() + ASK_TIMEOUT);
+        // An engine refuses while it is removing the container by itself.
+        while !self.succeeds(&remove, end) {
+            if Instant::now() > end || !self.succeeds(&["ps", "--quiet"], end) {
+                return false;
+            }
+            thread::sleep(Duration::from_millis(100));
+        }
+        true
+    }
+
+    fn succeeds(self, arguments: &[&str], end: Instant) -> bool {
+        let Ok(mut child) =
+            self.command().args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn()
+        else {
+            return false;
+        };
+        while matches!(child.try_wait(), Ok(None)) && Instant::now() < end {
             thread::sleep(Duration::from_millis(10));
         }
         child.kill().and_then(|()| child.wait()).is_ok_and(|status| status.success())
