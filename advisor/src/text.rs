@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reeve_policies::json::Json;
+use reeve_policies::text::hex;
 use ring::digest::{Context, SHA256};
 use ring::rand::{SecureRandom, SystemRandom};
 use similar::TextDiff;
@@ -31,10 +32,6 @@ pub(crate) fn digest<'a>(parts: impl IntoIterator<Item = &'a str>) -> String {
         context.update(part.as_bytes());
     }
     hex(&context.finish().as_ref()[..16])
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 pub(crate) fn diff(old: &str, new: &str) -> String {

@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::files::{FileAccess, Files, Folders};
 use crate::load::{Context, Part};
 use crate::network::{self, Destination, Endpoint, Frame, Head, Middleware, Network};
+use crate::text::hex;
 use crate::tools::{self, Server};
 use crate::{Composer, Decision, Diagnostic, LoadError, Loaded, Origin, Recipe, Source, mcp};
 
@@ -100,7 +101,7 @@ impl Policy {
         };
         let meaning = serde_json::to_vec(&policy).expect("a policy's maps all have text keys");
         let digest = ring::digest::digest(&ring::digest::SHA256, &meaning);
-        policy.revision = digest.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+        policy.revision = hex(&digest.as_ref()[..8]);
         policy
     }
 

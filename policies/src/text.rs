@@ -101,6 +101,11 @@ pub fn list<'a>(items: impl IntoIterator<Item = &'a str>, conjunction: &str) -> 
     }
 }
 
+/// In lower case, two digits to a byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

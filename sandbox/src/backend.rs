@@ -15,9 +15,8 @@ const WHOLE_LANDLOCK: u32 = 3;
 const FIRST_PROGRESS: Duration = Duration::from_secs(3);
 const LATER_PROGRESS: Duration = Duration::from_secs(15);
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub enum Backend {
-    #[default]
     Native,
     Container(container::Options),
     MicroVm(microvm::Options),

@@ -9,7 +9,7 @@ use reeve_control::StateDir;
 use reeve_policies::text::printable;
 use serde_json::json;
 
-use crate::config::location::{self, FILE_NAME, Trust};
+use crate::config::location::{self, FILE_NAME, Trust, is_same};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
 use crate::sandboxes::exposure::{self, Change, Kind, Note};
@@ -152,10 +152,6 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn is_same(one: &Path, other: &Path) -> bool {
-    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
 fn confirm() -> Result<bool, Failure> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{env, fs, io};
 
 use reeve_control::StateDir;
+use reeve_policies::text::hex;
 use reeve_policies::{Diagnostic, Source};
 use reeve_proof::Machine;
 use ring::digest::{SHA256, digest};
@@ -202,6 +203,11 @@ fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
     move |error| Diagnostic::error(format!("cannot read {}: {error}", path.display()))
 }
 
+/// Whether both lead to one file now, however they are spelled.
+pub(crate) fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
 pub(crate) fn sha256(bytes: &[u8]) -> String {
-    digest(&SHA256, bytes).as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(digest(&SHA256, bytes).as_ref())
 }

@@ -16,6 +16,7 @@ use rcgen::{
 };
 use reeve_control::StateDir;
 use reeve_policies::Host;
+use reeve_policies::text::hex;
 use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
 use rustls::ServerConfig;
@@ -154,7 +155,7 @@ fn create(path: &Path) -> Fallible<()> {
 /// The name follows from the key, so that two installations' authorities can share a trust store.
 fn authority_params(key: &KeyPair) -> Fallible<CertificateParams> {
     let hash = digest(&SHA256, key.public_key_raw());
-    let id: String = hash.as_ref()[..6].iter().map(|byte| format!("{byte:02x}")).collect();
+    let id = hex(&hash.as_ref()[..6]);
     let mut params = params(&format!("Reeve CA {id}"), AUTHORITY_DAYS)?;
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use reeve_policies::text::hex;
 use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
@@ -17,7 +18,7 @@ const MARGIN: i64 = 600;
 /// Where this machine notes its pods of one namespace.
 pub(super) fn folder_for(cluster: &Cluster, scratch: &Path) -> PathBuf {
     let hash = digest(&SHA256, cluster.config.cluster_url.to_string().as_bytes());
-    let hash: String = hash.as_ref()[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = hex(&hash.as_ref()[..8]);
     scratch.join("kubernetes").join(format!("{}-{hash}", cluster.namespace()))
 }
 

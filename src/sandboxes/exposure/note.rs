@@ -80,8 +80,7 @@ impl Note {
 
     /// Whether `path` leads to the same file now, however it is spelled.
     pub(crate) fn is_about(&self, path: &Path) -> bool {
-        self.path == path
-            || self.path.canonicalize().is_ok_and(|own| path.canonicalize().is_ok_and(|other| own == other))
+        self.path == path || location::is_same(&self.path, path)
     }
 
     pub(super) fn current(&self) -> Option<Content> {

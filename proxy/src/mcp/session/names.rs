@@ -4,6 +4,7 @@
 //! is the same in every session and after every restart. A true name that looks hashed is hashed as well, so a
 //! server cannot name one tool to stand in for another.
 
+use reeve_policies::text::hex;
 use ring::digest::{SHA256, digest};
 
 const SEPARATOR: &str = "__";
@@ -19,7 +20,7 @@ pub(super) fn merge(server: &str, name: &str) -> String {
     let cleaned = name.chars().map(|c| if is_allowed(c) { c } else { '_' });
     let cleaned: String = cleaned.take(room.saturating_sub(HASH_DIGITS + 1)).collect();
     let hash = digest(&SHA256, name.as_bytes());
-    let hash: String = hash.as_ref()[..HASH_DIGITS / 2].iter().map(|byte| format!("{byte:02x}")).collect();
+    let hash = hex(&hash.as_ref()[..HASH_DIGITS / 2]);
     format!("{server}{SEPARATOR}{cleaned}_{hash}")
 }
 

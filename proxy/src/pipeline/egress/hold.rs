@@ -8,7 +8,7 @@ use reeve_control::Event;
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::Message;
 use reeve_policies::network::DEFAULT_MAX_BODY_BYTES;
-use reeve_policies::text::{hints_at_a_secret, names_a_secret};
+use reeve_policies::text::{hex, hints_at_a_secret, names_a_secret};
 use ring::digest::{SHA256, digest};
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc;
@@ -131,8 +131,7 @@ fn shown_body(body: &[u8]) -> JsonBuf {
         (Ok(json), _) if json.text().starts_with(['{', '[']) => json.to_buf(),
         (_, Ok(text)) => JsonBuf::string(text),
         _ => {
-            let hash: String =
-                digest(&SHA256, body).as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+            let hash = hex(digest(&SHA256, body).as_ref());
             JsonBuf::string(&format!("[{} bytes that are not text, with the SHA-256 {hash}]", body.len()))
         }
     }

@@ -2,7 +2,6 @@
 
 use std::env;
 
-use super::job::{median_micros, succeed};
 use crate::Options;
 use crate::stage::{Stage, built};
 use crate::table::Row;
@@ -18,13 +17,7 @@ pub(super) fn start(options: &Options, stage: &Stage) -> anyhow::Result<Vec<Row>
         let run = ["run", "--config=../reeve.yaml", "--backend", engine, "--image", IMAGE, "--", "true"];
         let mut confined = super::in_work(stage, stage.command(&built("reeve")?, &run));
         let case = format!("`true` on {engine}, against `{engine} run`, ms");
-        eprintln!("measuring the sandbox: {case}");
-        let run = |_| {
-            let without = median_micros(options, || succeed(&mut bare))? / 1e3;
-            let with = median_micros(options, || succeed(&mut confined))? / 1e3;
-            Ok([without, with, with - without, (with / without - 1.0) * 100.0])
-        };
-        rows.push(Row::of_runs(case, &(0..options.runs).map(run).collect::<anyhow::Result<Vec<_>>>()?));
+        rows.push(super::compare_starts(options, &case, [&mut bare, &mut confined])?);
     }
     Ok(rows)
 }

@@ -24,9 +24,6 @@ const COLUMNS: &[&str] = &["without", "in `reeve run`", "added", "added, %"];
 const HOST: &str = "db.bench.test";
 const PORT: u16 = 5432;
 
-/// Takes whether it is to be confined.
-type Timing<'a> = &'a dyn Fn(bool) -> anyhow::Result<f64>;
-
 pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
     let (stage, server) = (Stage::new()?, echo_server()?);
     furnish(&stage, server, options)?;
@@ -45,34 +42,24 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
         ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
         anyhow::Ok(String::from_utf8(output.stdout)?.trim().parse::<f64>()?)
     };
-    let start = |is_confined| {
-        let mut command = match is_confined {
-            true => confined(&["true"])?,
-            false => stage.command("bwrap".as_ref(), &BUBBLEWRAP.split(' ').collect::<Vec<_>>()),
-        };
-        Ok(median_micros(options, || job::succeed(&mut command))? / 1e3)
-    };
     let (named, direct) = (format!("{HOST}:{PORT}"), server.to_string());
     ensure!(job("connect", &format!("{HOST}:{}", PORT + 1), true).is_err(), "the sandbox refused nothing");
 
-    let cases: [(&str, Timing<'_>); 4] = [
-        ("`true`, against bubblewrap, ms", &start),
-        ("`find` over /usr/share, ms", &|is_confined| Ok(job("find", "/usr/share", is_confined)? / 1e3)),
-        ("a C build, ms", &|is_confined| Ok(job("build", ".", is_confined)? / 1e3)),
-        ("a new connection, µs", &|is_confined| {
+    let mut bubblewrap = stage.command("bwrap".as_ref(), &BUBBLEWRAP.split(' ').collect::<Vec<_>>());
+    let rows = vec![
+        compare_starts(
+            options,
+            "`true`, against bubblewrap, ms",
+            [&mut bubblewrap, &mut confined(&["true"])?],
+        )?,
+        compare(options, "`find` over /usr/share, ms", |is_confined| {
+            Ok(job("find", "/usr/share", is_confined)? / 1e3)
+        })?,
+        compare(options, "a C build, ms", |is_confined| Ok(job("build", ".", is_confined)? / 1e3))?,
+        compare(options, "a new connection, µs", |is_confined| {
             job("connect", if is_confined { &named } else { &direct }, is_confined)
-        }),
+        })?,
     ];
-    let mut rows = Vec::new();
-    for (case, time) in cases {
-        eprintln!("measuring the sandbox: {case}");
-        let run = |_| {
-            let (without, with) = (time(false)?, time(true)?);
-            Ok([without, with, with - without, (with / without - 1.0) * 100.0])
-        };
-        let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
-        rows.push(Row::of_runs(case.into(), &runs.context(case)?));
-    }
     Ok(Table { title: "The sandbox", columns: COLUMNS, rows })
 }
 
@@ -85,6 +72,28 @@ pub(crate) fn measure_backends(options: &Options) -> anyhow::Result<Table> {
     rows.extend(pod::start(options, &stage).context("the pod")?);
     ensure!(!rows.is_empty(), "no engine is up: run this suite under scripts/backends");
     Ok(Table { title: "Another backend", columns: COLUMNS, rows })
+}
+
+/// `time` takes whether it is to be confined. The two kinds of run alternate.
+fn compare(
+    options: &Options,
+    case: &str,
+    mut time: impl FnMut(bool) -> anyhow::Result<f64>,
+) -> anyhow::Result<Row> {
+    eprintln!("measuring the sandbox: {case}");
+    let run = |_| {
+        let (without, with) = (time(false)?, time(true)?);
+        Ok([without, with, with - without, (with / without - 1.0) * 100.0])
+    };
+    let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
+    Ok(Row::of_runs(case.into(), &runs.with_context(|| case.to_owned())?))
+}
+
+/// In milliseconds.
+fn compare_starts(options: &Options, case: &str, [bare, confined]: [&mut Command; 2]) -> anyhow::Result<Row> {
+    compare(options, case, |is_confined| {
+        Ok(median_micros(options, || job::succeed(if is_confined { confined } else { bare }))? / 1e3)
+    })
 }
 
 fn in_work(stage: &Stage, mut command: Command) -> Command {

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::job::{median_micros, succeed};
 use crate::Options;
 use crate::stage::{Stage, built};
 use crate::table::Row;
@@ -25,12 +24,5 @@ pub(super) fn start(options: &Options, stage: &Stage) -> anyhow::Result<Option<R
     let mut confined = super::in_work(stage, stage.command(&built("reeve")?, &run));
 
     let case = "`true` in a pod on an emulated node, against `kubectl run`, ms";
-    eprintln!("measuring the sandbox: {case}");
-    let run = |_| {
-        let without = median_micros(options, || succeed(&mut bare))? / 1e3;
-        let with = median_micros(options, || succeed(&mut confined))? / 1e3;
-        Ok([without, with, with - without, (with / without - 1.0) * 100.0])
-    };
-    let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
-    Ok(Some(Row::of_runs(case.into(), &runs?)))
+    super::compare_starts(options, case, [&mut bare, &mut confined]).map(Some)
 }
