@@ -1,5 +1,6 @@
 //! `reeve run`, `exec`, `stop` and `doctor`, and sandboxed servers.
 
+mod approvals;
 mod containment;
 mod detached;
 mod files;

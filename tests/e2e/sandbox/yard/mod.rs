@@ -1,14 +1,18 @@
 //! A rig in which sandboxes run as some user, behind some fence. Its `work` is the working folder.
 
+mod cases;
+mod ran;
+
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
+pub(crate) use self::cases::{Fence, User, in_every_yard, on_every_backend};
+pub(crate) use self::ran::{Ran, ran, started};
 use crate::support::origin::{Origin, Response, Seen};
 use crate::support::{Process, Rig, programs};
 
@@ -24,95 +28,6 @@ static NODE: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
 static ATTEMPT: LazyLock<PathBuf> =
     LazyLock::new(|| programs::built("reeve-attempt", "sandbox/attempt", "status"));
 
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum User {
-    Root,
-    Ordinary,
-}
-
-/// A backend, in one of its modes.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Fence {
-    Namespaces,
-    /// On a host that refuses what a container's default profile does.
-    Alone,
-    Docker,
-    /// Rootless, for an ordinary user.
-    Podman,
-    /// Emulated, with the host's grants for a root.
-    MicroVm,
-    /// On an emulated node.
-    Kubernetes,
-}
-
-impl Fence {
-    pub(crate) fn backend(self) -> &'static str {
-        match self {
-            Fence::Namespaces | Fence::Alone => "native",
-            Fence::Docker => "docker",
-            Fence::Podman => "podman",
-            Fence::MicroVm => "microvm",
-            Fence::Kubernetes => "kubernetes",
-        }
-    }
-}
-
-/// Runs `async fn NAME(yard: Yard)` as each user, behind each native fence.
-macro_rules! in_every_yard {
-    ($($name:ident),+ $(,)?) => {$(
-        mod $name {
-            $crate::sandbox::yard::in_every_yard!(@native $name);
-        }
-    )+};
-    (@native $name:ident) => {
-        use super::$name;
-
-        $crate::sandbox::yard::in_every_yard!(@ $name: root Root Namespaces, ordinary Ordinary Namespaces,
-            root_alone Root Alone, ordinary_alone Ordinary Alone);
-    };
-    (@ $name:ident: $($case:ident $user:ident $fence:ident),+) => {$(
-        #[tokio::test]
-        async fn $case() {
-            use $crate::sandbox::yard::{Fence, User, Yard};
-
-            if let Some(yard) = Yard::of(User::$user, Fence::$fence) {
-                $name(yard).await;
-            }
-        }
-    )+};
-}
-pub(crate) use in_every_yard;
-
-/// The same, and on each other backend too.
-macro_rules! on_every_backend {
-    ($($name:ident),+ $(,)?) => {$(
-        $crate::sandbox::yard::on_every_backend!(@ $name, microvm Ordinary MicroVm, kubernetes Root Kubernetes);
-    )+};
-    (@on_this_machine $($name:ident),+) => {$(
-        $crate::sandbox::yard::on_every_backend!(@ $name, microvm Ordinary MicroVm);
-    )+};
-    (@sharing_the_kernel $($name:ident),+) => {$(
-        $crate::sandbox::yard::on_every_backend!(@ $name);
-    )+};
-    (@ $name:ident $(, $case:ident $user:ident $fence:ident)*) => {
-        mod $name {
-            $crate::sandbox::yard::in_every_yard!(@native $name);
-
-            mod backends {
-                use super::$name;
-
-                $crate::sandbox::yard::in_every_yard!(@ $name:
-                    docker Ordinary Docker,
-                    podman Root Podman,
-                    rootless_podman Ordinary Podman
-                    $(, $case $user $fence)*
-                );
-            }
-        }
-    };
-}
-pub(crate) use on_every_backend;
-
 pub(crate) struct Yard {
     rig: Rig,
     pub fence: Fence,
@@ -122,14 +37,6 @@ pub(crate) struct Yard {
     lacking: &'static str,
     image: Option<&'static str>,
     _node: Option<parking_lot::MutexGuard<'static, ()>>,
-}
-
-/// How a command ended.
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
 }
 
 impl Yard {
@@ -328,38 +235,6 @@ impl std::ops::Deref for Yard {
     fn deref(&self) -> &Rig {
         &self.rig
     }
-}
-
-impl Ran {
-    /// Its output, if it succeeded.
-    #[track_caller]
-    pub(crate) fn ok(self) -> String {
-        assert_eq!(self.code, 0, "{self:?}");
-        self.stdout
-    }
-
-    #[track_caller]
-    pub(crate) fn assert(&self, code: i32, said: &str) {
-        assert!(self.code == code && self.stderr.contains(said), "expected {code} and {said:?}: {self:?}");
-    }
-}
-
-pub(crate) async fn ran(command: Command) -> Ran {
-    let output = tokio::process::Command::from(command).kill_on_drop(true).output();
-    let output = tokio::time::timeout(Duration::from_secs(180), output).await.expect("it ends").unwrap();
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        code: output.status.code().unwrap_or(-1),
-        stdout: text(&output.stdout),
-        stderr: text(&output.stderr),
-    }
-}
-
-/// Waits for a command to say that it listens.
-pub(crate) async fn started(command: &mut Command) -> Process {
-    let process = Process::spawn(command);
-    process.listening().await;
-    process
 }
 
 /// A network rule. `endpoint` is the inside of a YAML map.

@@ -1,0 +1,46 @@
+//! Running a command to its end, or until it listens.
+
+use std::process::Command;
+use std::time::Duration;
+
+use crate::support::Process;
+
+/// How a command ended.
+#[derive(Debug)]
+pub(crate) struct Ran {
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    /// Its output, if it succeeded.
+    #[track_caller]
+    pub(crate) fn ok(self) -> String {
+        assert_eq!(self.code, 0, "{self:?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub(crate) fn assert(&self, code: i32, said: &str) {
+        assert!(self.code == code && self.stderr.contains(said), "expected {code} and {said:?}: {self:?}");
+    }
+}
+
+pub(crate) async fn ran(command: Command) -> Ran {
+    let output = tokio::process::Command::from(command).kill_on_drop(true).output();
+    let output = tokio::time::timeout(Duration::from_secs(180), output).await.expect("it ends").unwrap();
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        stdout: text(&output.stdout),
+        stderr: text(&output.stderr),
+    }
+}
+
+/// Waits for a command to say that it listens.
+pub(crate) async fn started(command: &mut Command) -> Process {
+    let process = Process::spawn(command);
+    process.listening().await;
+    process
+}
