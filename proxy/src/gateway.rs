@@ -9,7 +9,7 @@ use reeve_control::counsel::Counsel;
 use reeve_control::{AuditLog, ServerStatus, StateDir};
 use tokio_util::task::TaskTracker;
 
-use crate::dial::{Dialler, System};
+use crate::dial::{Dialler, Fetcher, System};
 use crate::http::Authority;
 use crate::mcp::session::{Lint, Sessions};
 use crate::mcp::upstream::{Setup, Upstream};
@@ -103,6 +103,11 @@ impl Gateway {
 
     pub(crate) fn note_rejected_credential(&self) {
         *self.credential_rejected.lock() = Some(Instant::now());
+    }
+
+    /// Under the settings now in force.
+    pub fn fetcher(&self) -> Fetcher {
+        Fetcher(self.dialler())
     }
 
     pub(crate) fn dialler(&self) -> Arc<Dialler> {

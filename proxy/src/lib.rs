@@ -17,6 +17,6 @@ mod route;
 pub mod settings;
 mod text;
 
-pub use dial::crypto;
+pub use dial::{Bounds, Fetcher, NamedBy, crypto};
 pub use gateway::Gateway;
 pub use http::{Authority, AuthorityError};

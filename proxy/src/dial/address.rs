@@ -110,6 +110,16 @@ impl Resolved {
         let vetted = Vetted(self);
         vetted.check(policy, to).map(|()| vetted)
     }
+
+    /// For a place that no policy speaks of.
+    pub(super) fn vet_each(self, check: impl Fn(IpAddr) -> Result<(), String>) -> Result<Vetted, String> {
+        for address in self.judged.iter().flatten() {
+            if let Address::Ip(ip) = address {
+                check(*ip)?;
+            }
+        }
+        Ok(Vetted(self))
+    }
 }
 
 impl Vetted {

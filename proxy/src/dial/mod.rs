@@ -1,6 +1,7 @@
 //! Every connection that Reeve opens. Dialling takes a [`Vetted`] address, and certificates are always verified.
 
 mod address;
+mod fetch;
 mod net;
 mod parent;
 mod pool;
@@ -20,6 +21,8 @@ use tokio_rustls::TlsConnector;
 
 use self::address::{Hop, Names};
 pub(crate) use self::address::{Listeners, Naming, Place, Unresolved, Vetted};
+pub(crate) use self::fetch::OWN_USER_AGENT;
+pub use self::fetch::{Bounds, Fetcher, NamedBy};
 pub(crate) use self::net::{Io, Net, Stream, System};
 use self::pool::Pool;
 pub(crate) use self::pool::Wire;

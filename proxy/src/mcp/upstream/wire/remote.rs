@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
 
-use crate::dial::root_cause;
+use crate::dial::{OWN_USER_AGENT, root_cause};
 use crate::framing::{Gather, Piece};
 use crate::mcp::upstream::Failure;
 use crate::mcp::upstream::inbox::Inbox;
@@ -25,7 +25,7 @@ impl Endpoint {
         let uri = url::Url::parse(remote.url.expose()).ok().and_then(|url| url.as_str().parse().ok());
         let uri = uri.ok_or_else(|| Failure::new("its URL is not valid"))?;
         let mut headers = HeaderMap::new();
-        headers.insert(USER_AGENT, HeaderValue::from_static(concat!("reeve/", env!("CARGO_PKG_VERSION"))));
+        headers.insert(USER_AGENT, OWN_USER_AGENT);
         for (name, value) in &remote.headers {
             let mut value = HeaderValue::from_str(value.expose())
                 .map_err(|_| Failure::new(format!("its header {name} is not valid")))?;
