@@ -11,6 +11,7 @@ use crate::output::{self, Output};
 
 /// Work on the audit log
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  reeve audit verify")]
 pub(super) enum Command {
     Verify(Verify),
 }

@@ -12,10 +12,12 @@ use crate::output;
 
 /// Get ready for `reeve run --backend microvm`
 #[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  reeve microvm prepare")]
 pub(super) enum Command {
     /// Take a guest's kernel from the distribution's packages, and keep it in the state folder
     ///
     /// It installs nothing and needs no root. Run it again for a newer kernel.
+    #[command(after_help = "Examples:\n  reeve microvm prepare\n  reeve microvm prepare --from /")]
     Prepare {
         /// A kernel's .deb, a folder that one is unpacked in, or / for the installed one [default: download with apt]
         #[arg(long, value_name = "PATH")]

@@ -4,6 +4,8 @@ mod approve;
 mod audit;
 mod ca;
 mod check;
+mod completions;
+mod config;
 mod demo;
 mod doctor;
 mod events;
@@ -11,6 +13,7 @@ mod exec;
 mod explain;
 mod init_program;
 mod logs;
+mod man;
 mod mcp;
 mod microvm;
 mod pending;
@@ -34,6 +37,12 @@ use crate::failure::{Failure, Outcome};
 /// Stands between AI agents and their tools, and enforces a policy on every call.
 #[derive(clap::Parser)]
 #[command(name = "reeve", version, arg_required_else_help = true)]
+#[command(after_help = "\
+Examples:
+  reeve demo
+  reeve serve --config reeve.yaml
+  reeve run --preset claude-code --preset github-readonly -- claude
+  reeve tui")]
 pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -56,6 +65,8 @@ enum Command {
     Explain(Box<explain::Args>),
     #[command(subcommand)]
     Policy(policy::Command),
+    #[command(subcommand)]
+    Config(config::Command),
     Tui(tui::Args),
     Ps(ps::Args),
     Exec(exec::Args),
@@ -73,6 +84,8 @@ enum Command {
     Microvm(microvm::Command),
     Doctor(doctor::Args),
     InitProgram(init_program::Args),
+    Completions(completions::Args),
+    Man(man::Args),
     Demo(demo::Args),
     #[command(hide = true)]
     DemoServer(demo::server::Args),
@@ -98,6 +111,7 @@ impl Cli {
             Command::Check(args) => args.run(state().ok().as_ref()),
             Command::Explain(args) => args.run(state().ok().as_ref()),
             Command::Policy(command) => command.run(state()),
+            Command::Config(command) => command.run(),
             Command::Tui(args) => args.run(&state()?),
             Command::Ps(args) => args.run(&state()?),
             Command::Exec(args) => args.run(&state()?),
@@ -113,6 +127,8 @@ impl Cli {
             Command::Microvm(command) => command.run(&state()?),
             Command::Doctor(args) => args.run(&state()?),
             Command::InitProgram(args) => args.run(),
+            Command::Completions(args) => args.run(),
+            Command::Man(args) => args.run(),
             Command::Demo(args) => args.run(),
             Command::DemoServer(args) => args.run(),
         }

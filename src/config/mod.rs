@@ -44,6 +44,7 @@ pub(crate) use inputs::Inputs;
 pub(crate) use location::Location;
 pub(crate) use own_files::OwnFiles;
 use policies::Parts;
+pub(crate) use schema::json_schema;
 use schema::{File, Text};
 pub(crate) use secrets::Secrets;
 use timeline::Timeline;

@@ -2,6 +2,7 @@
 
 use reeve_policies::yaml::{self, Map, ScalarOr, Spanned};
 use reeve_policies::{Diagnostic, Source};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -12,33 +13,49 @@ pub(super) type Text = Spanned<String>;
 /// A key that asks for a protection which this version lacks. Ignoring it would pass for giving it.
 type Unenforced = Option<Spanned<IgnoredAny>>;
 
-#[derive(Deserialize)]
+/// Where things are: servers, secrets and clients. Paths are relative to this file.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(title = "Reeve config")]
 pub(super) struct File {
     #[serde(rename = "version")]
+    #[schemars(with = "u32", extend("const" = 1))]
     _version: IgnoredAny,
+    /// Where `reeve serve` listens. Off loopback, it needs `clients` and `tls`.
     pub listen: Option<Spanned<Listen>>,
+    /// The policy file. Without one, all is denied.
     pub policy: Option<Text>,
+    /// MCP servers, by name.
     #[serde(default)]
     pub servers: Map<Server>,
+    /// Secrets, and where each may go.
     #[serde(default)]
     pub providers: Map<Provider>,
+    /// Callers, by name. With any, every caller over HTTP must be one of them.
     pub clients: Option<Spanned<Map<Client>>>,
+    /// The listener's certificate and key.
     pub tls: Option<Tls>,
+    /// Where a name lives, like curl's `--connect-to`.
     #[serde(default)]
     pub hosts: Map<Text>,
+    /// A file of PEM certificates that are trusted for upstreams, besides the system's.
     pub upstream_ca: Option<Text>,
+    /// A company proxy to go out through.
     pub upstream_proxy: Option<ScalarOr<Text, UpstreamProxy>>,
+    /// Base URLs by name, served at `/routes/NAME`.
     #[serde(default)]
     pub routes: Map<Text>,
+    /// Names that the `Host` header may hold, besides loopback's.
     #[serde(default)]
     pub allowed_hosts: Vec<Text>,
+    /// Origins that may call from a browser, besides loopback's.
     #[serde(default)]
     pub allowed_origins: Vec<Text>,
     #[serde(default)]
     pub limits: Limits,
     #[serde(default)]
     pub audit: Audit,
+    /// A policy that every other must be proved to stay inside.
     pub boundary: Option<Text>,
     #[serde(default)]
     pub advisor: Advisor,
@@ -46,74 +63,93 @@ pub(super) struct File {
     pub approvals: Approvals,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Advisor {
+    /// Take agents' proposals, and draft rules from refusals.
     pub enabled: bool,
+    /// `auto` needs a `boundary`.
     pub approval: Option<Spanned<Approval>>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Approval {
     Manual,
     Auto,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Approvals {
+    /// How long a call is held.
     pub timeout: Option<Interval>,
+    /// Withhold a tool whose definition has changed.
     pub pin_tools: Option<bool>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Server {
+    /// The program and its arguments. No shell is involved.
     pub command: Option<Spanned<Vec<Text>>>,
+    /// Its variables, on top of a minimal set.
     pub env: Option<Spanned<Map<Text>>>,
+    /// Its working folder. The default is the config's.
     pub cwd: Option<Text>,
+    /// One child for all callers, with the server's own requests off.
     pub shared: Option<Spanned<bool>>,
+    /// A remote server.
     pub url: Option<Text>,
+    /// Sent with every request to `url`.
     pub headers: Option<Spanned<Map<Text>>>,
+    /// Detected if it is left out.
     pub transport: Option<Spanned<Transport>>,
+    /// For each caller.
     pub rate_limit: Option<RateLimit>,
-    /// A policy, or `none`.
+    /// A policy file that confines its process, or `none`.
     pub sandbox: Option<Text>,
+    /// A container image to run it from.
     pub image: Option<Text>,
     /// For the image's entry point.
     pub args: Option<Spanned<Vec<Text>>>,
     pub backend: Option<Spanned<Engine>>,
+    #[schemars(skip)]
     oauth: Unenforced,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Engine {
     Docker,
     Podman,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Transport {
     Http,
     Sse,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Provider {
+    /// By the name in the placeholder `reeve:resolve:env:NAME`.
     #[serde(default)]
     pub credentials: Map<Spanned<Origin>>,
+    /// The MCP servers that may have them.
     #[serde(default)]
     pub servers: Vec<Text>,
+    /// Where an agent's requests may be given them. This grants no access.
     pub endpoints: Option<Spanned<Vec<Spanned<Endpoint>>>>,
+    /// An OpenShell provider profile, which also adds its rules to the policy.
     pub profile: Option<Text>,
+    /// Whether an agent may bring a key of its own to these endpoints.
     pub foreign_credentials: Option<Foreign>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Endpoint {
     pub host: Text,
@@ -123,7 +159,7 @@ pub(super) struct Endpoint {
     pub path: Option<Text>,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize, JsonSchema, PartialEq)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Foreign {
     Allow,
@@ -131,7 +167,7 @@ pub(super) enum Foreign {
 }
 
 /// Where in an agent's request a secret may go.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Places {
     pub headers: Vec<Text>,
@@ -139,7 +175,7 @@ pub(super) struct Places {
     pub path: Option<ScalarOr<Text, Vec<Text>>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct UpstreamProxy {
     pub url: Text,
@@ -148,36 +184,45 @@ pub(super) struct UpstreamProxy {
 }
 
 /// Where a secret comes from.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Origin {
+    /// A variable of Reeve's own environment.
     pub env: Option<Text>,
+    /// A file that holds it.
     pub file: Option<Text>,
+    /// A program that prints it.
     pub command: Option<Spanned<Vec<Text>>>,
+    /// How often `command` is run again.
     pub refresh: Option<Spanned<Interval>>,
     pub r#in: Option<Spanned<Places>>,
+    /// Starts the placeholder, for an SDK that checks a token's form.
     pub prefix: Option<Text>,
+    /// Gives a sandboxed server the secret itself.
     pub reveal: Option<Spanned<bool>>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Client {
+    #[schemars(with = "Origin")]
     pub token: Spanned<ScalarOr<IgnoredAny, Origin>>,
+    /// In place of the top-level one.
     pub policy: Option<Text>,
+    /// Whose placeholders it may use through the proxy.
     #[serde(default)]
     pub providers: Vec<Text>,
     pub rate_limit: Option<RateLimit>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Tls {
     pub cert: Text,
     pub key: Text,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Limits {
     pub max_message_bytes: Option<Size>,
@@ -188,10 +233,14 @@ pub(super) struct Limits {
     pub list_timeout: Option<Interval>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Audit {
     pub max_file_bytes: Option<Size>,
+}
+
+pub(crate) fn json_schema() -> schemars::Schema {
+    yaml::json_schema::<File>()
 }
 
 impl File {

@@ -1,10 +1,12 @@
 //! Values that are written as text with a unit. No error repeats the text.
 
+use std::borrow::Cow;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 use std::time::Duration;
 
 use reeve_proxy::settings::Rate;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::de::{Deserialize, Deserializer, Error};
 
 const MAX_SIZE: u64 = 1 << 40;
@@ -27,7 +29,7 @@ pub(crate) struct Interval(pub Duration);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct RateLimit(pub Rate);
 
-/// Gives each type `FromStr` and `Deserialize`, from its parser and the words for what it expects.
+/// Gives each type `FromStr`, `Deserialize` and `JsonSchema`, from its parser and the words for what it expects.
 macro_rules! written_as_text {
     ($($type:ident: $parse:expr, $expected:literal;)*) => {$(
         impl FromStr for $type {
@@ -41,6 +43,16 @@ macro_rules! written_as_text {
         impl<'de> Deserialize<'de> for $type {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 String::deserialize(deserializer)?.parse().map_err(D::Error::custom)
+            }
+        }
+
+        impl JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                json_schema!({ "type": "string", "description": concat!("Expects ", $expected, ".") })
             }
         }
     )*};

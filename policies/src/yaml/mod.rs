@@ -10,6 +10,7 @@
 mod de;
 mod edit;
 mod error;
+mod json_schema;
 mod mask;
 mod scalar;
 mod syntax;
@@ -19,6 +20,7 @@ mod types;
 use serde::de::DeserializeOwned;
 
 pub use edit::Tree;
+pub use json_schema::json_schema;
 pub(crate) use mask::mask_values;
 pub use scalar::{Scalar, ScalarKind};
 pub use tree::{MAX_DEPTH, MAX_NODES};

@@ -5,6 +5,7 @@ mod export;
 mod history;
 mod learn;
 mod preset;
+mod schema;
 mod test;
 mod validate;
 
@@ -22,12 +23,17 @@ use crate::failure::{Failure, Outcome};
 
 /// Work on policies
 #[derive(clap::Subcommand)]
+#[command(after_help = "\
+Examples:
+  reeve policy validate policy.yaml
+  reeve policy diff old.yaml policy.yaml")]
 pub(super) enum Command {
     Validate(validate::Args),
     Test(test::Args),
     Diff(diff::Args),
     Export(export::Args),
     Preset(preset::Args),
+    Schema(schema::Args),
     Learn(learn::Args),
     History(history::Args),
     Rollback(history::Rollback),
@@ -42,6 +48,7 @@ impl Command {
             Command::Diff(args) => args.run(),
             Command::Export(args) => args.run(state.ok().as_ref()),
             Command::Preset(args) => args.run(),
+            Command::Schema(args) => args.run(),
             Command::Learn(args) => args.run(&state?),
             Command::History(args) => args.run(&state?),
             Command::Rollback(args) => args.run(&state?),
