@@ -42,8 +42,10 @@ impl Failure {
         };
         // A rendered diagnostic brings its own label.
         let label = if message.starts_with("error") { "" } else { "error: " };
+        let message = message.trim_end();
+        let line = crate::logs::if_json("error", message).unwrap_or_else(|| format!("{label}{message}"));
         // With stderr closed too, the exit code is all that is left to say it.
-        let _ = writeln!(io::stderr(), "{label}{}", message.trim_end());
+        let _ = writeln!(io::stderr(), "{line}");
         ExitCode::from(code)
     }
 }

@@ -1,13 +1,18 @@
 //! Reeve's own logs, on stderr.
 
+use std::fmt;
 use std::io::{self, IsTerminal, Write};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use serde_json::{Map, Value};
+use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
+use tracing::{Event, Subscriber};
 use tracing_subscriber::filter::Targets;
+use tracing_subscriber::layer::{Context, Layer};
 use tracing_subscriber::prelude::*;
 
 /// Lines that may wait for stderr's reader.
@@ -17,17 +22,54 @@ const LAST_CALL: Duration = Duration::from_secs(1);
 
 static QUEUE: Mutex<Option<SyncSender<Vec<u8>>>> = Mutex::new(None);
 static DROPPED: AtomicUsize = AtomicUsize::new(0);
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[default]
+    Text,
+    Json,
+}
 
 /// Libraries stay silent: they would log headers and bodies unscrubbed.
-pub(crate) fn start(level: LevelFilter, sandbox: LevelFilter) {
+pub(crate) fn start(level: LevelFilter, sandbox: LevelFilter, format: Format) {
+    let is_json = format == Format::Json;
+    IS_JSON.store(is_json, Ordering::Relaxed);
     let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
-    let format = tracing_subscriber::fmt::layer()
+    let text = tracing_subscriber::fmt::layer()
         .with_writer(|| Stderr)
         .with_ansi(colour)
         .with_target(false)
         .log_internal_errors(false);
     let targets = Targets::new().with_target("reeve", level).with_target("reeve_sandbox", sandbox);
-    tracing_subscriber::registry().with(format).with(targets).init();
+    tracing_subscriber::registry()
+        .with(if is_json { Json.boxed() } else { text.boxed() })
+        .with(targets)
+        .init();
+}
+
+/// The line for a message that goes straight to stderr, if the logs are JSON.
+pub(crate) fn if_json(level: &str, message: &str) -> Option<String> {
+    IS_JSON.load(Ordering::Relaxed).then(|| json(level, Map::from_iter([("message".into(), message.into())])))
+}
+
+fn json(level: &str, mut fields: Map<String, Value>) -> String {
+    fields.insert("time".into(), format!("{:.6}", jiff::Timestamp::now()).into());
+    fields.insert("level".into(), level.to_ascii_lowercase().into());
+    reeve_control::audit::ascii(&Value::from(fields).to_string()).into_owned()
+}
+
+/// One object a line.
+struct Json;
+
+impl<S: Subscriber> Layer<S> for Json {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut fields = Map::new();
+        event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
+            fields.insert(field.name().into(), format!("{value:?}").into());
+        });
+        let _ = Stderr.write_all((json(event.metadata().level().as_str(), fields) + "\n").as_bytes());
+    }
 }
 
 /// While it lives, a thread writes the logs, so that no request waits for a stderr that nobody reads.
@@ -44,7 +86,8 @@ pub(crate) fn queue() -> Queued {
         for line in lines {
             let _ = io::stderr().write_all(&line);
             if let dropped @ 1.. = DROPPED.swap(0, Ordering::Relaxed) {
-                let _ = writeln!(io::stderr(), "{dropped} log lines were dropped while stderr was not read");
+                let notice = format!("{dropped} log lines were dropped while stderr was not read");
+                let _ = writeln!(io::stderr(), "{}", if_json("warn", &notice).unwrap_or(notice));
             }
         }
     });

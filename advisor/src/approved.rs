@@ -11,13 +11,13 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use jiff::Timestamp;
-use reeve_control::{Cause, Revision, StateDir};
+use reeve_control::{Answer, Cause, Operator, Outcome, Revision, StateDir};
 use reeve_policies::Source;
 use reeve_policies::text::printable;
 use reeve_policies::yaml::Tree;
 
 use crate::assess::{against_boundaries, check};
-use crate::{Advisor, Error, Result, Situation, Standing, Store, Venue, rules, text};
+use crate::{Advisor, Error, Result, Situation, Standing, Store, rules, text};
 
 const HEADING: &str =
     "# Approved rules. `reeve policy history` lists them, and `reeve policy rollback` takes them back.\n";
@@ -46,12 +46,10 @@ pub(crate) struct Locked<'a> {
 }
 
 /// A change, before it has a number.
-pub(crate) struct Change<'a> {
+pub(crate) struct Change {
     pub(crate) rules: Tree,
-    pub(crate) cause: Cause,
     pub(crate) summary: String,
-    /// The proposal that it answers.
-    pub(crate) item: Option<&'a str>,
+    pub(crate) answer: Answer,
 }
 
 pub(crate) fn render(rules: &Tree) -> Result<String> {
@@ -138,38 +136,46 @@ impl<'a> Approved<'a> {
 
 impl Locked<'_> {
     /// If they do not load, the rules are as they were.
-    pub(crate) fn commit(&self, change: Change<'_>, config: &str, venue: &dyn Venue) -> Result<Revision> {
+    pub(crate) fn commit(&self, change: Change, config: &str, advisor: &Advisor) -> Result<Revision> {
         let Locked { approved, store, .. } = self;
         let (before, after) = (approved.text()?, render(&change.rules)?);
         let (time, diff) = (Timestamp::now(), text::diff(&before, &after));
-        let Change { cause, summary, item, .. } = change;
-        let revision = Revision { policy: approved.policy.into(), revision: 0, time, cause, summary, diff };
-        let revision = store.begin(revision, &after, item)?;
+        let Change { summary, answer, .. } = change;
+        let (cause, by) = match answer.by.clone() {
+            by if answer.answer == Outcome::RolledBack => (Cause::Rollback, by),
+            None => (Cause::Automatic, None),
+            by => (Cause::Approval, by),
+        };
+        let revision =
+            Revision { policy: approved.policy.into(), revision: 0, time, cause, by, summary, diff };
+        let revision = store.begin(revision, &after, answer.approval.as_deref())?;
+        let answer =
+            Answer { policy: Some(approved.policy.into()), revision: Some(revision.revision), ..answer };
         let unloaded =
             |why| Error::Refused(format!("the policy could not be loaded, so nothing has changed: {why}"));
         let own = approved.named(&rules::text_for(&after, config));
-        let load = |()| venue.load_approved(approved.policy, Some(&own)).map_err(unloaded);
-        let outcome = approved.write(&after).and_then(load);
+        let load = |()| advisor.venue.load_approved(approved.policy, Some(&own)).map_err(unloaded);
+        let outcome = advisor.on_record(answer, || approved.write(&after).and_then(load));
         if outcome.is_err() && approved.text()? != before {
             approved.write(&before)?;
         }
-        store.settle(approved.policy, &approved.text()?)?;
+        match outcome {
+            Ok(()) => store.settle(approved.policy, &approved.text()?)?,
+            // The file may hold the same rules as the change, as after a rollback to the revision in force.
+            Err(_) => store.settle(approved.policy, "")?,
+        }
         outcome.map(|()| revision)
     }
 
     /// The change that would bring back a revision's rules, but for those that have expired.
-    fn back_to(&self, revision: u64) -> Result<Change<'static>> {
+    fn back_to(&self, revision: u64, by: &Operator) -> Result<Change> {
         let mut rules = match revision {
             0 => rules::empty(),
             _ => rules::parse("history", &self.store.rules_at(self.approved.policy, revision)?)?,
         };
         rules::prune(&mut rules, Timestamp::now());
-        Ok(Change {
-            rules,
-            cause: Cause::Rollback,
-            summary: format!("back to revision {revision}"),
-            item: None,
-        })
+        let summary = format!("back to revision {revision}");
+        Ok(Change { rules, answer: Answer::new(Outcome::RolledBack, summary.clone(), Some(by)), summary })
     }
 }
 
@@ -184,16 +190,16 @@ impl Advisor {
 
     /// With no config there is nothing to prove against, which makes this the way out when approved rules keep an
     /// instance from starting. Every start and reload proves the whole policy.
-    pub fn rollback(&self, policy: &str, revision: u64) -> Result<Revision> {
+    pub fn rollback(&self, policy: &str, revision: u64, by: &Operator) -> Result<Revision> {
         if !self.situation().concerns(policy) {
             return Err(Error::Gone(format!("this instance does not have the policy {policy}")));
         }
         let locked = Approved::new(&self.state, policy).lock(&self.store)?;
-        let (change, _steady) = (locked.back_to(revision)?, self.steady());
+        let (change, _steady) = (locked.back_to(revision, by)?, self.steady());
         let situation = self.situation();
         let own = rules::text_for(&render(&change.rules)?, &situation.config);
         check(&against_boundaries(&situation, policy, &own)?)?;
-        locked.commit(change, &situation.config, &*self.venue)
+        locked.commit(change, &situation.config, self)
     }
 
     /// Proves and loads the approved rules that another process has written. It reads no other file, so a rollback

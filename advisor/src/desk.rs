@@ -1,7 +1,7 @@
 //! The operator's side: one queue over held calls, proposals, changed tools and changed files.
 
 use jiff::Timestamp;
-use reeve_control::{Answered, Cause, EffectivePolicy, Kind, Pending, Term};
+use reeve_control::{Answer, Answered, EffectivePolicy, Kind, Operator, Pending, Term};
 use reeve_policies::Diagnostic;
 use reeve_policies::text::Quoted;
 
@@ -47,13 +47,13 @@ impl Advisor {
         Ok(self.store.item(id)?.filter(|item| item.body.tool.is_none()).map(|item| item.body.origin))
     }
 
-    pub fn approve(&self, id: &str, token: &str, term: Term) -> Result<Answered> {
-        if let Some(answered) = self.approve_call(id, token, term) {
+    pub fn approve(&self, id: &str, token: &str, term: Term, by: &Operator) -> Result<Answered> {
+        if let Some(answered) = self.approve_call(id, token, term, by) {
             return answered;
         }
         let shown = self.show(id)?;
         if shown.kind == Kind::Proposal {
-            let revision = self.approve_proposal(id, token, term, Cause::Approval)?;
+            let revision = self.approve_proposal(id, token, term, Some(by))?;
             let summary = format!("approved: {}", revision.summary);
             return Ok(Answered { id: id.into(), summary, revision: Some(revision.revision) });
         }
@@ -61,8 +61,8 @@ impl Advisor {
             return Err(Error::refused("a change is accepted for good, or not at all"));
         }
         let accepted = match self.changed_file(id)? {
-            Some((file, change)) if file.token == token => self.venue.accept(&change).map_err(Error::Refused),
-            None if shown.token == token => self.accept_tool(&self.stored(id)?),
+            Some((file, change)) if file.token == token => self.accept_file(&change, by),
+            None if shown.token == token => self.accept_tool(&self.stored(id)?, by),
             _ => Err(Error::Stale(id.into())),
         };
         self.changed();
@@ -73,23 +73,26 @@ impl Advisor {
         })
     }
 
-    pub fn reject(&self, id: &str, reason: &str) -> Result<Answered> {
+    pub fn reject(&self, id: &str, reason: &str, by: &Operator) -> Result<Answered> {
         let reason = &text::clip(reason.trim(), MAX_REASON_BYTES);
-        let title = match self.reject_call(id, reason) {
+        let title = match self.reject_call(id, reason, by) {
             Some(title) => title?,
-            None => self.reject_stored(id, reason)?,
+            None => self.reject_stored(id, reason, by)?,
         };
         self.changed();
         Ok(Answered { id: id.into(), summary: format!("rejected: {title}"), revision: None })
     }
 
-    fn reject_stored(&self, id: &str, reason: &str) -> Result<String> {
+    fn reject_stored(&self, id: &str, reason: &str, by: &Operator) -> Result<String> {
         if let Some((shown, _)) = self.changed_file(id)? {
-            return self.store.dismiss(&shown.token).map(|()| shown.title);
+            self.on_record(Answer::rejecting(&shown, reason, by), || self.store.dismiss(&shown.token))?;
+            return Ok(shown.title);
         }
-        let close = |item: Item| match self.store.close(id, Status::Rejected, Some(reason))? {
-            true => Ok(item.body.shown.title),
-            false => Err(gone(id)),
+        let close = |item: Item| {
+            self.on_record(Answer::rejecting(&item.body.shown, reason, by), || {
+                let was_waiting = self.store.close(id, Status::Rejected, Some(reason))?;
+                was_waiting.then_some(item.body.shown.title).ok_or_else(|| gone(id))
+            })
         };
         match self.stored(id)? {
             item if item.body.tool.is_some() => close(item),

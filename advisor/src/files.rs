@@ -3,7 +3,7 @@
 use std::fs;
 
 use jiff::Timestamp;
-use reeve_control::{Author, Finding, Kind, Pending, Severity, TermKind};
+use reeve_control::{Answer, Author, Finding, Kind, Operator, Pending, Severity, Term, TermKind};
 
 use crate::{Advisor, Error, FileChange, Result, text};
 
@@ -45,6 +45,13 @@ fn describe(change: &FileChange) -> Pending {
     }
 }
 
+impl FileChange {
+    /// For the audit log.
+    pub fn acceptance(&self, by: &Operator) -> Answer {
+        Answer::approving(&describe(self), Term::Always, Some(by))
+    }
+}
+
 impl Advisor {
     /// Without those that an operator has rejected.
     pub(crate) fn changed_files(&self) -> Result<Vec<(Pending, FileChange)>> {
@@ -56,6 +63,15 @@ impl Advisor {
             }
         }
         Ok(waiting)
+    }
+
+    pub(crate) fn accept_file(&self, change: &FileChange, by: &Operator) -> Result<()> {
+        self.on_record(change.acceptance(by), || self.venue.accept(change).map_err(Error::Refused))
+    }
+
+    /// Nothing files these items, so whoever finds that a file does not load has them announced.
+    pub fn announce_changed_files(&self) {
+        self.changed_files().iter().flatten().for_each(|(shown, _)| self.venue.announce(shown));
     }
 
     pub(crate) fn changed_file(&self, id: &str) -> Result<Option<(Pending, FileChange)>> {

@@ -16,6 +16,7 @@ mod held;
 mod learn;
 mod pins;
 mod proposals;
+mod record;
 mod rules;
 mod situation;
 mod store;

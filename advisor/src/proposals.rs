@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use reeve_control::counsel::Asker;
-use reeve_control::{Author, BoundaryResult, Cause, Pending, Revision, Term};
+use reeve_control::{Answer, Author, BoundaryResult, Operator, Pending, Revision, Term};
 use reeve_policies::text::{Quoted, printable, suggest};
 
 use crate::approved::{Approved, Change, Locked};
@@ -33,11 +33,11 @@ impl Advisor {
         let standing = situation.of_caller(&asker.caller)?;
         let program = |host: &str| {
             let own = || asker.binary.as_deref().map_or_else(Program::any, |path| Program::at(path, true));
-            self.agents.program_refused(&asker.caller, host).or_else(|| standing.knows_programs.then(own))
+            self.agents.program_refused(asker, host).or_else(|| standing.knows_programs.then(own))
         };
         let fragment = rules::fit(&proposal.wish, &standing.policy, &program)?;
         check_servers(&situation, &fragment)?;
-        let mut item = self.new_item(standing, &asker.caller, "proposals")?;
+        let mut item = self.new_item(standing, asker.owner(), "proposals")?;
         item.shape = text::digest([item.share.as_str(), &fragment.to_string()]);
         if let Some(known) = self.store.latest(&item.shape)?.filter(|known| known.status == Status::Pending) {
             return self.repeat(&known, 1).map(|shown| shown.id);
@@ -66,7 +66,7 @@ impl Advisor {
         }
         let Pending { id, token, caller, title, .. } = &item.body.shown;
         if situation.options.is_automatic && is_routine(&assessment) {
-            match self.approve_proposal(id, token, Term::Always, Cause::Automatic) {
+            match self.approve_proposal(id, token, Term::Always, None) {
                 Ok(_) => {
                     tracing::info!("approved automatically for {caller}: {}", printable(title));
                     return Ok(id.clone());
@@ -77,16 +77,23 @@ impl Advisor {
             }
         }
         tracing::info!("{caller} proposes {}: see `reeve pending {id}`", printable(title));
+        self.venue.announce(&item.body.shown);
         self.changed();
         Ok(id.clone())
     }
 
     /// `share` names the limit that it counts against. It has no shape yet.
-    pub(crate) fn new_item(&self, standing: &Standing, caller: &str, share: &str) -> Result<Item> {
+    pub(crate) fn new_item(
+        &self,
+        standing: &Standing,
+        (caller, subject): (&str, Option<&str>),
+        share: &str,
+    ) -> Result<Item> {
         let situation = self.situation();
         let shown = Pending {
             id: text::new_id()?,
             caller: caller.into(),
+            subject: subject.map(Into::into),
             created: Timestamp::now(),
             count: 1,
             ..Pending::default()
@@ -94,7 +101,9 @@ impl Advisor {
         Ok(Item {
             config: situation.config.clone(),
             policy: standing.name.clone(),
-            share: text::digest([share, &situation.config, &standing.name, caller]),
+            share: text::digest(
+                [share, &situation.config, &standing.name, caller].into_iter().chain(subject),
+            ),
             shape: String::new(),
             status: Status::Pending,
             reason: None,
@@ -126,10 +135,10 @@ impl Advisor {
         id: &str,
         token: &str,
         term: Term,
-        cause: Cause,
+        by: Option<&Operator>,
     ) -> Result<Revision> {
         self.with_proposal(id, |locked, mut item| {
-            let granted = self.grant(locked, &mut item.body.shown, token, term, cause);
+            let granted = self.grant(locked, &mut item.body.shown, token, term, by);
             if granted.is_err() {
                 self.store.rewrite(&item)?;
             }
@@ -138,13 +147,14 @@ impl Advisor {
     }
 
     /// Proves an item's rule again, and puts it in force. `shown` is brought up to date whatever the outcome.
+    /// With no operator it is automatic.
     pub(crate) fn grant(
         &self,
         locked: &Locked<'_>,
         shown: &mut Pending,
         token: &str,
         term: Term,
-        cause: Cause,
+        by: Option<&Operator>,
     ) -> Result<Revision> {
         if token != shown.token {
             return Err(Error::Stale(shown.id.clone()));
@@ -170,9 +180,7 @@ impl Advisor {
         let has_news = assessment.findings.iter().any(|finding| !shown.findings.contains(finding));
         assessment.show_in(shown);
         check(&assessment.boundary)?;
-        if has_news
-            || cause == Cause::Automatic && !(situation.options.is_automatic && is_routine(&assessment))
-        {
+        if has_news || by.is_none() && !(situation.options.is_automatic && is_routine(&assessment)) {
             return Err(Error::Stale(shown.id.clone()));
         }
         let (mut summary, mut fragment) = (rules::title(&assessment.fragment), assessment.fragment);
@@ -181,13 +189,13 @@ impl Advisor {
             rules::expire_at(&mut fragment, &expires);
             summary += &format!(" (until {expires})");
         }
-        if cause == Cause::Automatic {
+        if by.is_none() {
             rules::confine_to(&mut fragment, &situation.config);
         }
         let mut rules = locked.approved.live_rules()?;
         rules::merge(&mut rules, fragment);
-        let change = Change { rules, cause, summary, item: Some(&shown.id) };
-        let revision = locked.commit(change, &situation.config, &*self.venue)?;
+        let change = Change { rules, summary, answer: Answer::approving(shown, term, by) };
+        let revision = locked.commit(change, &situation.config, self)?;
         drop(steady);
         self.drop_needless_drafts(policy);
         Ok(revision)

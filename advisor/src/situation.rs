@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use reeve_control::{Answer, Pending};
 use reeve_policies::network::Scope;
 use reeve_policies::{Policy, Source};
 use reeve_proof::{Input, Machine};
@@ -74,6 +75,12 @@ pub trait Venue: Send + Sync {
 
     /// Accepts exactly the `current` text, and loads it.
     fn accept(&self, change: &FileChange) -> Result<(), String>;
+
+    /// Puts an answer in the audit log.
+    fn record(&self, answer: &Answer) -> Result<(), String>;
+
+    /// An item has joined the queue. It never waits.
+    fn announce(&self, item: &Pending);
 }
 
 impl Situation {

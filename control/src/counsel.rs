@@ -42,7 +42,15 @@ pub enum Ruling {
 #[derive(Debug, Clone)]
 pub struct Asker {
     pub caller: String,
+    pub subject: Option<String>,
     pub binary: Option<String>,
+}
+
+impl Asker {
+    /// As [`Pending::owner`](crate::Pending::owner).
+    pub fn owner(&self) -> (&str, Option<&str>) {
+        (&self.caller, self.subject.as_deref())
+    }
 }
 
 /// A tool as its server lists it.

@@ -1,6 +1,7 @@
 //! The operator's half of the control API: the approval queue, the policies and their history.
 //!
-//! An error's message is fit to show. Its code is one of [`code`].
+//! An error's message is fit to show. Its code is one of [`code`]. An answer's `by` may be left out: it is who the
+//! caller says that it acts for, and is recorded beside what the kernel says of the caller.
 
 use jsonrpsee::core::{RpcResult, SubscriptionResult};
 use jsonrpsee::proc_macros::rpc;
@@ -34,11 +35,12 @@ pub trait Desk {
 
     /// Answers once the yes is in force. `token` is that of the item as it was shown.
     #[method(name = "approve")]
-    async fn approve(&self, id: String, token: String, term: Term) -> RpcResult<Answered>;
+    async fn approve(&self, id: String, token: String, term: Term, by: Option<String>)
+    -> RpcResult<Answered>;
 
     /// The reason reaches the agent.
     #[method(name = "reject")]
-    async fn reject(&self, id: String, reason: String) -> RpcResult<Answered>;
+    async fn reject(&self, id: String, reason: String, by: Option<String>) -> RpcResult<Answered>;
 
     /// Replaces the item's `rule` and proves it again. It approves nothing: show the result first. A rule that
     /// could not be approved is refused, and the item stays as it was.
@@ -62,5 +64,5 @@ pub trait Desk {
 
     /// Makes the approved rules what they were at `revision`, as a new revision, under the same proof as an approval.
     #[method(name = "rollback")]
-    async fn rollback(&self, policy: String, revision: u64) -> RpcResult<Revision>;
+    async fn rollback(&self, policy: String, revision: u64, by: Option<String>) -> RpcResult<Revision>;
 }

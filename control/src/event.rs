@@ -10,6 +10,9 @@ pub(crate) const MAX_FIELD_BYTES: usize = 4096;
 pub struct Event {
     #[serde(serialize_with = "clipped")]
     pub caller: String,
+    /// Whose JWT the caller showed. Several subjects can be one caller.
+    #[serde(default, skip_serializing_if = "Option::is_none", serialize_with = "clipped_if_any")]
+    pub subject: Option<String>,
     #[serde(serialize_with = "clipped_if_any")]
     pub session: Option<String>,
     /// `http` or `stdio` for the MCP gateway; `proxy`, `route` or `sandbox` for network traffic.
@@ -53,6 +56,26 @@ pub struct Event {
     /// The id that the request had in the approval queue, once it has left that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
+    /// Of the trace that the request is part of, where `traces` is set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+}
+
+impl Event {
+    /// As [`Pending::owner`](crate::Pending::owner).
+    pub fn owner(&self) -> (&str, Option<&str>) {
+        (&self.caller, self.subject.as_deref())
+    }
+
+    /// The verdict, or `audit` for a violation that was let through.
+    pub fn outcome(&self) -> &'static str {
+        match self.verdict {
+            Verdict::Allow if self.audited => "audit",
+            Verdict::Allow => "allow",
+            Verdict::Ask => "ask",
+            Verdict::Deny => "deny",
+        }
+    }
 }
 
 /// A decision as `subscribeEvents` sends it. A record of another kind does not parse as this.
@@ -84,7 +107,7 @@ pub enum Verdict {
     Deny,
 }
 
-fn clipped<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn clipped<S: Serializer>(text: &str, serializer: S) -> Result<S::Ok, S::Error> {
     if text.len() <= MAX_FIELD_BYTES {
         return serializer.serialize_str(text);
     }
@@ -104,7 +127,7 @@ fn clipped_list<S: Serializer>(items: &[String], serializer: S) -> Result<S::Ok,
     serializer.collect_seq(kept.iter().chain(&more))
 }
 
-fn clipped_if_any<S: Serializer>(text: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
+pub(crate) fn clipped_if_any<S: Serializer>(text: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
     match text {
         Some(text) => clipped(text, serializer),
         None => serializer.serialize_none(),

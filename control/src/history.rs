@@ -3,6 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::Operator;
+
 /// One of an instance's policies, as it is enforced now.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EffectivePolicy {
@@ -26,6 +28,9 @@ pub struct Revision {
     pub revision: u64,
     pub time: Timestamp,
     pub cause: Cause,
+    /// None for an automatic one.
+    #[serde(default)]
+    pub by: Option<Operator>,
     /// May hold an agent's text.
     pub summary: String,
     /// Of the approved rules, against the revision before.

@@ -1,21 +1,26 @@
 //! What operators see: events, the audit log and the control API.
 
+mod answer;
 mod api;
 pub mod audit;
 pub mod counsel;
 mod desk;
 mod event;
 mod history;
+pub mod ocsf;
+mod operator;
 mod pending;
 pub mod socket;
 mod state;
 mod status;
 
+pub use answer::{Answer, Outcome};
 pub use api::{ControlClient, ControlServer, RELOAD_REFUSED};
 pub use audit::{AuditError, AuditLog};
 pub use desk::{DeskClient, DeskServer, code};
 pub use event::{Event, LiveEvent, Side, Verdict};
 pub use history::{Cause, EffectivePolicy, Revision};
+pub use operator::{Operator, Peer};
 pub use pending::{
     Answered, Author, Boundary, BoundaryResult, Finding, Kind, Pending, Severity, Term, TermKind,
 };

@@ -17,6 +17,9 @@ pub struct Pending {
     pub title: String,
     pub author: Author,
     pub caller: String,
+    /// Whose JWT the caller showed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
     /// The calling program, where a sandbox has identified it.
     pub binary: Option<String>,
     /// Why the agent says that it needs this. Nothing has checked it.
@@ -125,6 +128,31 @@ pub enum TermKind {
     Once,
     For,
     Always,
+}
+
+impl Pending {
+    /// The caller that wants it. Nobody wants a changed tool or file.
+    pub fn asker(&self) -> Option<&str> {
+        matches!(self.kind, Kind::Call | Kind::Proposal).then_some(&self.caller)
+    }
+
+    /// Whose it is, as far as limits and privacy go.
+    pub fn owner(&self) -> (&str, Option<&str>) {
+        (&self.caller, self.subject.as_deref())
+    }
+}
+
+impl Kind {
+    pub const ALL: [Kind; 4] = [Kind::Call, Kind::Proposal, Kind::ToolChange, Kind::PolicyChange];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::Call => "call",
+            Kind::Proposal => "proposal",
+            Kind::ToolChange => "tool_change",
+            Kind::PolicyChange => "policy_change",
+        }
+    }
 }
 
 impl Term {

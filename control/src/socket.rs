@@ -11,10 +11,11 @@ use std::time::Duration;
 use jsonrpsee::client_transport::ws::{Url, WsTransportClientBuilder};
 use jsonrpsee::core::client::{Client, ClientBuilder};
 use jsonrpsee::server::{Methods, Server, ServerConfig, serve_with_graceful_shutdown, stop_channel};
+use tokio::net::unix::UCred;
 use tokio::net::{UnixListener, UnixSocket, UnixStream};
 
-use crate::StateDir;
 use crate::state::{make_private, names_in};
+use crate::{Peer, StateDir};
 
 const MAX_CONNECTIONS: u32 = 100;
 const MAX_REQUEST_BYTES: u32 = 1 << 20;
@@ -47,9 +48,8 @@ impl ControlSocket {
         Ok(ControlSocket { listener, path, state: state.clone() })
     }
 
-    /// Answers this user's connections until it is dropped.
-    pub async fn serve(self, methods: impl Into<Methods>) {
-        let methods = methods.into();
+    /// Answers this user's connections until it is dropped, each with the methods for its own peer.
+    pub async fn serve(self, methods: impl Fn(Peer) -> Methods) {
         let config = ServerConfig::builder()
             .max_connections(MAX_CONNECTIONS)
             .max_request_body_size(MAX_REQUEST_BYTES)
@@ -59,9 +59,10 @@ impl ControlSocket {
         let _ = list(&self.state).await;
         let (stop, _running) = stop_channel();
         loop {
-            match self.listener.accept().await {
-                Ok((stream, _)) if is_this_user(&stream) => {
-                    let service = services.clone().build(methods.clone(), stop.clone());
+            match self.listener.accept().await.map(|(stream, _)| (if_this_user(&stream), stream)) {
+                Ok((Some(peer), stream)) => {
+                    let service =
+                        services.clone().build(methods(Peer::new(peer.uid(), peer.pid())), stop.clone());
                     tokio::spawn(serve_with_graceful_shutdown(stream, service, stop.clone().shutdown()));
                 }
                 Ok(_) => tracing::warn!("refused another user's connection to the control socket"),
@@ -98,7 +99,7 @@ pub async fn list(state: &StateDir) -> io::Result<Vec<PathBuf>> {
 /// A client for [`crate::ControlClient`]'s methods.
 pub async fn connect(path: &Path) -> io::Result<Client> {
     let stream = dial(path).await?;
-    if !is_this_user(&stream) {
+    if if_this_user(&stream).is_none() {
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the socket belongs to another user"));
     }
     let url = Url::parse("ws://localhost").map_err(io::Error::other)?;
@@ -115,8 +116,8 @@ async fn dial(path: &Path) -> io::Result<UnixStream> {
     UnixStream::connect(&Address::of(path)?.path).await
 }
 
-fn is_this_user(stream: &UnixStream) -> bool {
-    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+fn if_this_user(stream: &UnixStream) -> Option<UCred> {
+    stream.peer_cred().ok().filter(|peer| peer.uid() == rustix::process::geteuid().as_raw())
 }
 
 /// A spelling of a socket's path that fits `sun_path`, which holds about a hundred bytes.

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use reeve_control::counsel::Counsel;
-use reeve_control::{AuditLog, ServerStatus, StateDir};
+use reeve_control::{Answer, AuditError, AuditLog, Kind, ServerStatus, StateDir};
 use tokio_util::task::TaskTracker;
 
 use crate::dial::{Dialler, Fetcher, System};
+use crate::drain::Drain;
 use crate::http::Authority;
 use crate::mcp::session::{Lint, Sessions};
 use crate::mcp::upstream::{Setup, Upstream};
+use crate::oidc::Keys;
 use crate::pipeline::Pipeline;
 use crate::settings::{Settings, Transport};
 
@@ -24,6 +26,8 @@ pub struct Gateway {
     pub(crate) pipeline: Pipeline,
     pub(crate) sessions: Sessions,
     pub(crate) lint: Lint,
+    pub(crate) keys: Keys,
+    pub(crate) drain: Drain,
     upstreams: ArcSwap<Vec<Arc<Upstream>>>,
     pub(crate) authority: Authority,
     dialler: ArcSwap<Dialler>,
@@ -52,9 +56,11 @@ impl Gateway {
         state: &StateDir,
         dialler: Dialler,
     ) -> Arc<Gateway> {
-        let settings = Arc::new(settings);
+        let (settings, drain) = (Arc::new(settings), Drain::default());
         let gateway = Arc::new(Gateway {
-            pipeline: Pipeline::new(settings.clone(), audit, counsel),
+            pipeline: Pipeline::new(settings.clone(), audit, counsel, drain.closed.clone()),
+            keys: Keys::default(),
+            drain,
             sessions: Sessions::default(),
             lint: Lint::default(),
             upstreams: ArcSwap::default(),
@@ -65,6 +71,7 @@ impl Gateway {
             cleanup: TaskTracker::new(),
         });
         gateway.apply(settings);
+        gateway.pipeline.telemetry.start(&Arc::downgrade(&gateway));
         tokio::spawn(sweep(Arc::downgrade(&gateway)));
         gateway
     }
@@ -94,6 +101,25 @@ impl Gateway {
         upstreams.iter().for_each(|upstream| upstream.close());
         self.cleanup.close();
         let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, self.cleanup.wait()).await;
+    }
+
+    /// Waits a little for the last spans and notices to leave.
+    pub async fn flush(&self) {
+        self.pipeline.telemetry.flush().await;
+    }
+
+    /// Puts an operator's answer in the audit log.
+    pub fn record_answer(&self, mut answer: Answer) -> Result<(), AuditError> {
+        let settings = self.pipeline.settings();
+        for text in answer.reason.iter_mut().chain([&mut answer.title]) {
+            *text = settings.scrubber.scrub_text(text).into_owned();
+        }
+        self.pipeline.audit.append_answer(&answer)?;
+        if let Some(metrics) = self.pipeline.telemetry.metrics.get() {
+            let kind = answer.item.map_or("rollback", Kind::name);
+            metrics.answers.with_label_values(&[kind, answer.answer.name()]).inc();
+        }
+        Ok(())
     }
 
     /// When an upstream last answered 401 to a request that had been given a secret.
@@ -169,6 +195,7 @@ async fn sweep(gateway: Weak<Gateway>) {
         gateway.sessions.all().iter().for_each(|session| session.sweep(timeout));
         gateway.upstreams().iter().for_each(|upstream| upstream.sweep());
         gateway.dialler().sweep();
+        gateway.pipeline.sweep();
         drop(gateway);
         tokio::time::sleep((timeout / 4).clamp(SWEEP_BOUNDS.0, SWEEP_BOUNDS.1)).await;
     }

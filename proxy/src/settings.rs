@@ -13,7 +13,9 @@ use rustls::pki_types::CertificateDer;
 
 pub use crate::confinement::{Confinement, Launched, Launcher, Pending, Process};
 use crate::credentials::{Filled, Provider, Scrubber};
+pub use crate::oidc::Oidc;
 pub use crate::route::Route;
+pub use crate::telemetry::{Sink, Traces, Webhook};
 
 pub struct Settings {
     /// In the order of the config, which is the order of merged lists.
@@ -22,6 +24,8 @@ pub struct Settings {
     pub policy: Arc<Policy>,
     /// When there are any, every caller over HTTP must be one of them.
     pub clients: Vec<ClientSettings>,
+    /// The issuer whose JWTs stand for clients.
+    pub oidc: Option<Arc<Oidc>>,
     /// The sandboxes whose connections come in by [`Egress`](crate::doors::sandbox::Egress).
     pub workloads: Vec<Workload>,
     pub providers: Vec<Arc<Provider>>,
@@ -33,6 +37,8 @@ pub struct Settings {
     /// Lower-case origins (`https://app.example.com`) that may call from a browser besides loopback's own.
     pub allowed_origins: Vec<String>,
     pub limits: Limits,
+    pub traces: Option<Arc<Traces>>,
+    pub webhook: Option<Arc<Webhook>>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -85,6 +91,9 @@ pub struct ClientSettings {
     pub name: String,
     /// SHA-256 of the bearer token.
     pub token_hash: [u8; 32],
+    /// Those whose JWTs stand for it.
+    pub subjects: Vec<String>,
+    pub groups: Vec<String>,
     pub policy: Arc<Policy>,
     /// The providers whose placeholders resolve in its network traffic.
     pub providers: Vec<String>,

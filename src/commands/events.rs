@@ -4,21 +4,22 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use reeve_control::audit::{Entry, Reader, Record};
-use reeve_control::{Event, Side, StateDir, Verdict};
+use reeve_control::audit::{Entry, Reader, Record, ascii};
+use reeve_control::{Answer, Event, Side, StateDir, Term, Verdict, ocsf};
 use reeve_policies::text::printable;
 
 use crate::failure::{Failure, Outcome};
-use crate::output::{Output, stdout_failure};
+use crate::output::stdout_failure;
 
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Show the decisions in the audit log, oldest first, whether or not an instance is running
+/// Show the decisions and answers in the audit log, oldest first, whether or not an instance is running
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
   reeve events --follow
-  reeve events --denied --output json | jq -r .target")]
+  reeve events --denied --output json | jq -r .target
+  reeve events --follow --output ocsf")]
 pub(super) struct Args {
     /// Keep printing decisions as they are made
     #[arg(long, short)]
@@ -28,8 +29,19 @@ pub(super) struct Args {
     #[arg(long)]
     denied: bool,
 
-    #[command(flatten)]
-    output: Output,
+    /// How to print each record
+    #[arg(long, short, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    /// The records themselves, one a line
+    Json,
+    /// Events of the Open Cybersecurity Schema Framework, one a line
+    Ocsf,
 }
 
 impl Args {
@@ -63,21 +75,33 @@ impl Args {
         {
             return Ok(());
         }
-        if self.output.is_json() {
-            return writeln!(stdout, "{}", record.line);
+        match self.output {
+            Format::Json => writeln!(stdout, "{}", record.line),
+            Format::Ocsf => writeln!(stdout, "{}", ascii(&ocsf::event(record).to_string())),
+            Format::Text => {
+                let what =
+                    event.as_ref().map(describe).or_else(|| record.answer().as_ref().map(describe_answer));
+                writeln!(stdout, "{:.3}  {}", record.time, printable(what.as_ref().unwrap_or(&record.kind)))
+            }
         }
-        let what = event.as_ref().map_or_else(|| record.kind.clone(), describe);
-        writeln!(stdout, "{:.3}  {}", record.time, printable(&what))
     }
 }
 
-fn describe(event: &Event) -> String {
-    let verdict = match event.verdict {
-        Verdict::Allow if event.audited => "audit",
-        Verdict::Allow => "allow",
-        Verdict::Ask => "ask",
-        Verdict::Deny => "deny",
+fn describe_answer(Answer { answer, by, approval, title, term, reason, .. }: &Answer) -> String {
+    let term = match term {
+        Some(Term::Once) => " once".into(),
+        Some(Term::For { seconds }) => format!(" for {seconds} s"),
+        Some(Term::Always) | None => String::new(),
     };
+    let by = by.as_ref().map_or("automatically".into(), |by| format!("by {by}"));
+    let id = approval.as_ref().map(|id| format!("  [{id}]")).unwrap_or_default();
+    let reason = reason.as_ref().map(|reason| format!("  {reason}")).unwrap_or_default();
+    format!("{}{term} {by}  {title}{id}{reason}", answer.name().replace('_', " "))
+}
+
+fn describe(event: &Event) -> String {
+    let verdict = event.outcome();
+    let subject = event.subject.as_ref().map(|subject| format!(" ({subject})")).unwrap_or_default();
     let Event { caller, method, reason, .. } = event;
     let arrow = if event.from == Side::Client { "->" } else { "<-" };
     let place = event.host.as_ref().zip(event.port).map(|(host, port)| format!("{host}:{port}"));
@@ -87,5 +111,5 @@ fn describe(event: &Event) -> String {
     let operations = event.operations.iter().map(|operation| format!(" ({operation})")).collect::<String>();
     let reason =
         if verdict == "allow" && event.approval.is_none() { String::new() } else { format!("  {reason}") };
-    format!("{verdict:5}  {caller} {arrow} {server}  {method}{target}{operations}{rule}{reason}")
+    format!("{verdict:5}  {caller}{subject} {arrow} {server}  {method}{target}{operations}{rule}{reason}")
 }

@@ -54,6 +54,10 @@ pub(crate) struct Cli {
     /// How much to log on stderr: off, error, warn, info, debug or trace [default: info; `run`: warn; `tui`: off]
     #[arg(long, global = true, env = "REEVE_LOG", value_name = "LEVEL")]
     log: Option<LevelFilter>,
+
+    /// How to write the logs
+    #[arg(long, global = true, env = "REEVE_LOG_FORMAT", value_enum, default_value_t, value_name = "FORMAT")]
+    log_format: crate::logs::Format,
 }
 
 #[derive(clap::Subcommand)]
@@ -101,7 +105,7 @@ impl Cli {
         };
         // But a slow step of a sandbox's start says what it waits for.
         let progress = if matches!(self.command, Command::Run(_)) { LevelFilter::INFO } else { usual };
-        crate::logs::start(self.log.unwrap_or(usual), self.log.unwrap_or(progress));
+        crate::logs::start(self.log.unwrap_or(usual), self.log.unwrap_or(progress), self.log_format);
         let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(crate::logs::queue);
         let state = || state_dir(self.state_dir);
         match self.command {

@@ -13,7 +13,7 @@ use crate::instance::Start;
 
 /// Run the gateway over HTTP: /mcp merges all servers, and /mcp/NAME is one of them
 ///
-/// It reloads when its files change and on SIGHUP, and stops on SIGTERM or SIGINT.
+/// It reloads when its files change and on SIGHUP, finishes the requests in flight on SIGTERM, and stops at once on SIGINT.
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -44,12 +44,22 @@ impl Args {
                 "cannot listen on {address}: {error}; choose another address with --listen"
             ))
         })?;
+        let monitor = start.config.operating.metrics.map(|address| {
+            runtime.block_on(TcpListener::bind(address)).map_err(|error| {
+                Failure::runtime(format_args!("cannot listen on {address}: {error}; change `metrics.listen`"))
+            })
+        });
+        let monitor = monitor.transpose()?;
         start.bound_to(listener.local_addr().map_err(Failure::runtime)?);
         start.run(runtime, state, async |instance| {
             let tls = instance.tls()?;
-            tracing::info!("listening on {}", instance.status().url.unwrap_or_default());
             // On a worker, so that a new connection need not be handed from one thread to another.
             let mut door = tokio::task::JoinSet::new();
+            if let Some(listener) = monitor {
+                tracing::info!("metrics are at http://{}/metrics", listener.local_addr()?);
+                door.spawn(instance.monitor(listener));
+            }
+            tracing::info!("listening on {}", instance.status().url.unwrap_or_default());
             door.spawn(doors::http::serve(instance.gateway.clone(), listener, tls));
             door.join_next().await.transpose()?;
             Ok(())

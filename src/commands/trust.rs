@@ -81,6 +81,8 @@ impl Args {
             }
             let trusted = !self.dry_run && (self.yes || !self.output.is_json() && confirm()?);
             if trusted {
+                crate::queue::files::record_acceptance(state, change)
+                    .map_err(|why| Failure::runtime(format_args!("cannot accept {path}: {why}")))?;
                 change
                     .accept(state)
                     .and_then(|()| self.trust_as_shown(change, state))

@@ -7,6 +7,7 @@ use reeve_policies::Diagnostic;
 use reeve_proxy::settings::{ClientSettings, Rate};
 use ring::digest::{SHA256, digest};
 
+use super::oidc::values;
 use super::schema::{self, File, Text};
 use super::secrets::check_known;
 use super::timeline::Timeline;
@@ -16,8 +17,10 @@ const MAX_NAME_CHARS: usize = 64;
 
 pub(super) struct Client {
     name: String,
-    /// `None` over stdio, where no token is asked for.
+    /// `None` for a client with no `token`, and over stdio, where none is asked for.
     token_hash: Option<[u8; 32]>,
+    subjects: Vec<String>,
+    groups: Vec<String>,
     policy: Arc<Timeline>,
     providers: Vec<String>,
     rate_limit: Option<Rate>,
@@ -29,6 +32,8 @@ impl Client {
             name: self.name.clone(),
             // No text hashes to all zeros.
             token_hash: self.token_hash.unwrap_or_default(),
+            subjects: self.subjects.clone(),
+            groups: self.groups.clone(),
             policy: self.policy.at(now),
             providers: self.providers.clone(),
             rate_limit: self.rate_limit,
@@ -60,18 +65,28 @@ impl Loader<'_> {
             client.providers.iter().try_for_each(|name| check_known("provider", name, &file.providers))?;
             let (policy, providers) = client.grants(file);
             let policy = self.policy(policy, Some(&providers))?;
-            let token = self.token(name, client)?;
+            let token = client.token.as_ref().map(|token| self.token(name, token)).transpose()?.flatten();
             let token_hash =
                 token.and_then(|token| digest(&SHA256, token.expose().as_bytes()).as_ref().try_into().ok());
-            if let Some(twin) =
-                clients.iter().find(|other| token_hash.is_some() && other.token_hash == token_hash)
+            if let Some(place) = &client.token
+                && let Some(twin) =
+                    clients.iter().find(|other| token_hash.is_some() && other.token_hash == token_hash)
             {
                 let error =
                     Diagnostic::error(format!("`{}` and `{}` have the same token", twin.name, name.value));
-                return Err(error.at(&client.token).help("a token is all that tells clients apart").into());
+                return Err(error.at(place).help("a token is all that tells clients apart").into());
             }
             let rate_limit = client.rate_limit.map(|rate| rate.0);
-            clients.push(Client { name: name.value.clone(), token_hash, policy, providers, rate_limit });
+            let (subjects, groups) = (values(&client.subjects), values(&client.groups));
+            clients.push(Client {
+                name: name.value.clone(),
+                token_hash,
+                subjects,
+                groups,
+                policy,
+                providers,
+                rate_limit,
+            });
         }
         Ok(clients)
     }

@@ -8,6 +8,8 @@ mod clients;
 mod inputs;
 pub(crate) mod location;
 mod network;
+mod oidc;
+mod operating;
 mod own_files;
 mod policies;
 mod providers;
@@ -34,7 +36,7 @@ use reeve_policies::Diagnostic;
 use reeve_policies::schema::Profile;
 use reeve_policies::yaml::Spanned;
 use reeve_proxy::credentials::{Provider, Scrubber, mentions_placeholder};
-use reeve_proxy::settings::{DialSettings, Limits, Route, ServerSettings, Settings, Transport};
+use reeve_proxy::settings::{DialSettings, Limits, Oidc, Route, ServerSettings, Settings, Transport};
 use rustls::sign::CertifiedKey;
 
 use crate::sandboxes::Sandboxes;
@@ -42,6 +44,7 @@ pub(crate) use advisor::Advice;
 use clients::Client;
 pub(crate) use inputs::Inputs;
 pub(crate) use location::Location;
+pub(crate) use operating::Operating;
 pub(crate) use own_files::OwnFiles;
 use policies::Parts;
 pub(crate) use schema::json_schema;
@@ -78,10 +81,12 @@ pub(crate) struct Config {
     pub warnings: Vec<Diagnostic>,
     pub own_files: Arc<OwnFiles>,
     pub advice: Advice,
+    pub operating: Operating,
     servers: Vec<ServerSettings>,
     workloads: Vec<Workload>,
     policy: Arc<Timeline>,
     clients: Vec<Client>,
+    oidc: Option<Arc<Oidc>>,
     providers: Vec<Arc<Provider>>,
     routes: HashMap<String, Arc<Route>>,
     scrubber: Arc<Scrubber>,
@@ -145,6 +150,9 @@ impl Config {
             allowed_hosts: self.allowed_hosts.clone(),
             allowed_origins: self.allowed_origins.clone(),
             limits: self.limits,
+            oidc: self.oidc.clone(),
+            traces: self.operating.traces.clone(),
+            webhook: self.operating.webhook.clone(),
         }
     }
 }
@@ -189,9 +197,11 @@ impl<'a> Loader<'a> {
         let workloads = self.workloads(file, &policy)?;
         let boundaries = self.prove(file)?;
         let advice = self.advice(file, boundaries)?;
+        let oidc = oidc::oidc(file)?;
         let clients = self.clients(file)?;
         let own_files = Arc::new(self.own_files(file));
         let (credentials, providers) = self.providers(file)?;
+        let operating = self.operating(file, &credentials)?;
         let routes = routes::routes(&file.routes, &credentials)?;
         dial.parent = file.upstream_proxy.as_ref().map(|it| self.parent(it, &credentials)).transpose()?;
         let mut servers = Vec::new();
@@ -224,6 +234,8 @@ impl<'a> Loader<'a> {
             warnings: self.warnings,
             own_files,
             advice,
+            operating,
+            oidc,
             servers,
             workloads,
             policy,

@@ -138,7 +138,7 @@ impl Loader<'_> {
 /// Where each credential and each client's token comes from.
 fn origins(file: &File) -> impl Iterator<Item = &Origin> {
     let clients = file.clients.iter().flat_map(|clients| clients.iter());
-    let tokens = clients.filter_map(|(_, client)| match &client.token.value {
+    let tokens = clients.filter_map(|(_, client)| match &client.token.as_ref()?.value {
         ScalarOr::Other(origin) => Some(origin),
         ScalarOr::Scalar(_) => None,
     });
@@ -152,4 +152,6 @@ fn may_hold_a_secret(file: &File) -> bool {
     servers.any(|server| server.env.is_some() || server.url.is_some())
         || file.routes.iter().next().is_some()
         || file.upstream_proxy.is_some()
+        || file.traces.is_some()
+        || file.approvals.webhook.is_some()
 }

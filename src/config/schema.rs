@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::oidc::Oidc;
+use super::operating::{Metrics, Shutdown, Traces, Webhook};
 use super::units::{Count, Interval, Listen, RateLimit, Size};
 
 pub(super) type Text = Spanned<String>;
@@ -61,6 +63,15 @@ pub(super) struct File {
     pub advisor: Advisor,
     #[serde(default)]
     pub approvals: Approvals,
+    /// The OpenID Connect issuer whose JWTs stand for `clients`.
+    pub oidc: Option<Oidc>,
+    /// A listener for Prometheus and for probes.
+    pub metrics: Option<Metrics>,
+    /// Where OpenTelemetry spans go.
+    pub traces: Option<Traces>,
+    /// What `reeve serve` does on SIGTERM.
+    #[serde(default)]
+    pub shutdown: Shutdown,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -86,6 +97,8 @@ pub(super) struct Approvals {
     pub timeout: Option<Interval>,
     /// Withhold a tool whose definition has changed.
     pub pin_tools: Option<bool>,
+    /// Is told of each item that joins the queue.
+    pub webhook: Option<Webhook>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -205,8 +218,14 @@ pub(super) struct Origin {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Client {
-    #[schemars(with = "Origin")]
-    pub token: Spanned<ScalarOr<IgnoredAny, Origin>>,
+    #[schemars(with = "Option<Origin>")]
+    pub token: Option<Spanned<ScalarOr<IgnoredAny, Origin>>>,
+    /// The subjects whose JWTs stand for this client. `*` is anyone whom no other client has.
+    #[serde(default)]
+    pub subjects: Vec<Text>,
+    /// The groups whose members' JWTs do.
+    #[serde(default)]
+    pub groups: Vec<Text>,
     /// In place of the top-level one.
     pub policy: Option<Text>,
     /// Whose placeholders it may use through the proxy.

@@ -7,8 +7,9 @@ use reeve_policies::Diagnostic;
 use reeve_policies::text::suggest;
 use reeve_policies::yaml::{Map, ScalarOr, Spanned};
 use reeve_proxy::credentials::{MIN_SECRET_BYTES, Scrubber, Secret, Source};
+use serde::de::IgnoredAny;
 
-use super::schema::{Client, Origin, Text};
+use super::schema::{Origin, Text};
 use super::{Loader, Role};
 
 /// How often a credential's command is run again, where it has no `refresh`.
@@ -79,8 +80,11 @@ impl Secrets {
 
 impl Loader<'_> {
     /// Over stdio no token is asked for, so one is only fetched to be scrubbed, and only if it is at hand.
-    pub(super) fn token(&mut self, name: &Text, client: &Client) -> Result<Option<Secret>, Diagnostic> {
-        let place = &client.token;
+    pub(super) fn token(
+        &mut self,
+        name: &Text,
+        place: &Spanned<ScalarOr<IgnoredAny, Origin>>,
+    ) -> Result<Option<Secret>, Diagnostic> {
         let ScalarOr::Other(origin) = &place.value else {
             return Err(Diagnostic::error("a token is not written in the config").at(place).help(ORIGINS));
         };

@@ -215,7 +215,7 @@ fn check_name(name: &Text) -> Result<(), Diagnostic> {
     )))
 }
 
-fn check_url(text: &str) -> Result<(), Diagnostic> {
+pub(super) fn check_url(text: &str) -> Result<(), Diagnostic> {
     const FORM: &str = "write it as `https://HOST/PATH` or `http://HOST:PORT/PATH`";
     let url = Url::parse(text)
         .map_err(|error| Diagnostic::error(format!("this is not a URL: {error}")).help(FORM))?;

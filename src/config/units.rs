@@ -26,6 +26,10 @@ pub(super) struct Count(pub usize);
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(crate) struct Interval(pub Duration);
 
+/// An interval that may be zero.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Delay(pub Duration);
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct RateLimit(pub Rate);
 
@@ -63,6 +67,7 @@ written_as_text! {
     Size: size, "a size from 1 byte to 1024 GiB, such as `65536`, `512KiB` or `16MiB`";
     Count: count, "a whole number from 1 to 1000000";
     Interval: interval, "a time from 1 ms to 365 days with its unit, such as `500ms`, `30s`, `5min` or `2h`";
+    Delay: delay, "a time of up to 365 days with its unit, such as `0s`, `500ms` or `5s`";
     RateLimit: rate, "one or more calls in a second or longer, such as `10/s`, `60/min` or `100/5min`";
 }
 
@@ -92,10 +97,13 @@ fn size(text: &str) -> Option<u64> {
     unit.checked_mul(number.parse().ok()?).filter(|size| (1..=MAX_SIZE).contains(size))
 }
 
-fn interval(text: &str) -> Option<Duration> {
+fn delay(text: &str) -> Option<Duration> {
     let (number, unit) = split_unit(text);
-    let interval = time_unit(unit)?.checked_mul(number.parse().ok()?)?;
-    (!interval.is_zero() && interval <= MAX_INTERVAL).then_some(interval)
+    time_unit(unit)?.checked_mul(number.parse().ok()?).filter(|delay| *delay <= MAX_INTERVAL)
+}
+
+fn interval(text: &str) -> Option<Duration> {
+    delay(text).filter(|interval| !interval.is_zero())
 }
 
 fn rate(text: &str) -> Option<Rate> {

@@ -7,7 +7,7 @@ use jsonrpsee::PendingSubscriptionSink;
 use jsonrpsee::core::{RpcResult, SubscriptionResult, async_trait};
 use jsonrpsee::types::ErrorObject;
 use reeve_advisor::{Advisor, Error, FileChange, Venue};
-use reeve_control::{Answered, DeskServer, EffectivePolicy, Event, Pending, Revision, Term};
+use reeve_control::{Answer, Answered, DeskServer, EffectivePolicy, Event, Peer, Pending, Revision, Term};
 use reeve_policies::Source;
 
 use super::Instance;
@@ -18,20 +18,23 @@ const POLL: Duration = Duration::from_millis(250);
 /// However busy the queue is, a subscription reads it no more often than this.
 const PACE: Duration = Duration::from_millis(20);
 
-pub(super) struct Desk(pub Arc<Instance>);
+pub(super) struct Desk {
+    pub instance: Arc<Instance>,
+    pub peer: Peer,
+}
 
 impl Desk {
     async fn ask<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Advisor) -> Result<T, Error> + Send + 'static,
     ) -> RpcResult<T> {
-        let done = self.0.advisor.off_thread(work).await;
+        let done = self.instance.advisor.off_thread(work).await;
         done.map_err(|error| ErrorObject::owned(error.code(), error.to_string(), None::<()>))
     }
 
     /// The agent that waits may be another instance's.
     async fn tell_peers(&self, summary: &mut String) {
-        peers::catch_up(&self.0.sandboxes.state, Some(self.0.audit.instance()), summary).await;
+        peers::catch_up(&self.instance.sandboxes.state, Some(self.instance.audit.instance()), summary).await;
     }
 }
 
@@ -42,7 +45,7 @@ impl DeskServer for Desk {
     }
 
     async fn subscribe_pending(&self, pending: PendingSubscriptionSink) -> SubscriptionResult {
-        let (sink, mut changes, mut sent) = (pending.accept().await?, self.0.advisor.changes(), None);
+        let (sink, mut changes, mut sent) = (pending.accept().await?, self.instance.advisor.changes(), None);
         loop {
             let queue = self.ask(Advisor::pending).await?;
             if sent.as_ref() != Some(&queue) {
@@ -61,16 +64,25 @@ impl DeskServer for Desk {
         self.ask(move |advisor| advisor.show(&id)).await
     }
 
-    async fn approve(&self, id: String, token: String, term: Term) -> RpcResult<Answered> {
-        let mut answered = self.ask(move |advisor| advisor.approve(&id, &token, term)).await?;
+    async fn approve(
+        &self,
+        id: String,
+        token: String,
+        term: Term,
+        by: Option<String>,
+    ) -> RpcResult<Answered> {
+        let peer = self.peer;
+        let mut answered =
+            self.ask(move |advisor| advisor.approve(&id, &token, term, &peer.operator(by))).await?;
         if term != Term::Once {
             self.tell_peers(&mut answered.summary).await;
         }
         Ok(answered)
     }
 
-    async fn reject(&self, id: String, reason: String) -> RpcResult<Answered> {
-        self.ask(move |advisor| advisor.reject(&id, &reason)).await
+    async fn reject(&self, id: String, reason: String, by: Option<String>) -> RpcResult<Answered> {
+        let peer = self.peer;
+        self.ask(move |advisor| advisor.reject(&id, &reason, &peer.operator(by))).await
     }
 
     async fn amend(&self, id: String, rule: String) -> RpcResult<Pending> {
@@ -93,8 +105,10 @@ impl DeskServer for Desk {
         self.ask(Advisor::history).await
     }
 
-    async fn rollback(&self, policy: String, revision: u64) -> RpcResult<Revision> {
-        let mut revision = self.ask(move |advisor| advisor.rollback(&policy, revision)).await?;
+    async fn rollback(&self, policy: String, revision: u64, by: Option<String>) -> RpcResult<Revision> {
+        let peer = self.peer;
+        let mut revision =
+            self.ask(move |advisor| advisor.rollback(&policy, revision, &peer.operator(by))).await?;
         self.tell_peers(&mut revision.summary).await;
         Ok(revision)
     }
@@ -138,5 +152,13 @@ impl Venue for Home {
             Some(Ok(Err(why))) => Err(format!("the change is accepted, and is not in force: {why}")),
             _ => Ok(()),
         }
+    }
+
+    fn record(&self, answer: &Answer) -> Result<(), String> {
+        self.instance()?.gateway.record_answer(answer.clone()).map_err(|error| error.to_string())
+    }
+
+    fn announce(&self, item: &Pending) {
+        self.0.upgrade().inspect(|instance| instance.gateway.announce_pending(item));
     }
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod desk;
+mod monitor;
 mod reload;
 mod signals;
 mod tls;
@@ -22,7 +23,7 @@ use reeve_proxy::settings::Settings;
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
-use crate::config::{Config, Inputs, Location, Role, Secrets};
+use crate::config::{Config, Inputs, Location, Operating, Role, Secrets};
 use crate::failure::{Failure, Outcome};
 use crate::sandboxes::Sandboxes;
 use control::Control;
@@ -88,7 +89,7 @@ impl Start {
         self,
         runtime: Runtime,
         state: &StateDir,
-        door: impl AsyncFnOnce(&Instance) -> anyhow::Result<()>,
+        door: impl AsyncFnOnce(&Arc<Instance>) -> anyhow::Result<()>,
     ) -> Outcome {
         let outcome = runtime.block_on(self.live(state, door));
         // A read of stdin cannot be cancelled, and must not keep the process alive.
@@ -100,7 +101,7 @@ impl Start {
     async fn live(
         self,
         state: &StateDir,
-        door: impl AsyncFnOnce(&Instance) -> anyhow::Result<()>,
+        door: impl AsyncFnOnce(&Arc<Instance>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let Start { location, role, sandboxes, inputs, config } = self;
         let mut signals = Signals::listen().context("cannot handle signals")?;
@@ -111,17 +112,36 @@ impl Start {
         let instance = Arc::new_cyclic(|own| Instance::new(own, config, location, role, audit, sandboxes));
         let reloader = Reloader::spawn(instance.clone(), inputs).context("cannot watch the config")?;
         instance.reloader.get_or_init(|| reloader.clone());
-        let mut methods = Control { instance: instance.clone(), reloader: reloader.clone() }.into_rpc();
-        methods.merge(Desk(instance.clone()).into_rpc())?;
+        let methods = |peer| {
+            let mut methods = Control { instance: instance.clone(), reloader: reloader.clone() }.into_rpc();
+            methods
+                .merge(Desk { instance: instance.clone(), peer }.into_rpc())
+                .expect("each name is in one trait");
+            methods.into()
+        };
+        let mut is_hurried = false;
+        let stopping = async {
+            if signals.until_stop(&reloader).await && matches!(role, Role::Http { .. }) {
+                tokio::select! {
+                    () = instance.drain() => {}
+                    () = signals.stop() => is_hurried = true,
+                }
+            }
+        };
         let outcome = tokio::select! {
             outcome = door(&instance) => outcome,
             // `reeve run` passes its signals on to the command.
-            () = signals.until_stop(&reloader), if !matches!(role, Role::Sandbox) => Ok(()),
+            () = stopping, if !matches!(role, Role::Sandbox) => Ok(()),
             () = reload::expire_rules(&instance, &reloader) => Ok(()),
             () = socket.serve(methods) => Ok(()),
         };
+        let ending = async {
+            tokio::join!(instance.gateway.shutdown(), instance.finish_drafts());
+            instance.gateway.flush().await;
+        };
         tokio::select! {
-            _ = async { tokio::join!(instance.gateway.shutdown(), instance.finish_drafts()) } => {}
+            () = ending, if !is_hurried => {}
+            () = async {}, if is_hurried => {}
             () = signals.stop() => {}
         }
         if let Err(error) = instance.audit.checkpoint() {
@@ -176,6 +196,13 @@ impl Instance {
         self.gateway.reload(settings);
         self.advisor.set_situation(in_force.config.advice.situation(now));
         self.applied.notify_one();
+    }
+
+    async fn drain(&self) {
+        let Operating { drain_delay, drain_timeout, .. } = self.in_force.lock().config.operating;
+        if !self.gateway.drain(drain_delay, drain_timeout).await {
+            tracing::warn!("what is still in flight after {drain_timeout:?} is cut off (shutdown.timeout)");
+        }
     }
 
     /// So that a command which was refused and ended at once still leaves its drafts in the queue.

@@ -155,6 +155,10 @@ impl Watcher {
                 let error = errors.one_line();
                 tracing::error!("reload refused, and the last good config stays in force: {error}");
                 in_force.reload_error = Some(error.clone());
+                if in_force.config.operating.webhook.is_some() {
+                    drop(in_force);
+                    self.instance.advisor.announce_changed_files();
+                }
                 Err(error)
             }
         }
@@ -173,6 +177,8 @@ fn check_live(running: &Config, new: Config, instance: &Instance) -> Result<Conf
     }
     let change = if new.listen != running.listen {
         "changing `listen`"
+    } else if new.operating.metrics != running.operating.metrics {
+        "changing `metrics`"
     } else if new.identity.is_some() != running.identity.is_some() {
         "turning `tls` on or off"
     } else if running.asks_for_tokens() && !new.asks_for_tokens() {

@@ -23,16 +23,17 @@ impl Signals {
         })
     }
 
-    /// Reloads at each SIGHUP, and returns at SIGTERM or SIGINT.
-    pub(super) async fn until_stop(&mut self, reloader: &Reloader) {
-        loop {
+    /// Reloads at each SIGHUP, and returns at SIGTERM, with true, or at SIGINT.
+    pub(super) async fn until_stop(&mut self, reloader: &Reloader) -> bool {
+        let is_term = loop {
             tokio::select! {
                 _ = self.hangup.recv() => drop(reloader.now()),
-                _ = self.terminate.recv() => break,
-                _ = self.interrupt.recv() => break,
+                _ = self.terminate.recv() => break true,
+                _ = self.interrupt.recv() => break false,
             }
-        }
+        };
         tracing::info!("stopping");
+        is_term
     }
 
     pub(super) async fn stop(&mut self) {

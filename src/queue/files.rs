@@ -1,7 +1,7 @@
 //! The files that await `reeve trust`, as the advisor takes them.
 
 use reeve_advisor::FileChange;
-use reeve_control::StateDir;
+use reeve_control::{Operator, StateDir};
 
 use crate::sandboxes::exposure::{self, Change, Kind};
 
@@ -24,6 +24,11 @@ fn describe(change: &Change) -> FileChange {
 
 pub(crate) fn changed(state: &StateDir) -> Result<Vec<FileChange>, String> {
     Ok(awaiting(state)?.iter().map(describe).collect())
+}
+
+/// For `reeve trust`, which accepts a change without the queue.
+pub(crate) fn record_acceptance(state: &StateDir, change: &Change) -> Result<(), String> {
+    super::record(state, &describe(change).acceptance(&Operator::of_this_process()))
 }
 
 pub(crate) fn accept(state: &StateDir, shown: &FileChange) -> Result<(), String> {

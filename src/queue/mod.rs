@@ -10,7 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use jsonrpsee::core::client::{Client, Error as RpcError};
 use reeve_advisor::{Advisor, FileChange, Situation, Venue};
-use reeve_control::{Answered, DeskClient, Pending, Revision, StateDir, Term};
+use reeve_control::{Answer, Answered, AuditLog, DeskClient, Operator, Pending, Revision, StateDir, Term};
 use reeve_policies::Source;
 use reeve_policies::text::{Quoted, printable};
 use tokio::runtime::Runtime;
@@ -52,6 +52,19 @@ impl Venue for Nowhere {
     fn accept(&self, change: &FileChange) -> Result<(), String> {
         files::accept(&self.0, change)
     }
+
+    fn record(&self, answer: &Answer) -> Result<(), String> {
+        record(&self.0, answer)
+    }
+
+    fn announce(&self, _: &Pending) {}
+}
+
+/// A command that answers by itself writes a chain of its own.
+pub(crate) fn record(state: &StateDir, answer: &Answer) -> Result<(), String> {
+    let written =
+        AuditLog::open(state).and_then(|log| log.append_answer(answer).and_then(|()| log.checkpoint()));
+    written.map_err(|error| error.to_string())
 }
 
 /// What is in the state folder. It has no config, so it sees every config's items.
@@ -139,20 +152,25 @@ impl Queue {
     pub(crate) fn approve(&self, found: &Found<'_>, token: &str, term: Term) -> Result<Answered, Failure> {
         let id = &found.item.id;
         match found.instance {
-            Some(instance) => {
-                self.runtime.block_on(instance.approve(id.clone(), token.into(), term)).map_err(rpc_failure)
-            }
-            None => self.told(self.advisor_for(id)?.approve(id, token, term), |it| &mut it.summary),
+            Some(instance) => self
+                .runtime
+                .block_on(instance.approve(id.clone(), token.into(), term, Operator::own_claim()))
+                .map_err(rpc_failure),
+            None => self
+                .told(self.advisor_for(id)?.approve(id, token, term, &Operator::of_this_process()), |it| {
+                    &mut it.summary
+                }),
         }
     }
 
     pub(crate) fn reject(&self, found: &Found<'_>, reason: &str) -> Result<Answered, Failure> {
         let id = &found.item.id;
         match found.instance {
-            Some(instance) => {
-                self.runtime.block_on(instance.reject(id.clone(), reason.into())).map_err(rpc_failure)
-            }
-            None => self.stored.reject(id, reason).map_err(failure),
+            Some(instance) => self
+                .runtime
+                .block_on(instance.reject(id.clone(), reason.into(), Operator::own_claim()))
+                .map_err(rpc_failure),
+            None => self.stored.reject(id, reason, &Operator::of_this_process()).map_err(failure),
         }
     }
 
@@ -169,10 +187,13 @@ impl Queue {
                 .is_ok_and(|all| all.iter().any(|it| it.policy == policy))
         };
         match self.instances.iter().find(has_it) {
-            Some(instance) => {
-                self.runtime.block_on(instance.rollback(policy.into(), revision)).map_err(rpc_failure)
-            }
-            None => self.told(self.stored.rollback(policy, revision), |it| &mut it.summary),
+            Some(instance) => self
+                .runtime
+                .block_on(instance.rollback(policy.into(), revision, Operator::own_claim()))
+                .map_err(rpc_failure),
+            None => self.told(self.stored.rollback(policy, revision, &Operator::of_this_process()), |it| {
+                &mut it.summary
+            }),
         }
     }
 

@@ -56,8 +56,7 @@ impl Advisor {
             ("GET", ["v1", "policy", "current"]) => self.current_policy(&asker).await,
             ("GET", ["v1", "guide"]) => Ok((200, json!({ "format": "markdown", "guide": GUIDE }))),
             ("GET", ["v1", "denials"]) => {
-                let denials =
-                    self.agents.refusals(&asker.caller, number("last", 10, MAX_REFUSALS as u64) as usize);
+                let denials = self.agents.refusals(&asker, number("last", 10, MAX_REFUSALS as u64) as usize);
                 Ok((200, json!({ "denials": denials, "log_available": true })))
             }
             ("POST", ["v1", "proposals"]) => self.take_proposals(&asker, &body).await,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use reeve_control::Event;
 use reeve_control::counsel::Asker;
 use reeve_policies::Source;
@@ -25,6 +25,8 @@ use crate::store::{Item, Status};
 use crate::{Advisor, Error, Result, text};
 
 const MAX_REFUSALS: usize = 100;
+/// The config names its callers, but not all their subjects.
+const MAX_AGENTS: usize = 4096;
 /// For each caller. Each proposal costs a proof.
 const PROPOSALS_PER_MINUTE: usize = 60;
 /// How often a wait looks for an answer that was given through another instance.
@@ -36,13 +38,21 @@ const MAX_WAITS: usize = 64;
 const LOAD_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
-pub(crate) struct Agents(Mutex<HashMap<String, Agent>>);
+pub(crate) struct Agents(Mutex<HashMap<Owner, Agent>>);
+
+/// A caller, and the subject of its JWT.
+type Owner = (String, Option<String>);
+
+fn key((caller, subject): (&str, Option<&str>)) -> Owner {
+    (caller.into(), subject.map(Into::into))
+}
 
 struct Agent {
     /// Newest first.
     refusals: VecDeque<Refusal>,
     proposed: VecDeque<Instant>,
     waits: Arc<Semaphore>,
+    last_seen: Instant,
 }
 
 struct Refusal {
@@ -57,6 +67,7 @@ impl Default for Agent {
             refusals: VecDeque::new(),
             proposed: VecDeque::new(),
             waits: Semaphore::new(MAX_WAITS).into(),
+            last_seen: Instant::now(),
         }
     }
 }
@@ -71,14 +82,25 @@ struct Progress {
 }
 
 impl Agents {
+    /// A new one takes the place of the longest-idle, if it must.
+    fn of(&self, owner: (&str, Option<&str>)) -> MappedMutexGuard<'_, Agent> {
+        let (mut agents, key) = (self.0.lock(), key(owner));
+        if agents.len() >= MAX_AGENTS && !agents.contains_key(&key) {
+            let idlest = agents.iter().min_by_key(|(_, agent)| agent.last_seen).map(|(key, _)| key.clone());
+            idlest.and_then(|idlest| agents.remove(&idlest));
+        }
+        MutexGuard::map(agents, |agents| {
+            agents.entry(key).and_modify(|agent| agent.last_seen = Instant::now()).or_default()
+        })
+    }
+
     pub(crate) fn note_refusal(&self, event: &Event) {
         let place =
             event.server.clone().or_else(|| Some(format!("{}:{}", event.host.as_ref()?, event.port?)));
         let what = [event.binary.as_ref(), Some(&event.method), place.as_ref(), event.target.as_ref()];
         let what: Vec<_> = what.into_iter().flatten().map(|part| text::clip(part, 500)).collect();
         let line = format!("{:.3} DENIED {}: {}", Timestamp::now(), what.join(" "), event.reason);
-        let mut agents = self.0.lock();
-        let refusals = &mut agents.entry(event.caller.clone()).or_default().refusals;
+        let refusals = &mut self.of(event.owner()).refusals;
         refusals.push_front(Refusal {
             line: printable(&line).into(),
             host: event.host.clone(),
@@ -87,10 +109,10 @@ impl Agents {
         refusals.truncate(MAX_REFUSALS);
     }
 
-    fn refusals(&self, caller: &str, last: usize) -> Vec<String> {
+    fn refusals(&self, asker: &Asker, last: usize) -> Vec<String> {
         let agents = self.0.lock();
         agents
-            .get(caller)
+            .get(&key(asker.owner()))
             .into_iter()
             .flat_map(|agent| &agent.refusals)
             .take(last)
@@ -99,10 +121,10 @@ impl Agents {
     }
 
     /// The program that was last refused at a host, which is the one that a proposal for that host is meant for.
-    pub(crate) fn program_refused(&self, caller: &str, host: &str) -> Option<Program> {
+    pub(crate) fn program_refused(&self, asker: &Asker, host: &str) -> Option<Program> {
         self.0
             .lock()
-            .get(caller)?
+            .get(&key(asker.owner()))?
             .refusals
             .iter()
             .find(|it| it.host.as_deref() == Some(host))?
@@ -110,9 +132,8 @@ impl Agents {
             .clone()
     }
 
-    fn spend(&self, caller: &str) -> Result<()> {
-        let mut agents = self.0.lock();
-        let proposed = &mut agents.entry(caller.into()).or_default().proposed;
+    fn spend(&self, asker: &Asker) -> Result<()> {
+        let proposed = &mut self.of(asker.owner()).proposed;
         proposed.retain(|time| time.elapsed() < Duration::from_secs(60));
         if proposed.len() >= PROPOSALS_PER_MINUTE {
             return Err(Error::Full(format!("you may send {PROPOSALS_PER_MINUTE} proposals a minute")));
@@ -131,22 +152,22 @@ fn for_agent(error: Error) -> Error {
 
 impl Advisor {
     async fn submit(self: &Arc<Self>, asker: &Asker, proposal: Proposal) -> Result<String> {
-        self.agents.spend(&asker.caller)?;
+        self.agents.spend(asker)?;
         let asker = asker.clone();
         self.in_turn(move |advisor| advisor.propose(&asker, &proposal)).await.map_err(for_agent)
     }
 
     /// Returns once it has been rejected, or approved and loaded, or after `seconds`.
     async fn await_answer(self: &Arc<Self>, asker: &Asker, id: &str, seconds: u64) -> Result<Progress> {
-        let waits = self.agents.0.lock().entry(asker.caller.clone()).or_default().waits.clone();
+        let waits = self.agents.of(asker.owner()).waits.clone();
         let too_many = |_| Error::Full(format!("you may have {MAX_WAITS} waits open at once"));
         let _wait = waits.try_acquire().map_err(too_many)?;
         let (mut deadline, mut changes) =
             (Instant::now() + Duration::from_secs(seconds.min(MAX_WAIT_SECONDS)), self.changes());
         loop {
-            let (caller, id) = (asker.caller.clone(), id.to_owned());
+            let (asker, id) = (asker.clone(), id.to_owned());
             let progress =
-                self.off_thread(move |advisor| advisor.progress(&caller, &id)).await.map_err(for_agent)?;
+                self.off_thread(move |advisor| advisor.progress(&asker, &id)).await.map_err(for_agent)?;
             match progress.item.status {
                 _ if Instant::now() >= deadline => return Ok(progress),
                 Status::Pending => {}
@@ -161,9 +182,10 @@ impl Advisor {
         }
     }
 
-    fn progress(&self, caller: &str, id: &str) -> Result<Progress> {
-        let is_theirs =
-            |item: &Item| self.is_own(item) && item.body.tool.is_none() && item.body.shown.caller == caller;
+    fn progress(&self, asker: &Asker, id: &str) -> Result<Progress> {
+        let is_theirs = |item: &Item| {
+            self.is_own(item) && item.body.tool.is_none() && item.body.shown.owner() == asker.owner()
+        };
         self.store.recover(&self.state)?;
         let item = self
             .store
@@ -177,9 +199,24 @@ impl Advisor {
         let is_loaded = item.status == Status::Approved && !has_ended && {
             let situation = self.situation();
             let on_disk = approved_rules(&self.state, &item.policy, &situation.config)?;
-            let in_force = situation.standing(&item.policy, caller)?.policy.recipe().approved();
+            let in_force = situation.standing(&item.policy, &asker.caller)?.policy.recipe().approved();
             in_force.map(Source::text) == on_disk.as_ref().map(Source::text)
         };
         Ok(Progress { item, is_loaded, has_ended })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_idle_subject_makes_room() {
+        let agents = Agents::default();
+        for subject in (0..MAX_AGENTS).chain([0, MAX_AGENTS]) {
+            drop(agents.of(("staff", Some(&subject.to_string()))));
+        }
+        let agents = agents.0.lock();
+        assert!(agents.len() == MAX_AGENTS && agents.contains_key(&key(("staff", Some("0")))));
     }
 }

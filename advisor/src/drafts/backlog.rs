@@ -58,7 +58,7 @@ impl Advisor {
     pub(crate) fn queue_draft(self: Arc<Self>, attempt: Attempt) {
         let mut queue = self.backlog.queue.lock();
         let own =
-            queue.attempts.iter().filter(|(known, _)| known.event.caller == attempt.event.caller).count();
+            queue.attempts.iter().filter(|(known, _)| known.event.owner() == attempt.event.owner()).count();
         let is_repeat = |(known, _): &&mut (Attempt, u64)| {
             known.request == attempt.request && known.event == attempt.event
         };

@@ -33,7 +33,7 @@ impl Advisor {
     fn draft_need(&self, attempt: &Attempt, need: Need, times: u64, author: Author) -> Result<Pending> {
         let (situation, event) = (self.situation(), &attempt.event);
         let standing = situation.of_caller(&event.caller)?;
-        let mut item = self.new_item(standing, &event.caller, "drafts")?;
+        let mut item = self.new_item(standing, event.owner(), "drafts")?;
         // Whoever was refused, the rule would be the same.
         item.shape = text::digest(
             [&item.config, &item.policy, &serde_json::json!(need.shape()).to_string()].map(String::as_str),
@@ -90,6 +90,9 @@ impl Advisor {
         (item.body.needs, item.body.arguments) = (needs, arguments);
         item.show(&assessment);
         self.file_draft(standing, &item)?;
+        if waiting.is_none() && author == Author::Reeve {
+            self.venue.announce(&item.body.shown);
+        }
         self.changed();
         Ok(item.body.shown)
     }

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use reeve_control::counsel::Ruling;
-use reeve_control::{Answered, Cause, Pending, Term};
+use reeve_control::{Answer, Answered, Operator, Pending, Term};
 use reeve_policies::Verdict;
 
 use crate::approved::Approved;
@@ -59,40 +59,56 @@ impl Advisor {
         Some(answered)
     }
 
-    pub(crate) fn approve_call(&self, id: &str, token: &str, term: Term) -> Option<Result<Answered>> {
+    pub(crate) fn approve_call(
+        &self,
+        id: &str,
+        token: &str,
+        term: Term,
+        by: &Operator,
+    ) -> Option<Result<Answered>> {
         self.with_call(id, |shown| {
-            let revision = match term {
+            let (outcome, revision) = match term {
                 Term::Once if token != shown.token && token != first_token(id) => {
                     return Err(Error::Stale(id.into()));
                 }
-                Term::Once => None,
+                Term::Once => {
+                    (self.on_record(Answer::approving(shown, term, Some(by)), || self.pass_once(id))?, None)
+                }
                 Term::For { .. } | Term::Always => {
                     let policy = self.situation().of_caller(&shown.caller)?.name.clone();
                     let locked = Approved::new(&self.state, &policy).lock(&self.store)?;
-                    Some(self.grant(&locked, shown, token, term, Cause::Approval)?.revision)
+                    let revision = Some(self.grant(&locked, shown, token, term, Some(by))?.revision);
+                    match self.held.lock().answer(id, Ruling::Approved(id.into())) {
+                        Some((_, true)) => ("approved, with a rule", revision),
+                        _ => ("the client no longer waits, and the rule is added", revision),
+                    }
                 }
-            };
-            let mut calls = self.held.lock();
-            let outcome = match (calls.answer(id, Ruling::Approved(id.into())), revision) {
-                (Some((_, true)), None) => "approved once",
-                (Some((_, true)), Some(_)) => "approved, with a rule",
-                (Some((identity, false)), None) => {
-                    calls.let_retry(identity, id);
-                    "approved for one identical retry, since the client has given up"
-                }
-                (_, Some(_)) => "the client no longer waits, and the rule is added",
-                (None, None) => return Err(Error::Gone(format!("`{id}` has timed out"))),
             };
             Ok(Answered { id: id.into(), summary: format!("{outcome}: {}", shown.title), revision })
         })
     }
 
+    /// Says what came of it.
+    fn pass_once(&self, id: &str) -> Result<&'static str> {
+        let mut calls = self.held.lock();
+        match calls.answer(id, Ruling::Approved(id.into())) {
+            Some((_, true)) => Ok("approved once"),
+            Some((identity, false)) => {
+                calls.let_retry(identity, id);
+                Ok("approved for one identical retry, since the client has given up")
+            }
+            None => Err(Error::Gone(format!("`{id}` has timed out"))),
+        }
+    }
+
     /// Gives its title.
-    pub(crate) fn reject_call(&self, id: &str, reason: &str) -> Option<Result<String>> {
-        let reason = ["an operator rejected it", if reason.is_empty() { "" } else { ": " }, reason].concat();
+    pub(crate) fn reject_call(&self, id: &str, reason: &str, by: &Operator) -> Option<Result<String>> {
+        let told = ["an operator rejected it", if reason.is_empty() { "" } else { ": " }, reason].concat();
         self.with_call(id, |shown| {
-            self.held.lock().answer(id, Ruling::Refused { id: Some(id.into()), reason });
-            Ok(shown.title.clone())
+            self.on_record(Answer::rejecting(shown, reason, by), || {
+                self.held.lock().answer(id, Ruling::Refused { id: Some(id.into()), reason: told });
+                Ok(shown.title.clone())
+            })
         })
     }
 

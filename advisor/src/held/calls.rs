@@ -122,7 +122,7 @@ impl Calls {
     /// A caller's own abandoned calls give way to its new one. Nobody else's ever do.
     fn make_room(&mut self, new: &Pending) -> bool {
         loop {
-            let own = self.waiting.iter().enumerate().filter(|(_, call)| call.shown.caller == new.caller);
+            let own = self.waiting.iter().enumerate().filter(|(_, call)| call.shown.owner() == new.owner());
             let bytes: usize = own.clone().map(|(_, call)| call.request.len()).sum();
             if own.clone().count() < MAX_CALLS && bytes + new.request_bytes <= MAX_BYTES {
                 return true;

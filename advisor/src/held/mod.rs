@@ -106,6 +106,7 @@ impl Advisor {
         if let Some(call) = self.held.lock().find(id).filter(|call| !call.is_listed) {
             call.is_listed = true;
             tracing::info!("{} is held: see `reeve pending {id}`", printable(&call.shown.title));
+            self.venue.announce(&call.shown);
         }
         self.changed();
     }
@@ -136,6 +137,7 @@ fn describe(event: &Event, request: &str, timeout: Duration) -> Result<Pending> 
             needs.join("; ")
         }),
         caller: event.caller.clone(),
+        subject: event.subject.clone(),
         binary: event.binary.clone(),
         reason: Some(event.reason.clone()),
         created,

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use reeve_control::counsel::{Definition, Pinning};
-use reeve_control::{Author, Finding, Kind, Pending, Severity, TermKind};
+use reeve_control::{Answer, Author, Finding, Kind, Operator, Pending, Severity, Term, TermKind};
 use reeve_policies::text::{Quoted, printable};
 
 use self::members::{changed_members, overlaid, pinned_part, readable};
@@ -186,15 +186,16 @@ impl Advisor {
             Item { config, policy: String::new(), share, shape, status: Status::Pending, reason: None, body };
         if self.store.add(&item, MAX_CHANGES)? {
             tracing::warn!("{notice}");
+            self.venue.announce(&item.body.shown);
             self.changed();
         }
         Ok(())
     }
 
-    pub(crate) fn accept_tool(&self, item: &Item) -> Result<()> {
-        if !self.store.repin(item)? {
-            return Err(gone(item.id()));
-        }
+    pub(crate) fn accept_tool(&self, item: &Item, by: &Operator) -> Result<()> {
+        self.on_record(Answer::approving(&item.body.shown, Term::Always, Some(by)), || {
+            self.store.repin(item)?.then_some(()).ok_or_else(|| gone(item.id()))
+        })?;
         self.reread_broken_pins()
     }
 

@@ -1,4 +1,4 @@
-//! The audit log: one hash-chained JSON line for each decision.
+//! The audit log: one hash-chained JSON line for each decision, and for each answer of an operator.
 //!
 //! Each instance writes a chain of its own, in files of its own, so instances that share a state folder
 //! share no lock and cannot damage each other's records.
@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use reader::{Entry, Reader};
 pub use recent::recent;
-pub use record::Record;
+pub use record::{Record, ascii};
 pub use verify::{Finding, Report, verify};
 pub use writer::{AuditLog, DEFAULT_MAX_FILE_BYTES};
 

@@ -2,16 +2,19 @@
 //!
 //! The hash covers the line's own bytes up to `,"hash":`, so checking it needs no canonical form of JSON.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use crate::Event;
+use crate::{Answer, Event};
 
 pub(super) const VERSION: u32 = 1;
-const DECISION: &str = "decision";
+pub(super) const DECISION: &str = "decision";
+pub(super) const ANSWER: &str = "answer";
+pub(super) const RECOVERY: &str = "recovery";
 const HASH_KEY: &str = r#","hash":""#;
 
 /// What every record has, whatever its kind.
@@ -52,6 +55,11 @@ impl Record {
         (self.kind == DECISION).then(|| serde_json::from_str(&self.line).ok())?
     }
 
+    /// `None` for a record of another kind.
+    pub fn answer(&self) -> Option<Answer> {
+        (self.kind == ANSWER).then(|| serde_json::from_str(&self.line).ok())?
+    }
+
     pub(super) fn is_sealed(&self) -> bool {
         let parts = self.line.strip_suffix("\"}").and_then(|line| line.rsplit_once(HASH_KEY));
         parts.is_some_and(|(sealed, hash)| hash == self.hash && hash == sha256(sealed))
@@ -64,13 +72,13 @@ impl Head {
     }
 
     /// The line that follows this head, newline included, and the head after it.
-    pub(super) fn extend(&self, instance: &str, members: &str) -> (String, Head) {
+    pub(super) fn extend(&self, instance: &str, kind: &str, members: &str) -> (String, Head) {
         let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.hash);
         let mut line = String::with_capacity(members.len() + 288);
         // Writing to a string cannot fail.
         let _ = write!(
             line,
-            r#"{{"version":{VERSION},"time":"{time:.6}","instance":"{instance}","seq":{seq},"kind":"{DECISION}",{members},"prev":"{prev}""#
+            r#"{{"version":{VERSION},"time":"{time:.6}","instance":"{instance}","seq":{seq},"kind":"{kind}",{members},"prev":"{prev}""#
         );
         let hash = sha256(&line);
         line.extend([HASH_KEY, &hash, "\"}\n"]);
@@ -78,23 +86,27 @@ impl Head {
     }
 }
 
-/// An event's members without the braces, in printable ASCII, so that `cat` of the log is safe in a terminal.
-pub(super) fn members(event: &Event) -> serde_json::Result<String> {
+/// A record's own members without the braces, in printable ASCII, so that `cat` of the log is safe in a terminal.
+pub(super) fn members(content: &impl Serialize) -> serde_json::Result<String> {
     let mut json = Vec::with_capacity(512);
-    serde_json::to_writer(&mut json, event)?;
+    serde_json::to_writer(&mut json, content)?;
     let json = String::from_utf8(json).map_err(serde::ser::Error::custom)?;
-    let members = &json[1..json.len() - 1];
-    if members.is_ascii() && !members.contains('\x7f') {
-        return Ok(members.to_owned());
+    Ok(ascii(&json[1..json.len() - 1]).into_owned())
+}
+
+/// The same JSON, with all that is not printable ASCII escaped.
+pub fn ascii(json: &str) -> Cow<'_, str> {
+    if json.is_ascii() && !json.contains('\x7f') {
+        return json.into();
     }
-    let mut escaped = String::with_capacity(members.len() * 2);
-    for unit in members.encode_utf16() {
+    let mut escaped = String::with_capacity(json.len() * 2);
+    for unit in json.encode_utf16() {
         match u8::try_from(unit) {
             Ok(byte @ ..0x7f) => escaped.push(byte.into()),
             _ => escaped.push_str(&format!("\\u{unit:04x}")),
         }
     }
-    Ok(escaped)
+    escaped.into()
 }
 
 /// The error quotes nothing of the text, which anyone may have written.

@@ -95,7 +95,9 @@ fn removed_and_reordered_records_are_named() {
 fn a_record_sealed_anew_breaks_the_link_after_it() {
     let fixture = fixture(6);
     let members = record::members(&call("forged")).unwrap();
-    fixture.edit(0, |lines| lines[0] = record::Head::empty().extend(fixture.log.instance(), &members).0);
+    fixture.edit(0, |lines| {
+        lines[0] = record::Head::empty().extend(fixture.log.instance(), record::DECISION, &members).0
+    });
     fixture.assert_fault(2, "does not follow");
 }
 

@@ -10,13 +10,14 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use ring::rand::{SecureRandom, SystemRandom};
 use rustix::fs::Access;
+use serde::Serialize;
 use tokio::sync::broadcast;
 
 use super::AuditError;
 use super::files::Chain;
 use super::record::{self, Head};
 use crate::state::make_private;
-use crate::{Event, StateDir};
+use crate::{Answer, Event, StateDir};
 
 pub const DEFAULT_MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -85,10 +86,25 @@ impl AuditLog {
 
     /// On `Ok` the kernel has the whole record, so it outlives this process. On `Err` the chain is as it was.
     pub fn append(&self, event: &Event) -> Result<(), AuditError> {
+        self.append_as(record::DECISION, event)
+    }
+
+    pub fn append_answer(&self, answer: &Answer) -> Result<(), AuditError> {
+        self.append_as(record::ANSWER, answer)
+    }
+
+    /// After a failure it tries a record of that failure: an instance that is not ready gets no request to try with.
+    pub fn is_writable(&self) -> bool {
+        self.error().is_none_or(|error| {
+            self.append_as(record::RECOVERY, &serde_json::json!({ "after": error })).is_ok()
+        })
+    }
+
+    fn append_as(&self, kind: &str, content: &impl Serialize) -> Result<(), AuditError> {
         let members =
-            record::members(event).map_err(io::Error::from).map_err(AuditError::writing(&self.folder))?;
+            record::members(content).map_err(io::Error::from).map_err(AuditError::writing(&self.folder))?;
         let mut tail = self.tail.lock();
-        let (line, head) = tail.head.extend(self.instance(), &members);
+        let (line, head) = tail.head.extend(self.instance(), kind, &members);
         if let Err(cause) = self.write(&mut tail, line.as_bytes()) {
             let error = AuditError::writing(&self.folder)(cause);
             if tail.error.replace(error.to_string()).is_none() {

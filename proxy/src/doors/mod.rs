@@ -1,6 +1,7 @@
 //! The ways in. A door frames messages, says who is calling, and hands each one on.
 
 pub mod http;
+pub mod monitor;
 pub mod sandbox;
 pub mod stdio;
 

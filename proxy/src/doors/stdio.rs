@@ -163,7 +163,7 @@ impl Door {
         let reply = session.request(
             id.clone(),
             call,
-            Arrival { client, outlet: self.outlet.clone(), mirrored: None },
+            Arrival { client, outlet: self.outlet.clone(), mirrored: None, trace: None },
         );
         self.answer(async { Some(Message::Response { id, reply: reply.await? }.to_line()) }, slot);
     }

@@ -3,7 +3,7 @@
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request, StatusCode};
 use hyper::body::Incoming;
-use reeve_control::counsel::{Asker, MAX_PROPOSAL_BYTES};
+use reeve_control::counsel::MAX_PROPOSAL_BYTES;
 use serde_json::json;
 
 use super::Response;
@@ -23,7 +23,7 @@ pub(super) async fn answer(gateway: &Gateway, passage: &Passage, request: Reques
         }
         Ok(Gathered::Whole(body, _)) => {
             let binary = passage.program.as_ref().map(|program| program.binary.clone());
-            let asker = Asker { caller: passage.caller.name().into(), binary };
+            let asker = passage.caller.asker(binary);
             let target = parts.uri.path_and_query().map_or("/", |target| target.as_str());
             gateway.pipeline.counsel.clone().serve(asker, parts.method.as_str(), target, &body).await
         }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE};
+use http::header::{
+    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE,
+};
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Version};
 use http_body_util::BodyExt;
@@ -21,6 +23,7 @@ use crate::credentials::is_credential_header;
 use crate::dial::{Place, Wire};
 use crate::pipeline::{Asked, Denial, Grant, Passage, Report, RequestPermit};
 use crate::settings::Route;
+use crate::telemetry::{Context, Observation};
 
 /// How long the body of a refused request is read for, so that its client gets to see the refusal.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,7 +36,36 @@ pub(crate) struct Way {
     pub(crate) route: Option<Arc<Route>>,
 }
 
-pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<Incoming>) -> Response {
+pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, mut request: Request<Incoming>) -> Response {
+    let parent = || Context::in_headers(request.headers());
+    let Some(observation) = Observation::begin(&gateway, request.method().as_str(), false, parent) else {
+        return answer(gateway, way, request).await;
+    };
+    // Before it is judged, so that what is judged is sent. A request with no trace is told of none.
+    if let Some(own) = observation.in_place_of_parent().filter(|_| !signs_its_trace(request.headers())) {
+        own.write(request.headers_mut());
+    }
+    Box::pin(observation.of_request(Box::pin(answer(gateway, way, request)))).await
+}
+
+/// As AWS's signatures and RFC 9421's list the headers that they cover.
+fn signs_its_trace(headers: &HeaderMap) -> bool {
+    let lists = headers.get_all(AUTHORIZATION).iter().chain(headers.get_all("signature-input"));
+    lists.filter_map(|list| list.to_str().ok()).any(|list| list.contains("traceparent"))
+}
+
+async fn answer(gateway: Arc<Gateway>, way: Way, request: Request<Incoming>) -> Response {
+    // An HTTP/2 client can ignore being told that its tunnel is closing.
+    if way.passage.caller.has_expired() {
+        let denial = Denial::by_policy("the token that opened this tunnel has expired; open a new one");
+        let denial = gateway.pipeline.deny(
+            &way.passage,
+            request.method().as_str(),
+            Some(request.uri().path()),
+            denial,
+        );
+        return turn_away(request, &denial);
+    }
     if way.passage.is_to_advisor() && way.route.is_none() {
         return Box::pin(advisor::answer(&gateway, &way.passage, request)).await;
     }

@@ -57,8 +57,9 @@ async fn answer(gateway: Arc<Gateway>, passage: Arc<Passage>, mut client: Peekab
         kind = timeout(HEAD_TIMEOUT, client.kind()).await??;
     }
     if matches!(kind, Kind::Http1 | Kind::Http2) {
-        let way = Way { passage, is_secure, route: None };
-        serve(client, kind == Kind::Http2, |request| exchange(gateway.clone(), way.clone(), request)).await;
+        let (lapse, way) = (gateway.lapse(&passage.caller), Way { passage, is_secure, route: None });
+        serve(client, kind == Kind::Http2, lapse, |request| exchange(gateway.clone(), way.clone(), request))
+            .await;
     }
     Ok(())
 }

@@ -32,6 +32,7 @@ impl Tunnel {
         tokio::select! {
             biased;
             _ = self.gateway.pipeline.relay_revoked(&self.permit) => Ok(()),
+            () = self.permit.passage.caller.expiry() => Ok(()),
             outcome = copying => outcome,
         }
     }

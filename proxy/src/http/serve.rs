@@ -1,6 +1,7 @@
 //! Speaks HTTP to an agent, on the port or inside a tunnel.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -21,8 +22,13 @@ use crate::dial::Io;
 pub(super) const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_STREAMS: u32 = 256;
 
-pub(crate) async fn serve<F>(stream: impl Io, is_h2: bool, answer: impl Fn(Request<Incoming>) -> F + Send)
-where
+/// Once `closing` returns, the requests under way are finished and no more are taken.
+pub(crate) async fn serve<F>(
+    stream: impl Io,
+    is_h2: bool,
+    closing: impl Future<Output = ()>,
+    answer: impl Fn(Request<Incoming>) -> F + Send,
+) where
     F: Future<Output = Response> + Send + 'static,
 {
     let is_ambiguous = Arc::new(AtomicBool::new(false));
@@ -35,18 +41,31 @@ where
         Box::pin(async { Ok::<_, Infallible>(response.await) })
     });
     // An error here is the client's own doing, and hyper has answered it where that is possible.
-    let _ = if is_h2 {
+    if is_h2 {
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder.timer(TokioTimer::new()).keep_alive_interval(HEAD_TIMEOUT);
         builder.max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEAD_BYTES);
         builder.initial_stream_window_size(STREAM_WINDOW).initial_connection_window_size(CONNECTION_WINDOW);
-        Box::pin(builder.serve_connection(TokioIo::new(stream), service)).await
+        let mut connection = Box::pin(builder.serve_connection(TokioIo::new(stream), service));
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = closing => connection.as_mut().graceful_shutdown(),
+        }
+        let _ = connection.await;
     } else {
         let mut builder = http1::Builder::new();
         builder
             .timer(TokioTimer::new())
             .header_read_timeout(HEAD_TIMEOUT)
             .max_buf_size(MAX_HEAD_BYTES as usize);
-        builder.serve_connection(TokioIo::new(Tap::new(stream, is_ambiguous)), service).with_upgrades().await
-    };
+        let stream = TokioIo::new(Tap::new(stream, is_ambiguous));
+        let mut connection = pin!(builder.serve_connection(stream, service).with_upgrades());
+        tokio::select! {
+            biased;
+            _ = &mut connection => return,
+            () = closing => connection.as_mut().graceful_shutdown(),
+        }
+        let _ = connection.await;
+    }
 }

@@ -104,6 +104,9 @@ impl World {
     fn resolving_to(addresses: &[&str]) -> Self {
         let policy = Arc::new(Policy::from_yaml(POLICY).unwrap().policy);
         let settings = Settings {
+            oidc: None,
+            traces: None,
+            webhook: None,
             servers: Vec::new(),
             policy: Arc::new(Policy::empty()),
             clients: Vec::new(),

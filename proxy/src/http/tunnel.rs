@@ -74,10 +74,11 @@ impl Tunnel {
         }
         let (gateway, way) =
             (&self.gateway, Way { passage: self.permit.passage.clone(), is_secure, route: None });
+        let (is_h2, lapse) = (kind == Kind::Http2, gateway.lapse(&way.passage.caller));
         match fault {
-            None => serve(client, kind == Kind::Http2, |it| exchange(gateway.clone(), way.clone(), it)).await,
+            None => serve(client, is_h2, lapse, |it| exchange(gateway.clone(), way.clone(), it)).await,
             Some(denial) => {
-                serve(client, kind == Kind::Http2, |it| std::future::ready(turn_away(it, &denial))).await
+                serve(client, is_h2, lapse, |it| std::future::ready(turn_away(it, &denial))).await
             }
         }
         Ok(())

@@ -118,6 +118,7 @@ async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket)
     let ending: Ending = tokio::select! {
         biased;
         denial = gateway.pipeline.request_revoked(grant) => closing(CloseCode::Policy, &denial.to_string()),
+        () = grant.asked.passage.caller.expiry() => closing(CloseCode::Policy, "the caller's token has expired"),
         ending = outward => ending,
         ending = inward => ending,
     };

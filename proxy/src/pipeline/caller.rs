@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
+use reeve_control::counsel::Asker;
 use reeve_policies::Policy;
 use ring::digest::{SHA256, digest};
 use subtle::ConstantTimeEq;
 
+use crate::oidc::Holder;
 use crate::settings::{ClientSettings, Settings, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -36,6 +39,8 @@ pub(crate) struct Caller {
     client: Option<Arc<str>>,
     /// The token that it showed. When the config's token changes, this is no longer that client.
     token_hash: Option<[u8; 32]>,
+    /// Whose JWT it showed instead. The subjects of one client share its policy, and no session.
+    holder: Option<Arc<Holder>>,
 }
 
 /// A caller, and the label of its session in the audit log. The label is not the session's id, which is secret.
@@ -48,13 +53,13 @@ pub(crate) struct Origin {
 impl Caller {
     /// Whoever started the process. They could read the config, so they need no token.
     pub(crate) fn on_stdio(client: Option<&str>) -> Self {
-        Caller { door: Door::Stdio, client: client.map(Into::into), token_hash: None }
+        Caller { door: Door::Stdio, client: client.map(Into::into), token_hash: None, holder: None }
     }
 
     /// `None` when the config lists clients, and `token` is not one of theirs.
     pub(crate) fn on_http(settings: &Settings, token: Option<&[u8]>) -> Option<Self> {
         if settings.clients.is_empty() {
-            return Some(Caller { door: Door::Http, client: None, token_hash: None });
+            return Some(Caller { door: Door::Http, client: None, token_hash: None, holder: None });
         }
         let hash = digest(&SHA256, token?);
         let client = settings.clients.iter().find(|client| client.token_hash.ct_eq(hash.as_ref()).into())?;
@@ -62,12 +67,19 @@ impl Caller {
             door: Door::Http,
             client: Some(client.name.as_str().into()),
             token_hash: Some(client.token_hash),
+            holder: None,
         })
+    }
+
+    /// `None` when no client has its subject or one of its groups.
+    pub(crate) fn holding(settings: &Settings, holder: Holder) -> Option<Self> {
+        let client = Some(holder.client(settings.oidc.as_ref()?, &settings.clients)?.name.as_str().into());
+        Some(Caller { door: Door::Http, client, token_hash: None, holder: Some(holder.into()) })
     }
 
     /// The supervisor vouches for it.
     pub(crate) fn in_sandbox(workload: &str) -> Self {
-        Caller { door: Door::Sandbox, client: Some(workload.into()), token_hash: None }
+        Caller { door: Door::Sandbox, client: Some(workload.into()), token_hash: None, holder: None }
     }
 
     /// The same caller, at another of the port's doors.
@@ -77,6 +89,29 @@ impl Caller {
 
     pub(crate) fn name(&self) -> &str {
         self.client.as_deref().unwrap_or("local")
+    }
+
+    pub(crate) fn subject(&self) -> Option<&str> {
+        self.holder.as_ref().map(|holder| holder.subject.as_str())
+    }
+
+    pub(crate) fn asker(&self, binary: Option<String>) -> Asker {
+        Asker { caller: self.name().into(), subject: self.subject().map(Into::into), binary }
+    }
+
+    /// Whether the JWT that it was identified by has expired since.
+    pub(crate) fn has_expired(&self) -> bool {
+        self.holder.as_ref().is_some_and(|holder| holder.expires <= Timestamp::now())
+    }
+
+    /// Returns when that happens, and so never for a caller without one.
+    pub(crate) fn expiry(&self) -> impl Future<Output = ()> + use<> {
+        let expires = self.holder.as_ref().map(|holder| holder.expires);
+        async move {
+            let Some(expires) = expires else { return std::future::pending().await };
+            let left = expires.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+            Box::pin(tokio::time::sleep(left)).await;
+        }
     }
 
     /// `None` if these settings would not let this caller in.
@@ -106,6 +141,11 @@ impl Caller {
 
     pub(super) fn settings<'s>(&self, settings: &'s Settings) -> Option<&'s ClientSettings> {
         let name = self.client.as_deref().filter(|_| self.door != Door::Sandbox)?;
+        if let Some(holder) = &self.holder {
+            return holder
+                .client(settings.oidc.as_ref()?, &settings.clients)
+                .filter(|client| client.name == name);
+        }
         let is_it = |client: &&ClientSettings| self.token_hash.is_none_or(|hash| hash == client.token_hash);
         settings.clients.iter().find(|client| client.name == name).filter(is_it)
     }

@@ -39,8 +39,8 @@ impl Approval {
 
 impl Identity {
     pub(super) fn of(event: &Event) -> Self {
-        let Event { caller, server, host, binary, method, port, .. } = event;
-        let who = serde_json::json!([caller, server, host, port, binary, method]);
+        let Event { caller, subject, server, host, binary, method, port, .. } = event;
+        let who = serde_json::json!([caller, subject, server, host, port, binary, method]);
         Identity(Context::new(&SHA256)).with(who.to_string())
     }
 
@@ -98,6 +98,7 @@ impl Pipeline {
         let ruling = tokio::select! {
             biased;
             () = given_up => return Err(GAVE_UP.into()),
+            () = self.closed.cancelled() => return Err(GAVE_UP.into()),
             ruling = held => ruling,
         };
         let approval = match ruling {

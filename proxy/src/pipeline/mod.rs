@@ -23,6 +23,7 @@ use reeve_policies::jsonrpc::Call;
 use reeve_policies::mcp::{self, Subject};
 use reeve_policies::{Decision, Policy, Request, Verdict, decide};
 use tokio::sync::{broadcast, watch};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use caller::{Caller, Door, Origin};
 pub(crate) use egress::{Asked, Carriage, ConnectionPermit, Grant, Passage, Recorded, Report, RequestPermit};
@@ -33,6 +34,7 @@ pub(crate) use refusal::{Refusal, code};
 
 use self::rate::Rates;
 use crate::settings::Settings;
+use crate::telemetry::{self, Telemetry};
 use crate::text::LogBudget;
 
 /// How many cancellations a held request may be behind with.
@@ -59,8 +61,11 @@ pub(crate) struct Pipeline {
     settings: ArcSwap<Settings>,
     /// Wakes the streams that must be judged again.
     reloads: watch::Sender<()>,
-    audit: Arc<AuditLog>,
+    pub(crate) audit: Arc<AuditLog>,
     pub(crate) counsel: Arc<dyn Counsel>,
+    pub(crate) telemetry: Arc<Telemetry>,
+    /// Cancelled in a drain, which waits for no operator.
+    closed: CancellationToken,
     /// Of MCP requests in transit, for those that are held.
     cancellations: broadcast::Sender<[u8; 32]>,
     rates: Rates,
@@ -68,12 +73,19 @@ pub(crate) struct Pipeline {
 }
 
 impl Pipeline {
-    pub(crate) fn new(settings: Arc<Settings>, audit: Arc<AuditLog>, counsel: Arc<dyn Counsel>) -> Self {
+    pub(crate) fn new(
+        settings: Arc<Settings>,
+        audit: Arc<AuditLog>,
+        counsel: Arc<dyn Counsel>,
+        closed: CancellationToken,
+    ) -> Self {
         Pipeline {
             settings: ArcSwap::new(settings),
             reloads: watch::Sender::default(),
             audit,
             counsel,
+            telemetry: Arc::default(),
+            closed,
             cancellations: broadcast::Sender::new(MAX_CANCELLATIONS),
             rates: Rates::default(),
             log_budget: LogBudget::default(),
@@ -82,6 +94,14 @@ impl Pipeline {
 
     pub(crate) fn settings(&self) -> arc_swap::Guard<Arc<Settings>> {
         self.settings.load()
+    }
+
+    pub(crate) fn sweep(&self) {
+        self.rates.sweep(&self.settings());
+    }
+
+    pub(crate) fn reloads(&self) -> watch::Receiver<()> {
+        self.reloads.subscribe()
     }
 
     /// Returns the settings that were in force.
@@ -220,6 +240,7 @@ impl Pipeline {
     /// An allow that cannot be recorded is no allow.
     fn record(&self, mut event: Event, outcome: Result<(), Refusal>) -> Result<(), Refusal> {
         self.scrub(&mut event);
+        telemetry::note(&self.telemetry, &self.settings(), &mut event);
         let written = self.audit.append(&event).map_err(|error| {
             if self.log_budget.spend(|| ()) {
                 tracing::error!("refusing requests: {error}");
@@ -233,6 +254,7 @@ impl Pipeline {
 fn event(origin: &Origin, policy: &Policy, server: Option<&str>, method: &str) -> Event {
     Event {
         caller: origin.caller.name().into(),
+        subject: origin.caller.subject().map(Into::into),
         session: origin.session.clone(),
         door: origin.caller.door.name().into(),
         server: server.map(Into::into),

@@ -17,9 +17,11 @@ fn is_free(method: &str) -> bool {
         || matches!(method, "completion/complete" | "resources/subscribe" | "resources/unsubscribe")
 }
 
-/// A window for each caller, and for each caller and server.
+/// A caller, its JWT's subject, and a server or all of them.
+type Key = (String, Option<String>, Option<String>);
+
 #[derive(Default)]
-pub(super) struct Rates(Mutex<HashMap<(String, Option<String>), Window>>);
+pub(super) struct Rates(Mutex<HashMap<Key, Window>>);
 
 impl Rates {
     /// A call that one limit refuses is not counted against the other.
@@ -37,9 +39,10 @@ impl Rates {
             return Ok(());
         }
         let limits = [(None, of_caller), (Some(server), of_server)];
-        let limits = limits
-            .iter()
-            .filter_map(|(scope, rate)| Some(((caller.name().into(), scope.map(Into::into)), (*rate)?)));
+        let key = |scope: Option<&str>| {
+            (caller.name().into(), caller.subject().map(Into::into), scope.map(Into::into))
+        };
+        let limits = limits.iter().filter_map(|&(scope, rate)| rate.map(|rate| (key(scope), rate)));
         let mut windows = self.0.lock();
         let now = Instant::now();
         for (key, rate) in limits.clone() {
@@ -49,6 +52,14 @@ impl Rates {
         }
         limits.for_each(|(key, _)| windows.entry(key).or_default().0.push_back(now));
         Ok(())
+    }
+
+    /// Forgets the windows that no limit could still count, since subjects come and go.
+    pub(super) fn sweep(&self, settings: &Settings) {
+        let of_clients = settings.clients.iter().map(|client| client.rate_limit);
+        let rates = of_clients.chain(settings.servers.iter().map(|server| server.rate_limit));
+        let longest = rates.flatten().map(|rate| rate.period).max().unwrap_or_default();
+        self.0.lock().retain(|_, window| window.0.back().is_some_and(|last| last.elapsed() < longest));
     }
 }
 

@@ -14,10 +14,10 @@ fn kind(item: &Pending) -> &'static str {
 }
 
 fn circumstances(item: &Pending) -> String {
-    let by = Some(&item.caller).filter(|_| matches!(item.kind, Kind::Call | Kind::Proposal));
+    let subject = item.subject.as_ref().map(|subject| format!(" ({subject})")).unwrap_or_default();
     let left = item.deadline.map(|deadline| deadline.duration_since(Timestamp::now()).as_secs().max(0));
     let parts = [
-        by.map(|caller| format!("from {caller}")),
+        item.asker().map(|caller| format!("from {caller}{subject}")),
         item.binary.clone(),
         Some(format!("since {:.0}", item.created)),
         (item.count > 1).then(|| format!("{} times", item.count)),

@@ -62,7 +62,7 @@ fn policies(history: &[Revision]) -> BTreeSet<&str> {
 }
 
 fn describe(
-    Revision { revision, time, cause, summary, diff, .. }: &Revision,
+    Revision { revision, time, cause, by, summary, diff, .. }: &Revision,
     with_diff: bool,
 ) -> Vec<String> {
     let cause = match cause {
@@ -71,7 +71,8 @@ fn describe(
         Cause::Rollback => "rollback",
     };
     let diff = diff.split_terminator('\n').filter(|_| with_diff).map(|line| format!("        {line}"));
-    [format!("{revision:>4}  {time:.0}  {cause:9}  {summary}")].into_iter().chain(diff).collect()
+    let by = by.as_ref().map(|by| format!("  by {by}")).unwrap_or_default();
+    [format!("{revision:>4}  {time:.0}  {cause:9}  {summary}{by}")].into_iter().chain(diff).collect()
 }
 
 impl Args {

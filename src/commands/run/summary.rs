@@ -89,5 +89,7 @@ pub(super) fn say_waiting(advisor: &Advisor, caller: &str) {
 }
 
 pub(super) fn say(text: impl Display) {
-    let _ = writeln!(io::stderr(), "reeve: {}", printable(&text.to_string()));
+    let text = text.to_string();
+    let line = crate::logs::if_json("info", &text).unwrap_or_else(|| format!("reeve: {}", printable(&text)));
+    let _ = writeln!(io::stderr(), "{line}");
 }

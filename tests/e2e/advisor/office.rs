@@ -64,11 +64,11 @@ impl Client {
         said.text().split(' ').nth(1).unwrap().into()
     }
 
-    pub(super) async fn ask_to_echo(&self, words: &str) -> String {
+    pub(crate) async fn ask_to_echo(&self, words: &str) -> String {
         self.ask_for(json!({"server": "main", "tool": "echo", "arguments": {"text": words}})).await
     }
 
-    pub(super) async fn answer_to(&self, id: &str) -> Message {
+    pub(crate) async fn answer_to(&self, id: &str) -> Message {
         self.call(WAIT_TOOL, json!({"id": id})).await
     }
 }
@@ -103,45 +103,45 @@ pub(super) fn rest(host: &str, method: &str, path: &str) -> Value {
 
 impl Rig {
     /// The output of a command that must succeed.
-    pub(super) async fn says(&self, args: &[&str]) -> String {
+    pub(crate) async fn says(&self, args: &[&str]) -> String {
         let (succeeded, stdout, stderr) = programs::run(self.reeve(args)).await;
         assert!(succeeded, "{args:?}: {stderr}");
         stdout
     }
 
-    pub(super) async fn reports(&self, args: &[&str]) -> Value {
+    pub(crate) async fn reports(&self, args: &[&str]) -> Value {
         self.says(&[args, &["--output", "json"]].concat()).await.parse().unwrap()
     }
 
     /// Checks that a command fails, and says why.
-    pub(super) async fn fails(&self, args: &[&str], why: &str) {
+    pub(crate) async fn fails(&self, args: &[&str], why: &str) {
         let (succeeded, stdout, stderr) = programs::run(self.reeve(args)).await;
         assert!(!succeeded && stderr.contains(why), "{args:?}: expected {why:?}: {stdout}{stderr}");
     }
 
-    pub(super) async fn queue(&self) -> Vec<Value> {
+    pub(crate) async fn queue(&self) -> Vec<Value> {
         serde_json::from_value(self.reports(&["pending"]).await).unwrap()
     }
 
-    pub(super) async fn revisions(&self) -> Vec<Value> {
+    pub(crate) async fn revisions(&self) -> Vec<Value> {
         serde_json::from_value(self.reports(&["policy", "history"]).await).unwrap()
     }
 
     /// Waits for an item that fits.
-    pub(super) async fn waiting(&self, fits: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) async fn waiting(&self, fits: impl Fn(&Value) -> bool) -> Value {
         eventually("an item in the queue", async || self.queue().await.into_iter().find(&fits)).await
     }
 
-    pub(super) async fn held(&self) -> Value {
+    pub(crate) async fn held(&self) -> Value {
         self.waiting(|item| item["kind"] == "call").await
     }
 
-    pub(super) async fn abandoned(&self) -> Value {
+    pub(crate) async fn abandoned(&self) -> Value {
         self.waiting(|item| item["abandoned"] == true).await
     }
 
     /// Answers the next held call with a command and its flags.
-    pub(super) async fn answer_held(&self, answer: &[&str]) -> Value {
+    pub(crate) async fn answer_held(&self, answer: &[&str]) -> Value {
         let item = self.held().await;
         self.says(&[answer, &[id(&item)]].concat()).await;
         item

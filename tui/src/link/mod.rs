@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use jsonrpsee::core::ClientError;
 use jsonrpsee::core::client::Client;
-use reeve_control::{DeskClient, StateDir, socket};
+use reeve_control::{DeskClient, Operator, StateDir, socket};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -114,11 +114,17 @@ impl Fleet {
 
 async fn carry_out(desk: &Client, order: Order) -> Result<Reply, ClientError> {
     Ok(match order {
-        Order::Approve { id, token, term } => Reply::Done(desk.approve(id, token, term).await?.summary),
-        Order::Reject { id, reason } => Reply::Done(desk.reject(id, reason).await?.summary),
+        Order::Approve { id, token, term } => {
+            Reply::Done(desk.approve(id, token, term, Operator::own_claim()).await?.summary)
+        }
+        Order::Reject { id, reason } => {
+            Reply::Done(desk.reject(id, reason, Operator::own_claim()).await?.summary)
+        }
         Order::Amend { id, rule } => Reply::Item(desk.amend(id, rule).await?.into()),
         Order::Draft(refusal) => Reply::Item(desk.draft(*refusal).await?.into()),
-        Order::RollBack { policy, revision } => Reply::Done(desk.rollback(policy, revision).await?.summary),
+        Order::RollBack { policy, revision } => {
+            Reply::Done(desk.rollback(policy, revision, Operator::own_claim()).await?.summary)
+        }
         Order::ReadWhole { id } => Reply::Item(desk.show(id).await?.into()),
         Order::ReadPolicies => Reply::Policies(desk.policies().await?, desk.history().await?),
     })

@@ -180,6 +180,7 @@ pub(super) fn policies() -> Reply {
         revision,
         time: time(revision as i64 * 100 - 400),
         cause,
+        by: None,
         summary: format!("files: {tool}"),
         diff: format!("@@ -4,1 +4,2 @@\n     rules:\n+      - allow: {{ tool: {tool} }}\n"),
     };

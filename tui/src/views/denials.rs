@@ -39,7 +39,7 @@ impl Groups {
 
     pub(crate) fn add(&mut self, denial: &Rc<Decision>) {
         let (event, request) = (denial.event(), denial.request());
-        let who = (&event.caller, &event.binary, &event.rule, event.audited);
+        let who = (event.owner(), &event.binary, &event.rule, event.audited);
         let key: Rc<str> = format!("{who:?} {} {}", denial.place(), pattern(&request)).into();
         if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&key) {
             self.forget_the_stalest();

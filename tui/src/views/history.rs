@@ -140,6 +140,7 @@ impl Item for Row {
         doc.field("What", self.summary()).field("Policy", self.policy());
         if let Some(revision) = self.revision() {
             doc.field("When", &clock.date_and_time(revision.time));
+            doc.field("By", &revision.by.as_ref().map(ToString::to_string).unwrap_or_default());
             doc.heading("What changed").block(&revision.diff, Look::Diff);
         }
         doc

@@ -67,7 +67,8 @@ impl Decision {
 
     /// The program where it is known, and else the caller.
     pub(super) fn who(&self) -> &str {
-        self.event().binary.as_deref().map_or(&self.event().caller, file_name)
+        let Event { binary, subject, caller, .. } = self.event();
+        binary.as_deref().map_or(subject.as_ref().unwrap_or(caller), file_name)
     }
 
     pub(super) fn place(&self) -> String {
@@ -161,6 +162,7 @@ impl Item for Decision {
         doc.field("Rule", event.rule.as_deref().unwrap_or("none"))
             .field("Program", event.binary.as_deref().unwrap_or("not identified"))
             .field("Caller", &event.caller)
+            .field("Subject", event.subject.as_deref().unwrap_or_default())
             .field("Answer to", event.approval.as_deref().unwrap_or_default())
             .field("Secrets", &event.credentials.join(", "))
             .field("Error", event.error.as_deref().unwrap_or_default())

@@ -8,6 +8,7 @@ use http::uri::Authority;
 use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
 
 use super::response::{Response, error};
+use crate::oidc::Fault;
 use crate::pipeline::code;
 use crate::settings::Settings;
 
@@ -19,17 +20,38 @@ pub(super) enum TurnedAway {
     Origin,
     #[error("it has no valid bearer token")]
     Token,
+    #[error(transparent)]
+    Jwt(#[from] Fault),
 }
 
 impl TurnedAway {
     pub(super) fn response(&self) -> Response {
         let message = format!("The request was refused: {self}");
-        if *self != TurnedAway::Token {
-            return error(StatusCode::FORBIDDEN, code::DENIED, &message);
+        match self {
+            TurnedAway::Token | TurnedAway::Jwt(Fault::Invalid(_)) => {
+                let mut response = error(StatusCode::UNAUTHORIZED, code::UNAUTHORISED, &message);
+                response
+                    .headers_mut()
+                    .insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"reeve\""));
+                response
+            }
+            TurnedAway::Jwt(Fault::NoKeys) => {
+                error(StatusCode::SERVICE_UNAVAILABLE, code::UNAVAILABLE, &message)
+            }
+            _ => error(StatusCode::FORBIDDEN, code::DENIED, &message),
         }
-        let mut response = error(StatusCode::UNAUTHORIZED, code::UNAUTHORISED, &message);
-        response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"reeve\""));
-        response
+    }
+
+    /// For the metrics.
+    pub(super) fn label(&self) -> &'static str {
+        match self {
+            TurnedAway::Host => "host",
+            TurnedAway::Origin => "origin",
+            TurnedAway::Token | TurnedAway::Jwt(Fault::Invalid(_)) => "token",
+            TurnedAway::Jwt(Fault::Scope) => "scope",
+            TurnedAway::Jwt(Fault::Unlisted) => "unlisted",
+            TurnedAway::Jwt(Fault::NoKeys) => "no_keys",
+        }
     }
 }
 
@@ -71,7 +93,7 @@ pub(super) fn cors(settings: &Settings, request: &HeaderMap) -> HeaderMap {
 }
 
 /// There must be a name, and every name that the request gives, in its target or in `Host`, must be allowed.
-fn has_allowed_host<B>(request: &Request<B>, allowed: &[String]) -> bool {
+pub(in crate::doors) fn has_allowed_host<B>(request: &Request<B>, allowed: &[String]) -> bool {
     let in_headers =
         request.headers().get_all(HOST).iter().map(|host| Authority::try_from(host.as_bytes()).ok());
     let mut names = in_headers.chain(request.uri().authority().cloned().map(Some)).peekable();

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use http::header::ALLOW;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
@@ -19,6 +20,7 @@ use crate::mcp::protocol::code::{
 };
 use crate::mcp::session::{Arrival, Client, Mount, Outlet, Session, Sessions, Stream};
 use crate::pipeline::{Caller, Refusal, code};
+use crate::telemetry::Context;
 
 pub(super) struct Endpoint<'a> {
     pub(super) gateway: &'a Arc<Gateway>,
@@ -49,7 +51,7 @@ impl Endpoint<'_> {
                     session.stream().filter(|_| accepts(headers, EVENT_STREAM)).and_then(Stream::attach);
                 let (inlet, stop) =
                     stream.ok_or_else(|| invalid(StatusCode::NOT_ACCEPTABLE, "Accept text/event-stream"))?;
-                Ok(response::standing(inlet, stop))
+                Ok(response::standing(inlet, stop, self.gateway.lapse(&self.caller)))
             }
             (&Method::DELETE, Era::Legacy) => {
                 self.gateway.sessions.close(&*self.session(headers)?);
@@ -120,7 +122,17 @@ impl Endpoint<'_> {
         let pending = match (input, client) {
             (Input::One(Message::Request { id, call }), Some(client)) => {
                 let mirrored = (!is_legacy).then(|| headers::params_of(headers));
-                answer(&session, id, call, Arrival { client, outlet, mirrored })
+                let lapse = (call.method == "subscriptions/listen").then(|| self.gateway.lapse(&self.caller));
+                let reply = answer(
+                    &session,
+                    id,
+                    call,
+                    Arrival { client, outlet, mirrored, trace: self.trace(headers) },
+                );
+                match lapse {
+                    Some(lapse) => Box::pin(response::unless(lapse, reply).map(Option::flatten)),
+                    None => reply,
+                }
             }
             (Input::One(message), _) => return Ok(acknowledge(session.accept(message))),
             (Input::Batch(members), _) => {
@@ -136,6 +148,10 @@ impl Endpoint<'_> {
         Ok(Exchange::new(pending, inlet, is_legacy).respond(headers).await)
     }
 
+    fn trace(&self, headers: &HeaderMap) -> Option<Context> {
+        self.gateway.pipeline.settings().traces.as_ref().and_then(|_| Context::in_headers(headers))
+    }
+
     async fn initialize(&self, id: JsonBuf, call: Call, headers: &HeaderMap) -> Result<Response, Rejected> {
         let client =
             Arc::new(Client::of_initialize(&call).map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?);
@@ -146,7 +162,7 @@ impl Endpoint<'_> {
         // Nothing may come before this reply, so whatever the server says meanwhile waits for the GET stream.
         let (outlet, mut inlet) = Outlet::new();
         inlet.close();
-        let arrival = Arrival { client, outlet, mirrored: None };
+        let arrival = Arrival { client, outlet, mirrored: None, trace: self.trace(headers) };
         let mut response = response::single(answer(&session, id, call, arrival).await, headers);
         if let (false, Ok(session_id)) = (session.is_closed(), session_id.parse()) {
             response.headers_mut().insert(headers::SESSION, session_id);

@@ -4,31 +4,34 @@ mod guard;
 mod mcp;
 mod proxy;
 mod request;
+mod resource;
 mod response;
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::header::WWW_AUTHENTICATE;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use self::guard::TurnedAway;
+pub(super) use self::guard::has_allowed_host;
+use self::resource::{Resource, WELL_KNOWN};
 use self::response::{Response, error, text};
 use crate::Gateway;
 use crate::dial::Io;
 use crate::http::body;
 use crate::mcp::session::Mount;
+use crate::oidc::{self, Fault, Holder};
 use crate::pipeline::{Caller, Door, Program, code};
 
-/// Past it, new connections wait in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 16_384;
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// One of [`MAX_CONNECTIONS`]. A tunnel keeps its connection's. A sandbox counts its own.
+/// One of the port's connections, which a drain waits for. A tunnel keeps its connection's. A sandbox counts its own.
 type Slot = Option<Arc<OwnedSemaphorePermit>>;
 
 struct Port {
@@ -45,27 +48,42 @@ pub(super) async fn serve_vouched(gateway: Arc<Gateway>, caller: Caller, program
     Arc::new(port).speak(stream, false, None).await;
 }
 
-/// Serves until the future is dropped. Connections that are open by then go on.
+/// Never returns. A drain closes the port.
 pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, tls: Option<Arc<rustls::ServerConfig>>) {
     let is_loopback = listener.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback());
     listener.local_addr().into_iter().for_each(|address| gateway.dialler().listeners.add(address));
     let port = Arc::new(Port { gateway, tls: tls.map(Into::into), is_loopback, vouched: None });
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(slot) = slots.clone().acquire_owned().await {
-        match listener.accept().await {
-            Ok((stream, _)) => {
-                tokio::spawn(port.clone().connection(stream, Some(slot.into())));
-            }
-            // Most likely there are no descriptors left, and trying again at once would spin.
-            Err(error) => {
-                port.warn(&format!("cannot accept a connection: {error}"));
-                sleep(Duration::from_millis(100)).await;
-            }
-        }
-    }
+    let (gateway, accepting) = (&port.gateway, port.accept(listener));
+    tokio::join!(gateway.drain.closed.run_until_cancelled(accepting), oidc::keep_keys(gateway));
+}
+
+/// The answer to `/healthz` or `/readyz`, which anyone may ask.
+pub(super) fn probe<B>(gateway: &Gateway, request: &Request<B>) -> Option<(StatusCode, &'static str)> {
+    let outcome = match request.uri().path() {
+        _ if !matches!(*request.method(), Method::GET | Method::HEAD) => return None,
+        "/healthz" => Ok(()),
+        "/readyz" => gateway.readiness(),
+        _ => return None,
+    };
+    Some(outcome.map_or_else(|why| (StatusCode::SERVICE_UNAVAILABLE, why), |()| (StatusCode::OK, "ok\n")))
 }
 
 impl Port {
+    async fn accept(self: &Arc<Self>, listener: TcpListener) {
+        while let Ok(slot) = self.gateway.drain.slots.clone().acquire_owned().await {
+            match listener.accept().await {
+                Ok((stream, _)) => {
+                    tokio::spawn(self.clone().connection(stream, Some(slot.into())));
+                }
+                // Most likely there are no descriptors left, and trying again at once would spin.
+                Err(error) => {
+                    self.warn(&format!("cannot accept a connection: {error}"));
+                    sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+    }
+
     async fn connection(self: Arc<Self>, stream: TcpStream, slot: Slot) {
         let _ = stream.set_nodelay(true);
         let Some(tls) = &self.tls else { return self.speak(stream, false, slot).await };
@@ -80,7 +98,14 @@ impl Port {
     }
 
     async fn speak(self: Arc<Self>, stream: impl Io, is_h2: bool, slot: Slot) {
-        crate::http::serve(stream, is_h2, |request| self.clone().answer(request, slot.clone())).await;
+        let closing = async {
+            match self.vouched {
+                Some(_) => std::future::pending().await,
+                None => self.gateway.drain.closed.cancelled().await,
+            }
+        };
+        crate::http::serve(stream, is_h2, closing, |request| self.clone().answer(request, slot.clone()))
+            .await;
     }
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>, slot: Slot) -> crate::http::Response {
@@ -100,12 +125,17 @@ impl Port {
 
     async fn route(&self, request: Request<Incoming>) -> Response {
         let path = request.uri().path();
-        if path == "/healthz" && matches!(*request.method(), Method::GET | Method::HEAD) {
-            return text(StatusCode::OK, "ok\n");
+        if let Some((status, body)) = probe(&self.gateway, &request) {
+            return text(status, body);
         }
-        let caller = match self.identify(&request, guard::bearer(request.headers()), Door::Http) {
+        if path.starts_with(WELL_KNOWN)
+            && let Some(metadata) = self.metadata(&request)
+        {
+            return metadata;
+        }
+        let caller = match self.identify(&request, guard::bearer(request.headers()), Door::Http).await {
             Ok(caller) => caller,
-            Err(turned_away) => return self.turn_away(&turned_away),
+            Err(turned_away) => return self.turn_away(&request, &turned_away),
         };
         let path = path.strip_suffix('/').unwrap_or(path);
         let mount = match path.strip_prefix("/mcp/") {
@@ -119,29 +149,60 @@ impl Port {
         mcp::Endpoint { gateway: &self.gateway, caller, mount }.handle(request).await
     }
 
+    /// None if the config has no issuer, or this is not where a resource's metadata is.
+    fn metadata<B>(&self, request: &Request<B>) -> Option<Response> {
+        let settings = self.gateway.pipeline.settings();
+        let rules =
+            settings.oidc.as_ref().filter(|_| self.vouched.is_none() && request.method() == Method::GET)?;
+        match guard::check_names(&settings, request, self.is_loopback) {
+            Ok(()) => Resource::new(rules, request, self.tls.is_some()).metadata(request.uri().path()),
+            Err(turned_away) => Some(self.turn_away(request, &turned_away)),
+        }
+    }
+
     /// For a request to Reeve itself, which a web page could have sent.
-    fn identify<B>(
+    async fn identify(
         &self,
-        request: &Request<B>,
+        request: &Request<Incoming>,
         token: Option<&[u8]>,
         door: Door,
     ) -> Result<Caller, TurnedAway> {
         if self.vouched.is_none() {
             guard::check_names(&self.gateway.pipeline.settings(), request, self.is_loopback)?;
         }
-        self.caller(token, door).ok_or(TurnedAway::Token)
+        let path = request.uri().path();
+        let endpoint = if door == Door::Http { path.strip_suffix('/').unwrap_or(path) } else { "" };
+        self.caller(token, door, endpoint).await
     }
 
-    fn caller(&self, token: Option<&[u8]>, door: Door) -> Option<Caller> {
-        match &self.vouched {
-            Some((caller, _)) => Some(caller.clone()),
-            None => Caller::on_http(&self.gateway.pipeline.settings(), token).map(|it| it.through(door)),
+    async fn caller(&self, token: Option<&[u8]>, door: Door, endpoint: &str) -> Result<Caller, TurnedAway> {
+        if let Some((caller, _)) = &self.vouched {
+            return Ok(caller.clone());
         }
+        let pipeline = &self.gateway.pipeline;
+        if let Some(caller) = Caller::on_http(&pipeline.settings(), token) {
+            return Ok(caller.through(door));
+        }
+        let (token, rules) = token.zip(pipeline.settings().oidc.clone()).ok_or(TurnedAway::Token)?;
+        let holder = Box::pin(Holder::of(token, endpoint, &rules, &self.gateway.keys)).await?;
+        Ok(Caller::holding(&pipeline.settings(), holder).ok_or(Fault::Unlisted)?.through(door))
     }
 
-    fn turn_away(&self, why: &TurnedAway) -> Response {
-        self.warn(&format!("refused a request: {why}"));
-        why.response()
+    fn turn_away<B>(&self, request: &Request<B>, why: &TurnedAway) -> Response {
+        self.report("a request", why);
+        let (mut response, settings) = (why.response(), self.gateway.pipeline.settings());
+        let resource = settings.oidc.as_ref().map(|rules| Resource::new(rules, request, self.tls.is_some()));
+        if let Some(challenge) = resource.and_then(|resource| resource.challenge(why)) {
+            response.headers_mut().insert(WWW_AUTHENTICATE, challenge);
+        }
+        response
+    }
+
+    fn report(&self, what: &str, why: &TurnedAway) {
+        self.warn(&format!("refused {what}: {why}"));
+        if let Some(metrics) = self.gateway.pipeline.telemetry.metrics.get() {
+            metrics.turned_away.with_label_values(&[why.label()]).inc();
+        }
     }
 
     fn warn(&self, message: &str) {

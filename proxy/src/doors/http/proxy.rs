@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Version};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 
-use super::{Port, Slot, guard};
+use super::{Port, Slot, TurnedAway, guard};
 use crate::dial::Place;
 use crate::http::{Opening, Response, Way, body, exchange, turn_away};
 use crate::pipeline::{Caller, Denial, Door, Passage};
@@ -39,13 +39,19 @@ impl Port {
 
     /// A web page can send neither kind of request, so `Host` and `Origin` are the upstream's business here.
     pub(super) async fn proxy(&self, request: Request<Incoming>, slot: Slot) -> Response {
-        let Some(caller) = self.caller(token(request.headers()).as_deref(), Door::Proxy) else {
-            // git, for one, asks without its token first.
-            if request.headers().contains_key(PROXY_AUTHORIZATION) {
-                self.warn("refused a request to the proxy: its token is not a client's");
+        let caller = match self.caller(token(request.headers()).as_deref(), Door::Proxy, "").await {
+            Ok(caller) => caller,
+            Err(why) => {
+                // git, for one, asks without its token first.
+                if request.headers().contains_key(PROXY_AUTHORIZATION) {
+                    self.report("a request to the proxy", &why);
+                }
+                let reason = match why {
+                    TurnedAway::Jwt(fault) => format!("the request was refused: {fault}"),
+                    _ => "the proxy needs a client's token, as in http://NAME:TOKEN@HOST:PORT".into(),
+                };
+                return turn_away(request, &Denial::new("proxy_authentication_required", reason));
             }
-            let reason = "the proxy needs a client's token, as in http://NAME:TOKEN@HOST:PORT";
-            return turn_away(request, &Denial::new("proxy_authentication_required", reason));
         };
         let is_connect = request.method() == Method::CONNECT;
         let target = match request.uri().authority().filter(|_| is_connect) {
@@ -89,9 +95,9 @@ impl Port {
         let settings = self.gateway.pipeline.settings().clone();
         let token = token(request.headers());
         let shown = token.as_deref().or(guard::bearer(request.headers()));
-        let caller = match self.identify(&request, shown, Door::Route) {
+        let caller = match self.identify(&request, shown, Door::Route).await {
             Ok(caller) => caller,
-            Err(turned_away) => return self.turn_away(&turned_away).map(body::boxed),
+            Err(turned_away) => return self.turn_away(&request, &turned_away).map(body::boxed),
         };
         if token.is_none() && self.vouched.is_none() && !settings.clients.is_empty() {
             request.headers_mut().remove(AUTHORIZATION);

@@ -64,15 +64,25 @@ pub(super) fn single(answer: Option<Answer>, request: &HeaderMap) -> Response {
     }
 }
 
+/// None if `lapse` returns first.
+pub(super) async fn unless<T>(lapse: impl Future<Output = ()>, work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        () = lapse => None,
+        done = work => Some(done),
+    }
+}
+
 /// A legacy session's GET stream.
 pub(super) fn standing(
     inlet: impl Future<Output = OwnedMutexGuard<Inlet>> + Send + 'static,
     stop: CancellationToken,
+    lapse: impl Future<Output = ()> + Send + 'static,
 ) -> Response {
     // A task of its own reads the queue. The body of a connection that has stalled is not polled, and could
     // never let go of the queue for the stream that replaces it.
     let (sender, mut chunks) = tokio::sync::mpsc::channel(1);
-    tokio::spawn(stop.run_until_cancelled_owned(async move {
+    let reading = stop.run_until_cancelled_owned(async move {
         let mut inlet = inlet.await;
         let mut chunk = Bytes::from(COMMENT);
         while sender.send(chunk).await.is_ok() {
@@ -86,7 +96,8 @@ pub(super) fn standing(
                 },
             };
         }
-    }));
+    });
+    tokio::spawn(unless(lapse, reading));
     events(stream::poll_fn(move |context| chunks.poll_recv(context)))
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use reeve_control::Event;
-use reeve_control::counsel::{Asker, MAX_PROPOSAL_BYTES, Pinning, REQUEST_TOOL, WAIT_TOOL};
+use reeve_control::counsel::{MAX_PROPOSAL_BYTES, Pinning, REQUEST_TOOL, WAIT_TOOL};
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::{Call, Reply};
 use serde_json::{Value, json};
@@ -103,7 +103,7 @@ impl Turn {
         self.subject(call)?;
         let arguments =
             call.params().get("arguments").filter(|it| *it != Json::NULL).unwrap_or(Json::EMPTY_OBJECT);
-        let asker = Asker { caller: self.session.origin.caller.name().into(), binary: None };
+        let asker = self.session.origin.caller.asker(None);
         let said = match arguments.text().len() > MAX_PROPOSAL_BYTES {
             true => Err(format!("The arguments are over {} KiB.", MAX_PROPOSAL_BYTES >> 10)),
             false => {

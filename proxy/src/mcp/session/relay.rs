@@ -189,6 +189,7 @@ impl Relay {
             headers: self.mirrored.clone().unwrap_or_default(),
             mirrored: tool.as_ref().map_or(&[], |tool| &tool.mirrored),
             as_task: tool.as_ref().is_some_and(|tool| self.runs_as_task(link, tool)),
+            trace: crate::telemetry::onward(),
         };
         let permit = self.session.gateway.pipeline.renew(&self.session.origin, self.seat.server(), permit)?;
         Ok(link.call(permit, sending).await)

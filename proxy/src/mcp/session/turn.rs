@@ -13,6 +13,7 @@ use super::{Client, Outlet, Session};
 use crate::mcp::bridge;
 use crate::mcp::protocol::code;
 use crate::pipeline::Refusal;
+use crate::telemetry::{Context, Observation};
 
 /// The requests that one session may have in flight.
 const MAX_TURNS: usize = 1024;
@@ -24,6 +25,8 @@ pub(crate) struct Arrival {
     pub(crate) outlet: Outlet,
     /// The `Mcp-Param-*` headers, if the request came in a way that must have them.
     pub(crate) mirrored: Option<HeaderMap>,
+    /// From the HTTP request's headers. One in the message's own `_meta` comes first.
+    pub(crate) trace: Option<Context>,
 }
 
 pub(super) struct Turn {
@@ -58,7 +61,20 @@ impl Session {
         call: Call,
         arrival: Arrival,
     ) -> BoxFuture<'static, Option<Reply>> {
-        let Arrival { client, outlet, mirrored } = arrival;
+        let parent = || Context::in_params(&call.params()).or_else(|| arrival.trace.clone());
+        match Observation::begin(&self.gateway, &call.method, true, parent) {
+            Some(observation) => Box::pin(observation.of_call(self.take_turn(id, call, arrival))),
+            None => self.take_turn(id, call, arrival),
+        }
+    }
+
+    fn take_turn(
+        self: &Arc<Self>,
+        id: JsonBuf,
+        call: Call,
+        arrival: Arrival,
+    ) -> BoxFuture<'static, Option<Reply>> {
+        let Arrival { client, outlet, mirrored, .. } = arrival;
         let (cancellation, cancelled) = Default::default();
         let turn =
             Arc::new(Turn { session: self.clone(), id, client, outlet, mirrored, cancellation, cancelled });
@@ -115,7 +131,12 @@ impl Session {
         for member in members {
             match member {
                 Message::Request { id, call } => {
-                    let arrival = Arrival { client: client.clone(), outlet: outlet.clone(), mirrored: None };
+                    let arrival = Arrival {
+                        client: client.clone(),
+                        outlet: outlet.clone(),
+                        mirrored: None,
+                        trace: None,
+                    };
                     let reply = self.request(id.clone(), call, arrival);
                     requests
                         .push(async move { Some(Message::Response { id, reply: reply.await? }.to_line()) });

@@ -16,6 +16,7 @@ use super::{Audience, Failure, Greeting, Hello};
 use crate::mcp::headers::{self, Mirrored};
 use crate::mcp::protocol::{Level, key, may_need_input, with_member};
 use crate::pipeline::Permit;
+use crate::telemetry::Context;
 
 /// How long a server may take over a request that Reeve makes on its own behalf.
 pub(super) const HOUSEKEEPING_TIMEOUT: Duration = Duration::from_secs(10);
@@ -42,6 +43,8 @@ pub(crate) struct Sending<'a> {
     pub(crate) mirrored: &'a [Mirrored],
     /// For a legacy server: ask it to run the call as a task.
     pub(crate) as_task: bool,
+    /// Reeve's own span, which takes the place of the client's.
+    pub(crate) trace: Option<Context>,
 }
 
 impl<'a> Sending<'a> {
@@ -132,7 +135,7 @@ pub(super) fn too_slow() -> Failure {
 pub(super) fn dress(call: Call, id: u64, revision: Revision, sending: Sending<'_>) -> (Call, HeaderMap) {
     let mut headers = HeaderMap::new();
     let mut params = call.params();
-    if !revision.is_modern() && !sending.as_task && !params.has("_meta") {
+    if !revision.is_modern() && !sending.as_task && sending.trace.is_none() && !params.has("_meta") {
         let params = call.params.filter(|params| params.as_json() != Json::NULL);
         return (Call { params, ..call }, headers);
     }
@@ -147,7 +150,16 @@ pub(super) fn dress(call: Call, id: u64, revision: Revision, sending: Sending<'_
     }
     let (token, version, level) =
         (JsonBuf::from(id), JsonBuf::string(revision.as_str()), sending.level.map(Level::to_json));
+    sending.trace.as_ref().inspect(|trace| trace.write(&mut headers));
+    let trace = sending.trace.iter().flat_map(Context::fields);
+    let trace: Vec<_> = trace.map(|(key, value)| (key, value.as_deref().map(JsonBuf::string))).collect();
     let params = with_member(params, "_meta", |meta| {
+        for (key, value) in &trace {
+            match value {
+                Some(value) => meta.set(*key, value.as_json()),
+                None => drop(meta.remove(key)),
+            }
+        }
         if meta.has(key::PROGRESS_TOKEN) {
             meta.set(key::PROGRESS_TOKEN, token.as_json());
         }

@@ -108,7 +108,9 @@ impl Asked {
     fn name_of(&self, id: Json<'_>) -> [u8; 32] {
         let Passage { caller, place, .. } = &*self.passage;
         let session = self.headers.get(SESSION).map_or(&[][..], |session| session.as_bytes());
-        let name = Identity::of(&Event::default()).with(caller.name()).with(place.to_string());
+        let name =
+            Identity::of(&Event::default()).with(caller.name()).with(caller.subject().unwrap_or_default());
+        let name = name.with(place.to_string());
         name.with(self.path()).with(session).with(id.text()).finish()
     }
 }

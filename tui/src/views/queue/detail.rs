@@ -55,6 +55,7 @@ impl Waiting {
             .field("Why", item.reason.as_deref().unwrap_or_default())
             .field("Program", item.binary.as_deref().unwrap_or_default())
             .field("Caller", &item.caller)
+            .field("Subject", item.subject.as_deref().unwrap_or_default())
             .field("Since", &clock.date_and_time(item.created))
             .field("Id", &format!("{}, at {}", item.id, name_of(&self.instance)));
         doc

@@ -1,0 +1,97 @@
+//! Callers that show a JWT from an OpenID Connect issuer.
+//!
+//! `jws` checks a signature against one of the issuer's keys, which `keys` keeps current. Only then does `claims`
+//! make a [`Holder`], and the config says which client that is.
+
+mod claims;
+mod jws;
+mod keys;
+
+use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use self::jws::Token;
+pub(crate) use self::keys::{Keys, keep_keys};
+use crate::settings::ClientSettings;
+
+/// In a client's `subjects`: everyone whom the issuer vouches for.
+const ANYONE: &str = "*";
+
+/// The config's `oidc`.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Oidc {
+    /// Exactly as tokens spell it.
+    pub issuer: String,
+    /// In place of discovery.
+    pub jwks_uri: Option<String>,
+    /// The origin that clients reach Reeve at, with no `/` at its end.
+    pub resource: Option<String>,
+    /// If empty, a token must be for `resource` or for a mount of it.
+    pub audiences: Vec<String>,
+    pub scopes: Vec<String>,
+    pub subject_claim: String,
+    pub groups_claim: String,
+}
+
+/// Why a JWT does not let its bearer in. It quotes nothing of the token, and is safe in a quoted header value.
+#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("its token {0}")]
+    Invalid(&'static str),
+    #[error("its token lacks a scope that is required")]
+    Scope,
+    #[error("its token is valid, and no client in the config has its subject or one of its groups")]
+    Unlisted,
+    #[error("its token cannot be checked, since the issuer's keys cannot be fetched")]
+    NoKeys,
+}
+
+/// Whom a valid token stands for. A renewed token stands for an equal one, and so keeps its sessions.
+#[derive(Debug)]
+pub(crate) struct Holder {
+    pub(crate) subject: String,
+    pub(crate) expires: Timestamp,
+    groups: BTreeSet<String>,
+    /// What the token was checked against.
+    rules: Arc<Oidc>,
+}
+
+impl PartialEq for Holder {
+    fn eq(&self, other: &Self) -> bool {
+        self.subject == other.subject && self.rules == other.rules
+    }
+}
+
+impl Eq for Holder {}
+
+impl Hash for Holder {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.subject.hash(state);
+    }
+}
+
+impl Holder {
+    /// `path` is the MCP endpoint that is asked for, or empty for the proxy and the routes.
+    pub(crate) async fn of(token: &[u8], path: &str, rules: &Arc<Oidc>, keys: &Keys) -> Result<Self, Fault> {
+        let token = Token::parse(token)?;
+        // First, so that only a token which could pass costs a signature check or a fetch.
+        let holder = claims::read(&token.unverified_claims, path, rules, Timestamp::now())?;
+        keys.verify(&token, rules).await.map(|()| holder)
+    }
+
+    /// The client that names its subject, else the first with one of its groups, else the one for anyone.
+    pub(crate) fn client<'s>(
+        &self,
+        rules: &Arc<Oidc>,
+        clients: &'s [ClientSettings],
+    ) -> Option<&'s ClientSettings> {
+        let naming =
+            |subject: &str| clients.iter().find(|client| client.subjects.iter().any(|it| it == subject));
+        let by_group =
+            || clients.iter().find(|client| client.groups.iter().any(|it| self.groups.contains(it)));
+        naming(&self.subject).or_else(by_group).or_else(|| naming(ANYONE)).filter(|_| self.rules == *rules)
+    }
+}

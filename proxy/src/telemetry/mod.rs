@@ -1,0 +1,54 @@
+//! What an instance tells other systems: metrics, traces and the webhook. None of it delays or decides a request.
+
+mod context;
+mod metrics;
+mod observation;
+mod sink;
+mod traces;
+mod webhook;
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+pub(crate) use self::context::Context;
+pub(crate) use self::metrics::Metrics;
+pub use self::metrics::Snapshot;
+pub(crate) use self::observation::{Observation, note, onward};
+pub use self::sink::Sink;
+pub use self::traces::Traces;
+pub use self::webhook::Webhook;
+use crate::Gateway;
+
+/// How long an exit waits for the last spans and notices to leave.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Default)]
+pub(crate) struct Telemetry {
+    /// Set only while there is a listener for them.
+    pub(crate) metrics: OnceLock<Metrics>,
+    spans: sink::Outbox<String>,
+    notices: webhook::Notices,
+}
+
+impl Telemetry {
+    /// Starts the two senders, which sleep until there is something to send.
+    pub(crate) fn start(self: &Arc<Self>, gateway: &Weak<Gateway>) {
+        tokio::spawn(traces::export(self.clone(), gateway.clone()));
+        tokio::spawn(webhook::deliver(self.clone(), gateway.clone()));
+    }
+
+    pub(crate) async fn flush(&self) {
+        let both = async { tokio::join!(self.spans.flush(), self.notices.outbox.flush()) };
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, both).await;
+    }
+
+    pub(crate) fn count_exchange(&self, peer: &str, is_ok: bool) {
+        self.metrics
+            .get()
+            .inspect(|it| it.exchanges.with_label_values(&[peer, if is_ok { "ok" } else { "error" }]).inc());
+    }
+
+    fn count_dropped(&self, peer: &str, count: usize) {
+        self.metrics.get().inspect(|it| it.dropped.with_label_values(&[peer]).inc_by(count as u64));
+    }
+}
