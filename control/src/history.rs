@@ -28,7 +28,7 @@ pub struct Revision {
     pub revision: u64,
     pub time: Timestamp,
     pub cause: Cause,
-    /// None for an automatic one.
+    /// None for an automatic one, and for one that was stored without it.
     #[serde(default)]
     pub by: Option<Operator>,
     /// May hold an agent's text.
@@ -45,4 +45,16 @@ pub enum Cause {
     /// `approval: auto`
     Automatic,
     Rollback,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stored_revision_that_names_nobody_opens() {
+        let stored = r#"{"policy":"p","revision":1,"time":"2026-01-01T00:00:00Z","cause":"approval","summary":"s","diff":""}"#;
+        let Revision { cause, by, .. } = serde_json::from_str(stored).unwrap();
+        assert_eq!((cause, by), (Cause::Approval, None));
+    }
 }

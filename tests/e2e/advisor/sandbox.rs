@@ -116,4 +116,11 @@ async fn a_policy_that_awaits_trust_is_in_the_queue() {
     rig.fails(&["approve", id(&first)], "nothing waits").await;
     rig.says(&["approve", id(&second)]).await;
     assert!(rig.queue().await.is_empty() && with_own().await);
+
+    let third = plant("third").await;
+    rig.says(&["trust", "--yes", "work/own.yaml"]).await;
+    let answers = rig.says(&["events"]).await;
+    for (answer, item) in [("rejected by", first), ("approved by", second), ("approved by", third)] {
+        assert!(answers.lines().any(|line| line.contains(answer) && line.contains(id(&item))), "{answers}");
+    }
 }

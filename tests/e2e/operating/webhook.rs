@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use serde_json::{Value, json};
 
 use super::{POLICY, hi, parsed, start, sum};
+use crate::egress::stage::merged;
 use crate::support::origin::{Origin, Seen, reply};
-use crate::support::{Rig, eventually};
+use crate::support::{Rig, eventually, programs};
 
 const KEY: &str = "whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw";
 
@@ -90,4 +91,27 @@ async fn a_failure_is_tried_again_and_holds_nothing_up() {
     let ids: Vec<_> = hook.take().iter().map(|seen| seen.header("webhook-id").to_owned()).collect();
     assert_eq!(json!(ids), json!([item["id"], item["id"]]));
     assert!(!reeve.stderr().contains("S3CRET"));
+}
+
+#[tokio::test]
+async fn a_policy_that_a_workload_changes_is_told() {
+    let (rig, hook) = (Rig::new(), Origin::start(&["localhost"], false, |_| reply(204, &[], "")).await);
+    rig.write("work/policy.yaml", "version: 1\n");
+    rig.write(
+        "reeve.yaml",
+        merged(config(&rig, &hook), json!({"version": 1, "policy": "work/policy.yaml"})).to_string(),
+    );
+    let _reeve = rig.serve().await;
+    let mut workload = rig.reeve(&["run", "--policy"]);
+    workload.arg(rig.write("workload.yaml", "version: 1\n")).args([
+        "--",
+        "sh",
+        "-c",
+        "echo '# mine' >>policy.yaml",
+    ]);
+    workload.current_dir(rig.path("work"));
+    let (succeeded, _, stderr) = programs::run(workload).await;
+    assert!(succeeded, "{stderr}");
+    let notice: Value = next(&hook).await.text().parse().unwrap();
+    assert_eq!(notice["data"]["id"], rig.waiting(|item| item["kind"] == "policy_change").await["id"]);
 }
