@@ -1,5 +1,6 @@
 //! The `reeve` command.
 
+mod agents;
 mod commands;
 mod config;
 mod failure;

@@ -1,12 +1,16 @@
 //! The policies that come with Reeve, included as `preset:NAME`.
 
 use crate::text::{Quoted, suggest};
-use crate::{Diagnostic, Source};
+use crate::{Diagnostic, Source, Span};
 
+/// Leads an include of one, and the name of its source.
+pub(crate) const PREFIX: &str = "preset:";
 /// Stands for the repository in a preset that takes one.
 const REPOSITORY: &str = "OWNER/REPO";
 /// Stands for the host in a preset that takes one.
 const HOST: &str = "HOST";
+/// Other spellings, each with the name that it stands for.
+const ALIASES: [(&str, &str); 2] = [("gemini-cli", "gemini"), ("github-readonly", "github-read-only")];
 
 #[derive(Debug, Clone, Copy)]
 pub struct Preset {
@@ -23,8 +27,11 @@ macro_rules! presets {
 impl Preset {
     pub const ALL: &[Preset] = presets![
         "anthropic",
+        "claude-code",
+        "codex",
         "crates-io",
         "ethereum-read-only",
+        "gemini",
         "github-pull-requests",
         "github-read-only",
         "npm",
@@ -59,7 +66,12 @@ impl Preset {
                 return Err(error.help(format!("write `{name}:{parameter}`")));
             }
         };
-        Ok(Source::new(format!("preset:{spec}"), &text))
+        Ok(Source::new(format!("{PREFIX}{}{}", preset.name, &spec[name.len()..]), &text))
+    }
+
+    /// Whether this place is in a preset.
+    pub fn holds(span: &Span) -> bool {
+        span.file().starts_with(PREFIX)
     }
 
     /// As it is stored, with its parameter unfilled.
@@ -68,6 +80,7 @@ impl Preset {
     }
 
     pub fn named(name: &str) -> Result<Preset, Diagnostic> {
+        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, meant)| meant);
         Self::ALL.iter().copied().find(|preset| preset.name == name).ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|preset| preset.name).collect();
             Diagnostic::error(format!("there is no preset {}", Quoted(name))).help(suggest(name, &names))

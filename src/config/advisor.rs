@@ -35,7 +35,8 @@ impl Advice {
     pub(crate) fn of_origin(origin: &str, state: &StateDir) -> Result<Self, Errors> {
         let (location, machine) = Location::of_origin(origin)?;
         let (mut inputs, secrets) = (Inputs::default(), Secrets::default());
-        let file = location.read(&mut inputs, Some(state))?;
+        let mut file = location.read(&mut inputs, Some(state))?;
+        location.add_logins(&mut file)?;
         let mut loader = Loader::new(&location, Role::Stdio, Some(state), &secrets, &mut inputs);
         loader.read_profiles(&file)?;
         let boundaries = loader.all_boundaries(&file)?;

@@ -7,6 +7,7 @@ mod boundary;
 mod clients;
 mod inputs;
 pub(crate) mod location;
+mod logins;
 mod network;
 mod oidc;
 mod operating;
@@ -39,6 +40,7 @@ use reeve_proxy::credentials::{Provider, Scrubber, mentions_placeholder};
 use reeve_proxy::settings::{DialSettings, Limits, Oidc, Route, ServerSettings, Settings, Transport};
 use rustls::sign::CertifiedKey;
 
+use crate::agents::Agent;
 use crate::sandboxes::Sandboxes;
 pub(crate) use advisor::Advice;
 use clients::Client;
@@ -82,6 +84,8 @@ pub(crate) struct Config {
     pub own_files: Arc<OwnFiles>,
     pub advice: Advice,
     pub operating: Operating,
+    /// The coding agents whose login the config leaves to their preset.
+    pub agents: Vec<&'static Agent>,
     servers: Vec<ServerSettings>,
     workloads: Vec<Workload>,
     policy: Arc<Timeline>,
@@ -132,8 +136,10 @@ impl Config {
         earlier: &Secrets,
         inputs: &mut Inputs,
     ) -> Result<Self, Errors> {
-        let file = location.read(inputs, Some(&sandboxes.state))?;
-        Loader::new(location, role, Some(&sandboxes.state), earlier, inputs).config(&file, sandboxes)
+        let mut file = location.read(inputs, Some(&sandboxes.state))?;
+        let agents = location.add_logins(&mut file)?;
+        let loader = Loader::new(location, role, Some(&sandboxes.state), earlier, inputs);
+        Ok(Config { agents, ..loader.config(&file, sandboxes)? })
     }
 
     /// What the gateway runs on, without the rules that have expired by `now`.
@@ -236,6 +242,7 @@ impl<'a> Loader<'a> {
             advice,
             operating,
             oidc,
+            agents: Vec::new(),
             servers,
             workloads,
             policy,

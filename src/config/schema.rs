@@ -204,6 +204,8 @@ pub(super) struct Origin {
     pub env: Option<Text>,
     /// A file that holds it.
     pub file: Option<Text>,
+    /// Where it is in a `file` of JSON, as a pointer: `/tokens/access_token`.
+    pub json: Option<Text>,
     /// A program that prints it.
     pub command: Option<Spanned<Vec<Text>>>,
     /// How often `command` is run again.

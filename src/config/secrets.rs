@@ -124,9 +124,17 @@ impl Loader<'_> {
             let error = Diagnostic::error("`refresh` is only for a secret with a `command`");
             return Err(error.at(refresh).help("a file is read again whenever it changes"));
         }
+        if let Some(pointer) = origin.json.as_ref().filter(|it| origin.file.is_none() || !it.starts_with('/'))
+        {
+            let error = Diagnostic::error("`json` is a pointer into a secret's `file`").at(pointer);
+            return Err(error.help("write `{ file: auth.json, json: /tokens/access_token }`"));
+        }
         match (&origin.env, &origin.file, &origin.command) {
             (Some(name), None, None) => Ok(Source::Env(name.value.clone())),
-            (None, Some(file), None) => Ok(Source::File(self.path(file)?)),
+            (None, Some(file), None) => Ok(match &origin.json {
+                Some(pointer) => Source::JsonFile { path: self.path(file)?, pointer: pointer.value.clone() },
+                None => Source::File(self.path(file)?),
+            }),
             (None, None, Some(command)) => {
                 let mut arguments = self.command(command)?;
                 let program = arguments.remove(0).into();
@@ -149,7 +157,7 @@ impl Loader<'_> {
         let kind = match &source {
             Source::Env(_) => "environment variable",
             Source::Command { .. } => "command",
-            Source::File(path) => {
+            Source::File(path) | Source::JsonFile { path, .. } => {
                 self.inputs.watch(path);
                 "file"
             }

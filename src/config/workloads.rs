@@ -26,6 +26,9 @@ pub(crate) struct Run {
     pub policy: Option<PathBuf>,
     pub presets: Vec<String>,
     pub providers: Vec<String>,
+    /// For each coding agent's preset, a provider of the login that was found as the run began.
+    #[serde(default)]
+    pub logins: Vec<(String, serde_json::Value)>,
 }
 
 impl Run {
@@ -36,7 +39,7 @@ impl Run {
     /// `None` if it takes all.
     pub(super) fn chosen_providers(&self, file: &File) -> Result<Option<&[String]>, Diagnostic> {
         let known: Vec<&str> = file.providers.iter().map(|(name, _)| name.as_str()).collect();
-        match self.providers.iter().find(|name| !known.contains(&name.as_str())) {
+        match self.providers.iter().find(|name| !known.contains(&name.as_str()) && !self.is_login(name)) {
             Some(name) => Err(Diagnostic::error(format!("the config has no provider {}", Quoted(name)))
                 .help(suggest(name, &known))),
             None => Ok(Some(&self.providers[..]).filter(|chosen| !chosen.is_empty())),
@@ -116,7 +119,7 @@ impl Loader<'_> {
             };
             let held = file.providers.iter().filter(|(name, provider)| match &run.providers[..] {
                 [] => provider.endpoints.is_some() || provider.profile.is_some() || is_bound(name),
-                chosen => chosen.contains(name),
+                chosen => chosen.contains(name) || run.is_login(name),
             });
             let providers = held.map(|(name, _)| name.value.clone()).collect();
             workloads.push(Workload { name: run.name.clone(), policy: main.clone(), providers });

@@ -8,7 +8,7 @@ pub(crate) mod server;
 pub(crate) mod statics;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, Weak};
 
 use anyhow::Context;
@@ -157,6 +157,11 @@ impl Sandboxes {
 }
 
 impl Running {
+    /// Whether the workload sees, or could make, the host's own file at this path.
+    pub(crate) fn reaches(&self, path: &Path) -> bool {
+        self.live.layout.shows(path) || self.live.layout.exposes(path)
+    }
+
     /// Returns, once the workload is gone, what the operator should look at.
     pub(crate) async fn end(self) -> Vec<String> {
         let last_words = self.sandbox.end().await;

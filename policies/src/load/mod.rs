@@ -19,7 +19,7 @@ pub use recipe::Recipe;
 use crate::schema::{Binary, Document, NetworkPolicy, Profile, Text};
 use crate::text::printable;
 use crate::yaml::{Map, ScalarOr};
-use crate::{Diagnostic, Origin, Policy, Preset, Source, Span, yaml};
+use crate::{Diagnostic, Origin, Policy, Preset, Source, Span, presets, yaml};
 
 /// The most files in one policy.
 pub const MAX_FILES: usize = 256;
@@ -236,7 +236,7 @@ impl Composer {
     }
 
     fn include(&mut self, include: &Text, folder: Option<&Path>) {
-        if let Some(spec) = include.strip_prefix("preset:") {
+        if let Some(spec) = include.strip_prefix(presets::PREFIX) {
             return self.add_preset(spec, &include.span);
         }
         match folder {

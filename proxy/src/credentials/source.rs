@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
 use subtle::ConstantTimeEq;
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
@@ -42,7 +43,16 @@ impl PartialEq for Secret {
 pub enum Source {
     Env(String),
     File(PathBuf),
-    Command { program: PathBuf, arguments: Vec<String>, cwd: PathBuf },
+    /// A string in a file of JSON.
+    JsonFile {
+        path: PathBuf,
+        pointer: String,
+    },
+    Command {
+        program: PathBuf,
+        arguments: Vec<String>,
+        cwd: PathBuf,
+    },
 }
 
 /// Completes "the variable …", "the file …" or "the command …".
@@ -64,6 +74,10 @@ pub enum SourceError {
     TooLong,
     #[error("gives a value that is not text")]
     NotText,
+    #[error("is not JSON")]
+    NotJson,
+    #[error("has no string where `json` points")]
+    NoMember,
     #[error("gives a placeholder, not a secret: start Reeve outside the agent's environment")]
     Placeholder,
 }
@@ -73,7 +87,9 @@ impl Source {
     pub fn fetch(&self) -> Result<Secret, SourceError> {
         let bytes = match self {
             Source::Env(name) => env::var_os(name).ok_or(SourceError::Unset)?.into_encoded_bytes(),
-            Source::File(path) => read_file(path).map_err(SourceError::Unreadable)?,
+            Source::File(path) | Source::JsonFile { path, .. } => {
+                read_file(path).map_err(SourceError::Unreadable)?
+            }
             Source::Command { program, arguments, cwd } => {
                 run(Command::new(program).args(arguments).current_dir(cwd), COMMAND_TIMEOUT)?
             }
@@ -82,7 +98,14 @@ impl Source {
             return Err(SourceError::TooLong);
         }
         let text = decode(bytes).filter(|text| !text.contains('\0')).ok_or(SourceError::NotText)?;
-        match text.trim_start_matches('\u{feff}').trim_ascii() {
+        let mut text = text.trim_start_matches('\u{feff}');
+        let document: Value;
+        if let Source::JsonFile { pointer, .. } = self {
+            document = serde_json::from_str(text).map_err(|_| SourceError::NotJson)?;
+            let member = document.pointer(pointer).and_then(Value::as_str);
+            text = member.filter(|text| !text.contains('\0')).ok_or(SourceError::NoMember)?;
+        }
+        match text.trim_ascii() {
             "" => Err(SourceError::Empty),
             value if super::mentions_placeholder(value) => Err(SourceError::Placeholder),
             value => Ok(value.into()),

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use reeve_init::plan::{Access, Grant};
 use reeve_policies::files::Paths;
+use reeve_policies::{Origin, Preset};
 
 use self::aliases::Mounts;
 pub(crate) use self::barriers::{Barrier, Cause};
@@ -43,7 +44,7 @@ pub struct Layout {
 /// A path of the policy, with its symbol replaced.
 struct Named<'a> {
     path: PathBuf,
-    /// The rule, unless the path is a default.
+    /// The rule, unless the path is a default or a preset's, and so may well be missing.
     rule: Option<&'a str>,
     is_images: bool,
 }
@@ -215,7 +216,11 @@ fn is_own_device(path: &Path) -> bool {
 }
 
 fn expand<'a>(paths: &'a Paths, spec: &Spec) -> Result<Vec<Named<'a>>, Refusal> {
-    let named = paths.0.iter().map(|(text, origin)| {
+    // A preset lists where its program may be in the user's home, and an image brings its own.
+    let is_needless = |text: &str, origin: &Origin| {
+        text.starts_with('~') && Preset::holds(&origin.span) && (spec.image.is_some() || spec.home.is_none())
+    };
+    let named = paths.0.iter().filter(|(text, origin)| !is_needless(text, origin)).map(|(text, origin)| {
         let (symbol, rest) = text.split_once('/').unwrap_or((text, ""));
         let base = match symbol {
             "" => Path::new("/"),
@@ -229,7 +234,8 @@ fn expand<'a>(paths: &'a Paths, spec: &Spec) -> Result<Vec<Named<'a>>, Refusal> 
         let is_hosts =
             symbol == "~" || is_in_workdir(&path, spec) || symbol.is_empty() && !image::owns(&path);
         let is_images = spec.image.is_some() && !is_hosts;
-        Ok(Named { path, is_images, rule: (!origin.span.is_nowhere()).then_some(origin.id.as_str()) })
+        let is_written = !origin.span.is_nowhere() && !Preset::holds(&origin.span);
+        Ok(Named { path, is_images, rule: is_written.then_some(origin.id.as_str()) })
     });
     named.collect()
 }

@@ -1,5 +1,6 @@
 //! `reeve run`
 
+mod agents;
 pub(super) mod backend;
 mod detach;
 pub(super) mod flags;
@@ -40,6 +41,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 #[command(after_help = "\
 Examples:
   reeve run -- make test
+  reeve run --preset claude-code --preset github-readonly -- claude
   reeve run --backend docker --image python:3 -- python
   reeve run --preset pypi -- pip install --user requests
   reeve run --policy policy.yaml --provider github --name app --publish 8080:3000 -- bash")]
@@ -108,12 +110,14 @@ impl Args {
             policy: self.policy.as_deref().map(path::absolute).transpose().map_err(Failure::input)?,
             presets: self.presets.clone(),
             providers: self.providers.clone(),
+            logins: agents::logins(&self.presets),
         };
         let location = Location::for_run(self.config.as_deref(), run, state).map_err(Failure::input)?;
         let start = Start::load(location, Role::Sandbox, state)?;
         if let Some(Variable(name, _)) = self.env.iter().find(|it| start.config.holds_a_secret(&it.1)) {
             return Err(Failure::input(door::leak_by(name)));
         }
+        agents::say_logins(&start.config.agents);
         let home = self.name.as_deref().map(|name| claim_home(state, name)).transpose()?;
         let wanted = Wanted {
             name,
@@ -174,8 +178,12 @@ impl Args {
         let publishing = futures_util::future::join_all(
             ports.iter().map(|(port, inside)| publish(port, *inside, sandbox)),
         );
+        let command = async {
+            agents::furnish(&self.presets, &running).await;
+            attach(sandbox.open(), self.command.clone(), Vec::new(), true).await
+        };
         let end = tokio::select! {
-            end = attach(sandbox.open(), self.command.clone(), Vec::new(), true) => end,
+            end = command => end,
             _ = async { tokio::join!(door.serve(sandbox, |text| instance.holds_a_secret(text)), publishing, refusals.count()) } => Ok(End::Killed(9)),
         };
         let brought = running.sandbox.bring_back(insistence()).await;

@@ -72,6 +72,23 @@ async fn a_run_that_has_ended_leaves_its_draft_for_the_next() {
 }
 
 #[tokio::test]
+async fn a_proposal_that_outlives_its_run_is_still_judged_with_the_agents_login() {
+    let rig = Rig::new();
+    prepare(&rig, "").await;
+    rig.write("work/proposal.json", proposal(rest("api.anthropic.com", "POST", "/v1/files")));
+    let mut agent = run(&rig, &["--preset", "claude-code"], &propose());
+    agent.env("ANTHROPIC_API_KEY", "the-real-api-key");
+    assert!(programs::run(agent).await.0);
+    let [item] = rig.queue().await.try_into().unwrap();
+    // An answer that fails leaves the item as it has just been judged.
+    rig.write("boundary.yaml", "version: 1");
+    rig.configure(&[], advised(json!({"boundary": "boundary.yaml"})));
+    rig.fails(&["approve", id(&item)], "boundary").await;
+    let [item] = rig.queue().await.try_into().unwrap();
+    assert!(findings(&item).contains(&"credential_reach_expansion"), "{item}");
+}
+
+#[tokio::test]
 async fn a_workload_cannot_approve_even_with_reeve_itself_and_a_grant_around_the_state_folder() {
     let (rig, reeve) = (Rig::new(), env!("CARGO_BIN_EXE_reeve"));
     let readable = json!(["/usr", "/bin", "/lib", "/etc", "/proc", std::path::Path::new(reeve).parent()]);

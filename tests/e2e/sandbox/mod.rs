@@ -1,5 +1,6 @@
 //! `reeve run`, `exec`, `stop` and `doctor`, and sandboxed servers.
 
+mod agents;
 mod approvals;
 mod containment;
 mod detached;
