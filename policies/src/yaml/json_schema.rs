@@ -26,6 +26,11 @@ fn as_it_is_read(schema: &mut Schema) {
             choices.retain(|choice| !choice.is_null() && choice["type"] != "null");
         }
     }
+    // Where one choice is left, an editor can say what is wrong with it, and not only that none fits.
+    if keywords.get("anyOf").and_then(Value::as_array).is_some_and(|choices| choices.len() == 1) {
+        let only = keywords.remove("anyOf");
+        keywords.insert("allOf".into(), only.into());
+    }
     let is_free = !keywords.contains_key("enum") && !keywords.contains_key("const");
     let Some(types) = keywords.get_mut("type") else { return };
     *types = match types.as_array().map_or(std::slice::from_ref(types), Vec::as_slice) {
