@@ -1,16 +1,19 @@
 # Each target first installs what it lacks, and says so. See scripts/install.
 
-export PATH := $(CURDIR)/.tools/node/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
+export PATH := $(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/linters/bin:$(or $(CARGO_HOME),$(HOME)/.cargo)/bin:$(PATH)
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build test test-backends lint bench bench-backends picture soak rust node python clients nginx bubblewrap
+.PHONY: demo build dist test test-backends test-deb lint bench bench-backends picture soak rust node python clients nginx bubblewrap packaging
 
 demo: rust
 	cargo run --locked -- demo
 
 build: rust
 	cargo build --locked --release
+
+dist: build packaging
+	scripts/dist release
 
 test: rust node python clients nginx
 	cargo test --locked --workspace --no-fail-fast -- --skip backends::
@@ -20,15 +23,24 @@ test-backends: rust clients
 	cargo test --locked --workspace --no-run
 	scripts/backends cargo test --frozen --workspace --test e2e backends::
 
+# Packs the programs that the tests have built, which saves a release build.
+test-deb: rust packaging
+	cargo test --locked --workspace --no-run
+	scripts/try-install dev deb
+
 lint: rust node python
 	@scripts/install rust-linters
+	@scripts/install linters
+	cargo deny --locked --workspace check --hide-inclusion-graph bans licenses sources
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cd tests/node && npm run --silent lint
 	$(VENV)/ruff check --no-cache tests/python
 	$(VENV)/ruff format --no-cache --check tests/python
 	$(VENV)/mypy --strict --cache-dir $(VENV)/../mypy tests/python/*.py
-	$(VENV)/shellcheck scripts/* .ci/run
+	$(VENV)/shellcheck scripts/* .ci/run deploy/debian/p*
+	$(VENV)/shellcheck --shell sh src/agents/homes/*
+	actionlint -shellcheck $(VENV)/shellcheck .github/workflows/*
 
 # BENCH_FLAGS goes to the benchmark: try `make bench BENCH_FLAGS=--help`.
 bench: rust nginx bubblewrap
@@ -53,7 +65,7 @@ picture: rust
 soak: rust
 	REEVE_PAIRS=7000 cargo test --locked --release --package reeve-prover --test differential -- --nocapture
 
-rust python clients nginx bubblewrap:
+rust python clients nginx bubblewrap packaging:
 	@scripts/install $@
 
 # Compiling the TypeScript clients also checks their types.

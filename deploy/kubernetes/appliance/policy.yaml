@@ -1,0 +1,2 @@
+version: 1
+include: ["preset:github-read-only"]
