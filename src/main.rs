@@ -1,6 +1,7 @@
 //! The `reeve` command.
 
 mod agents;
+mod ask;
 mod commands;
 mod config;
 mod failure;
@@ -9,6 +10,7 @@ mod logs;
 mod output;
 mod queue;
 mod sandboxes;
+mod setup;
 
 use std::process::ExitCode;
 

@@ -17,10 +17,12 @@ mod oidc;
 mod pipeline;
 mod route;
 pub mod settings;
+mod survey;
 mod telemetry;
 mod text;
 
 pub use dial::{Bounds, Fetcher, NamedBy, crypto};
 pub use gateway::Gateway;
 pub use http::{Authority, AuthorityError};
+pub use survey::Offer;
 pub use telemetry::Snapshot;

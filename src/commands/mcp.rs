@@ -24,6 +24,10 @@ pub(super) struct Args {
     #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
 
+    /// Refuse that config unless it is as `reeve trust` or `reeve init` recorded it
+    #[arg(long, requires = "config")]
+    require_trust: bool,
+
     /// Offer this server alone, with its names unchanged
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
@@ -35,8 +39,11 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
-        let location = Location::find(self.config.as_deref(), state).map_err(Failure::input)?;
-        let start = Start::load(location, Role::Stdio, state)?;
+        let location = match self.config.as_deref() {
+            Some(path) if self.require_trust => Location::trusted(path, state),
+            named => Location::find(named, state),
+        };
+        let start = Start::load(location.map_err(Failure::input)?, Role::Stdio, state)?;
         let settings = start.config.settings(jiff::Timestamp::now());
         check_named(
             "server",

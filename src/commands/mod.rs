@@ -6,11 +6,13 @@ mod ca;
 mod check;
 mod completions;
 mod config;
+mod connect;
 mod demo;
 mod doctor;
 mod events;
 mod exec;
 mod explain;
+mod init;
 mod init_program;
 mod logs;
 mod man;
@@ -51,7 +53,7 @@ pub(crate) struct Cli {
     #[arg(long, global = true, env = "REEVE_STATE_DIR", value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
 
-    /// How much to log on stderr: off, error, warn, info, debug or trace [default: info; `run`: warn; `tui`: off]
+    /// How much to log on stderr: off, error, warn, info, debug or trace [default: info; `run`: warn; `init`, `doctor`, `tui`: off]
     #[arg(long, global = true, env = "REEVE_LOG", value_name = "LEVEL")]
     log: Option<LevelFilter>,
 
@@ -62,6 +64,9 @@ pub(crate) struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    Init(init::Args),
+    Connect(connect::Connect),
+    Disconnect(connect::Disconnect),
     Serve(serve::Args),
     Mcp(mcp::Args),
     Run(Box<run::Args>),
@@ -101,14 +106,23 @@ impl Cli {
             // `run` shares its terminal with the command, and the others draw on theirs.
             Command::Run(_) => LevelFilter::WARN,
             Command::Tui(_) | Command::Demo(_) => LevelFilter::OFF,
+            // These report each fault themselves.
+            Command::Init(_) | Command::Doctor(_) => LevelFilter::OFF,
             _ => LevelFilter::INFO,
         };
         // But a slow step of a sandbox's start says what it waits for.
-        let progress = if matches!(self.command, Command::Run(_)) { LevelFilter::INFO } else { usual };
+        let progress = if matches!(self.command, Command::Run(_) | Command::Doctor(_)) {
+            LevelFilter::INFO
+        } else {
+            usual
+        };
         crate::logs::start(self.log.unwrap_or(usual), self.log.unwrap_or(progress), self.log_format);
         let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(crate::logs::queue);
         let state = || state_dir(self.state_dir);
         match self.command {
+            Command::Init(args) => args.run(&state()?),
+            Command::Connect(args) => args.run(&state()?),
+            Command::Disconnect(args) => args.run(&state()?),
             Command::Serve(args) => args.run(&state()?),
             Command::Mcp(args) => args.run(&state()?),
             Command::Run(args) => args.run(&state()?),

@@ -1,6 +1,5 @@
 //! `reeve trust`
 
-use std::io::{IsTerminal, Write};
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, io};
@@ -9,6 +8,7 @@ use reeve_control::StateDir;
 use reeve_policies::text::printable;
 use serde_json::json;
 
+use crate::ask;
 use crate::config::location::{self, FILE_NAME, Trust, is_same};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
@@ -79,7 +79,8 @@ impl Args {
             if !self.output.is_json() {
                 diff.lines().try_for_each(|line| output::line(printable(line)))?;
             }
-            let trusted = !self.dry_run && (self.yes || !self.output.is_json() && confirm()?);
+            let trusted = !self.dry_run
+                && (self.yes || !self.output.is_json() && ask::agreed("Accept this change?", "accept it")?);
             if trusted {
                 crate::queue::files::record_acceptance(state, change)
                     .map_err(|why| Failure::runtime(format_args!("cannot accept {path}: {why}")))?;
@@ -154,17 +155,6 @@ impl Args {
         }
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn confirm() -> Result<bool, Failure> {
-    if !io::stdin().is_terminal() {
-        let _ = writeln!(io::stderr(), "There is no terminal to ask in: pass --yes to accept it.");
-        return Ok(false);
-    }
-    let _ = write!(io::stderr(), "Accept this change? [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).map_err(Failure::runtime)?;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }
 
 fn ignore_absence(error: io::Error) -> io::Result<()> {

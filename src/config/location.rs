@@ -75,8 +75,9 @@ impl Location {
                 Ok(Location::at(path))
             }
             users => Err(distrust.unwrap_or_else(|| {
-                let or_users =
-                    users.map(|path| format!(", or create {}", path.display())).unwrap_or_default();
+                let or_users = users
+                    .map(|path| format!(", or have `reeve init` create {}", path.display()))
+                    .unwrap_or_default();
                 Diagnostic::error("there is no config").help(format!("pass `--config FILE`{or_users}"))
             })),
         }
@@ -84,6 +85,17 @@ impl Location {
 
     pub(crate) fn named(path: &Path) -> Result<Self, Diagnostic> {
         Ok(Location::at(path::absolute(path).map_err(unreadable(path))?))
+    }
+
+    /// As [`Self::named`], and it loads only while it is as it was trusted.
+    pub(crate) fn trusted(path: &Path, state: &StateDir) -> Result<Self, Diagnostic> {
+        let path = real(path).map_err(unreadable(path))?;
+        Ok(Location { trust_record: Some(trust_record(&path, state)), ..Location::at(path) })
+    }
+
+    /// Whether the user has trusted it as a folder's config, however it was found this time.
+    pub(crate) fn rests_on_trust(&self, state: &StateDir) -> bool {
+        real(&self.path).is_ok_and(|path| trust_record(&path, state).exists())
     }
 
     /// As [`Self::find`], except that there need be no config.

@@ -11,6 +11,8 @@ mod logins;
 mod network;
 mod oidc;
 mod operating;
+mod optional;
+mod outline;
 mod own_files;
 mod policies;
 mod providers;
@@ -47,6 +49,7 @@ use clients::Client;
 pub(crate) use inputs::Inputs;
 pub(crate) use location::Location;
 pub(crate) use operating::Operating;
+pub(crate) use outline::{CredentialOutline, Outline};
 pub(crate) use own_files::OwnFiles;
 use policies::Parts;
 pub(crate) use schema::json_schema;
@@ -137,9 +140,10 @@ impl Config {
         inputs: &mut Inputs,
     ) -> Result<Self, Errors> {
         let mut file = location.read(inputs, Some(&sandboxes.state))?;
+        let warnings = file.leave_out_unsupplied()?;
         let agents = location.add_logins(&mut file)?;
         let loader = Loader::new(location, role, Some(&sandboxes.state), earlier, inputs);
-        Ok(Config { agents, ..loader.config(&file, sandboxes)? })
+        Ok(Config { agents, ..Loader { warnings, ..loader }.config(&file, sandboxes)? })
     }
 
     /// What the gateway runs on, without the rules that have expired by `now`.
@@ -334,6 +338,10 @@ fn limits(written: &schema::Limits) -> Limits {
 }
 
 impl Errors {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Diagnostic> {
+        self.0.iter()
+    }
+
     /// For a log, or a status.
     pub(crate) fn one_line(&self) -> String {
         self.0.iter().map(Diagnostic::one_line).collect::<Vec<_>>().join("; ")

@@ -154,6 +154,8 @@ pub(super) struct Provider {
     /// The MCP servers that may have them.
     #[serde(default)]
     pub servers: Vec<Text>,
+    /// If one of its variables is not set, start without those servers.
+    pub optional: Option<Spanned<bool>>,
     /// Where an agent's requests may be given them. This grants no access.
     pub endpoints: Option<Spanned<Vec<Spanned<Endpoint>>>>,
     /// An OpenShell provider profile, which also adds its rules to the policy.

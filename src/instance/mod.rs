@@ -23,7 +23,7 @@ use reeve_proxy::settings::Settings;
 use tokio::runtime::Runtime;
 use tokio::sync::Notify;
 
-use crate::config::{Config, Inputs, Location, Operating, Role, Secrets};
+use crate::config::{Config, Errors, Inputs, Location, Operating, Role, Secrets};
 use crate::failure::{Failure, Outcome};
 use crate::sandboxes::Sandboxes;
 use control::Control;
@@ -70,9 +70,12 @@ struct InForce {
 
 impl Start {
     pub(crate) fn load(location: Location, role: Role, state: &StateDir) -> Result<Self, Failure> {
+        Self::try_load(location, role, state).map_err(Failure::input)
+    }
+
+    pub(crate) fn try_load(location: Location, role: Role, state: &StateDir) -> Result<Self, Errors> {
         let (sandboxes, mut inputs) = (Sandboxes::new(state), Inputs::default());
-        let config = Config::load(&location, role, &sandboxes, &Secrets::default(), &mut inputs)
-            .map_err(Failure::input)?;
+        let config = Config::load(&location, role, &sandboxes, &Secrets::default(), &mut inputs)?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.one_line()));
         Ok(Start { location, role, sandboxes, inputs, config })
     }

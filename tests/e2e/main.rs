@@ -21,4 +21,5 @@ mod reload;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sdks;
+mod setup;
 mod tui;

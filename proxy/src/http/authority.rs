@@ -62,6 +62,11 @@ impl Authority {
         Authority { path: state.ca().join("authority.pem"), signer: Mutex::default() }
     }
 
+    /// Whether it has been made yet.
+    pub fn exists(&self) -> bool {
+        self.path.try_exists().unwrap_or(true)
+    }
+
     /// The public certificate, as PEM.
     pub fn certificate(&self) -> Result<String, AuthorityError> {
         self.with_signer(|signer| Ok(signer.certificate.clone()))

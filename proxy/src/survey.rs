@@ -1,0 +1,33 @@
+//! Asks a server what it offers, for the operator. No policy filters this, and no agent can ask for it.
+
+use reeve_policies::json::{Json, JsonBuf};
+use reeve_policies::mcp::Revision;
+
+use crate::Gateway;
+use crate::mcp::protocol::List;
+use crate::mcp::upstream::{Failure, Hello, Sharing};
+
+/// Scrubbed, like all that a server sends.
+pub struct Offer {
+    pub tools: Vec<JsonBuf>,
+    pub has_prompts: bool,
+    pub has_resources: bool,
+}
+
+impl Gateway {
+    /// Starts the server, lists its tools, and stops it again. No tool is called.
+    pub async fn survey(&self, server: &str) -> Result<Offer, String> {
+        let upstream = self.upstream(server).ok_or("it is not in the config")?;
+        // Some tools are offered only to a client that can be asked things, as a policy by default lets it be.
+        let capabilities = Json::parse(br#"{"elicitation":{}}"#).unwrap_or(Json::EMPTY_OBJECT).to_buf();
+        let hello = Hello { revision: Revision::LATEST_LEGACY, info: None, capabilities, params: None };
+        let channel = upstream.channel(hello, Sharing::Private);
+        let offer = async {
+            let link = channel.link().await?;
+            let offers = |capability| link.greeting.offers(&[capability]);
+            let tools = if offers("tools") { link.read_list(List::Tools).await? } else { Vec::new() };
+            Ok(Offer { tools, has_prompts: offers("prompts"), has_resources: offers("resources") })
+        };
+        offer.await.map_err(|failure: Failure| failure.to_string())
+    }
+}
