@@ -11,8 +11,8 @@ use super::document::{Document, Format};
 
 /// The name of Reeve's own entry.
 pub(crate) const OWN_NAME: &str = "reeve";
-/// Codex waits 10 s by default, which is how long a new config's first list may wait for a slow server.
-const CODEX_START_SECONDS: u32 = 30;
+/// Codex waits 10 s by default, and a new config's first list may wait 25 s for a slow server.
+const CODEX_START_SECONDS: u32 = 40;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

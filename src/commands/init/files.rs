@@ -12,13 +12,14 @@ use crate::failure::Failure;
 use crate::instance::Start;
 use crate::sandboxes::exposure::{Kind, Note};
 use crate::setup::disk::{self, shown};
-use crate::setup::import::Server;
+use crate::setup::import::{Launch, Server};
 use crate::setup::records::Records;
 use crate::setup::starter;
 use crate::setup::survey::Listing;
 
 const POLICY_NAME: &str = "policy.yaml";
-const LIMITS: &str = "list_timeout: 10s";
+/// These may ask a registry each time that they start a server.
+const SLOW_LAUNCHERS: [&str; 8] = ["bunx", "docker", "npx", "pipx", "pnpm", "podman", "uv", "uvx"];
 
 pub(super) struct Files {
     config: PathBuf,
@@ -72,7 +73,8 @@ impl Files {
         }
         let folder = self.config.parent().unwrap_or(&self.config);
         let places = (folder, Some(POLICY_NAME), &*self.users.join("secrets"));
-        let (config, secrets) = starter::config(servers.iter().map(|(server, _)| server), places, LIMITS);
+        let (config, secrets) =
+            starter::config(servers.iter().map(|(server, _)| server), places, limits(servers));
         let cannot_write = |path: &Path| format!("cannot write {}", shown(path));
         for file in &secrets {
             StateDir::replace_file_durably(&file.path, file.secret.as_bytes())
@@ -108,4 +110,16 @@ impl Files {
         let secrets = secrets.into_iter().map(|file| file.path).collect();
         Ok(Written { config: self.config, policy: self.policy, secrets, backups, is_found })
     }
+}
+
+/// Some clients list tools only once, so a server that misses that list stays missing. But a dead one delays it.
+fn limits(servers: &[(Server, Listing)]) -> &'static str {
+    let is_slow = |(server, listing): &(Server, Listing)| match &server.definition.launch {
+        Launch::Program { command, .. } => {
+            listing.is_ok()
+                && SLOW_LAUNCHERS.iter().any(|launcher| Path::new(&command[0]).ends_with(launcher))
+        }
+        Launch::Remote { .. } => false,
+    };
+    if servers.iter().any(is_slow) { "list_timeout: 25s" } else { "list_timeout: 10s" }
 }

@@ -84,7 +84,9 @@ pub(crate) fn config<'a>(
         );
         yaml.line(0, "providers:");
     }
-    let limits = format!("\n# `npx` and `uvx` can be slow to start a server.\nlimits: {{ {limits} }}\n");
+    let limits = format!(
+        "\n# How long a list of tools waits for a server that is still starting.\nlimits: {{ {limits} }}\n"
+    );
     ([yaml.0.as_str(), &providers.0, &limits, ADVISOR].concat(), files)
 }
 

@@ -212,3 +212,16 @@ async fn a_terminal_shows_progress_and_an_interrupt_leaves_nothing() {
     assert!(!home.path(".config").exists() && !mute.pids().into_iter().any(is_running));
     assert_eq!(std::fs::read_dir(home.path(".local/state/reeve/clients")).unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn a_list_waits_longer_where_a_launcher_may_be_slow() {
+    let home = Home::new();
+    let notes = entry(&home.server("notes"));
+    for (program, wait) in [("notes", "list_timeout: 10s"), ("npx", "list_timeout: 25s")] {
+        std::os::unix::fs::symlink(notes["command"].as_str().unwrap(), home.path(program)).unwrap();
+        let notes = with(notes.clone(), "command", json!(home.path(program)));
+        home.write(CURSOR, json!({"mcpServers": {"notes": notes}}));
+        home.says(&["init", "--force"]).await;
+        assert!(home.read(CONFIG).contains(wait), "{}", home.read(CONFIG));
+    }
+}
