@@ -1,6 +1,7 @@
 //! The HTTP headers that mirror parts of a request's body: writing them, and checking that they agree with it.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -14,6 +15,7 @@ pub(crate) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id")
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const PARAM_PREFIX: &str = "mcp-param-";
+const MARK: &str = "x-mcp-header";
 
 /// How deep in a tool's input schema `x-mcp-header` is looked for.
 const MAX_SCHEMA_DEPTH: usize = 16;
@@ -27,20 +29,14 @@ pub(crate) struct Mirrored {
 
 impl Mirrored {
     pub(crate) fn in_schema(schema: Json<'_>) -> Vec<Mirrored> {
-        let mut found = Vec::new();
-        let mut open = vec![(Vec::new(), schema)];
-        while let Some((path, schema)) = open.pop() {
-            let Some(schema) = schema.as_object().filter(|_| path.len() <= MAX_SCHEMA_DEPTH) else {
-                continue;
-            };
-            for (name, property) in schema.get_object("properties").unwrap_or_default().iter() {
-                open.push(([path.as_slice(), &[name.to_owned()]].concat(), property));
-            }
-            let header =
-                schema.get_str("x-mcp-header").and_then(|name| format!("{PARAM_PREFIX}{name}").parse().ok());
-            found.extend(header.map(|header| Mirrored { header, path }));
-        }
-        found
+        marks(schema).into_iter().flatten().collect()
+    }
+
+    /// Whether every mark in a tool's schema can be followed. A client must leave any other tool out.
+    pub(crate) fn can_follow(tool: Json<'_>) -> bool {
+        let schema = tool.text().contains(MARK).then(|| tool.get("inputSchema")).flatten();
+        let mut names = HashSet::new();
+        schema.into_iter().flat_map(marks).all(|mark| mark.is_some_and(|mark| names.insert(mark.header)))
     }
 
     fn argument<'a>(&self, call: &'a Call) -> Option<Json<'a>> {
@@ -48,6 +44,26 @@ impl Mirrored {
         dig(call.params().get("arguments")?, &path)
             .filter(|value| matches!(value.kind(), Kind::String | Kind::Number | Kind::Bool))
     }
+}
+
+/// `None` for each mark that names no header, or is on a value that cannot be in one.
+fn marks(schema: Json<'_>) -> Vec<Option<Mirrored>> {
+    let mut found = Vec::new();
+    let mut open = vec![(Vec::new(), schema)];
+    while let Some((path, schema)) = open.pop() {
+        let Some(schema) = schema.as_object().filter(|_| path.len() <= MAX_SCHEMA_DEPTH) else {
+            continue;
+        };
+        for (name, property) in schema.get_object("properties").unwrap_or_default().iter() {
+            open.push(([path.as_slice(), &[name.to_owned()]].concat(), property));
+        }
+        let Some(name) = schema.get(MARK) else { continue };
+        let is_scalar = !matches!(schema.get_str("type").as_deref(), Some("object" | "array" | "null"));
+        let name = name.as_str().filter(|name| is_scalar && !name.is_empty());
+        let header = name.and_then(|name| format!("{PARAM_PREFIX}{name}").parse().ok());
+        found.push(header.map(|header| Mirrored { header, path }));
+    }
+    found
 }
 
 /// The `Mcp-Param-*` headers of a client's request.

@@ -7,12 +7,14 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use futures_util::future::join_all;
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::{Call, Reply};
+use reeve_policies::text::Quoted;
 use tokio::time::{Instant, timeout_at};
 
 use super::relay::Relay;
 use super::turn::Turn;
 use super::{Mount, names};
 use crate::mcp::bridge;
+use crate::mcp::headers::Mirrored;
 use crate::mcp::protocol::{List, code, key, with_member};
 use crate::mcp::upstream::{Link, MAX_PAGES, Page};
 use crate::pipeline::Refusal;
@@ -190,6 +192,12 @@ impl Relay {
         // No server may describe a tool that Reeve answers for.
         let known_as = if is_merged { names::merge(server, &name).into() } else { name.clone() };
         if list == List::Tools && self.session.is_own_tool(&known_as) {
+            return None;
+        }
+        if list == List::Tools && link.takes_mirrored_arguments() && !Mirrored::can_follow(item) {
+            let message =
+                format_args!("server {server}: {} is left out for a bad `x-mcp-header`", Quoted(&name));
+            self.session.gateway.pipeline.warn(message);
             return None;
         }
         let item = match list {

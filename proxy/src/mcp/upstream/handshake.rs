@@ -187,9 +187,18 @@ impl Handshake<'_> {
     }
 
     async fn discover(&self, connection: &Connection) -> Result<Greeting, Miss> {
-        let call = Call::new("server/discover", None);
-        let probe = connection
-            .request(Interest::default(), |id| dress(call, id, Revision::LATEST, Sending::of(self.hello)));
+        let send = |revision| {
+            let call = Call::new("server/discover", None);
+            connection
+                .request(Interest::default(), move |id| dress(call, id, revision, Sending::of(self.hello)))
+        };
+        let probe = async {
+            let reply = send(Revision::LATEST).await?;
+            match counter_offers(&reply).filter(|revision| revision.is_modern()).max() {
+                Some(other) => send(other).await,
+                None => Ok(reply),
+            }
+        };
         let is_known = *self.upstream.memory.0.lock() == Some(Dialect::Modern);
         let reply = match connection.wire.is_child() && !is_known {
             true => tokio::time::timeout(PROBE_PATIENCE, probe).await.map_err(|_| Miss::Silent)??,
@@ -209,7 +218,8 @@ impl Handshake<'_> {
         };
         let wanted = self.hello.revision.min(Revision::LATEST_LEGACY);
         let mut reply = send(wanted).await?;
-        if let Some(other) = counter_offer(&reply).filter(|other| *other != wanted) {
+        let other = counter_offers(&reply).filter(|revision| !revision.is_modern()).max();
+        if let Some(other) = other.filter(|other| *other != wanted) {
             reply = send(other).await?;
         }
         let result = reply.outcome.map_err(|error| rejection("initialize", &error))?;
@@ -231,10 +241,9 @@ fn revisions(list: Option<Json<'_>>) -> impl Iterator<Item = Revision> {
     list.and_then(Json::as_array).into_iter().flatten().filter_map(|name| Revision::parse(&name.as_str()?))
 }
 
-/// The best legacy revision among those that an error says the server supports.
-fn counter_offer(reply: &Reply) -> Option<Revision> {
-    let error = reply.outcome.as_ref().err()?;
-    revisions(dig(error.as_json(), &["data", "supported"])).filter(|revision| !revision.is_modern()).max()
+/// The revisions that an error says the server supports.
+fn counter_offers(reply: &Reply) -> impl Iterator<Item = Revision> {
+    revisions(reply.outcome.as_ref().err().and_then(|error| dig(error.as_json(), &["data", "supported"])))
 }
 
 fn rejection(method: &str, error: &JsonBuf) -> Miss {
