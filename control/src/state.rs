@@ -52,6 +52,11 @@ impl StateDir {
         self.0.join("ca")
     }
 
+    /// OAuth tokens, a file for each account.
+    pub fn tokens(&self) -> PathBuf {
+        self.0.join("tokens")
+    }
+
     /// The configs that the user has trusted.
     pub fn trust(&self) -> PathBuf {
         self.0.join("trust")

@@ -94,13 +94,15 @@ impl Gateway {
         self.upstreams().iter().map(|upstream| upstream.health.status(transport(upstream))).collect()
     }
 
-    /// Ends every session, and returns when every child is gone.
+    /// Ends every session, and returns when every child is gone and every renewed token is stored.
     pub async fn shutdown(&self) {
         let upstreams = self.upstreams.swap(Arc::default());
         self.sessions.close_where(|_| true);
         upstreams.iter().for_each(|upstream| upstream.close());
         self.cleanup.close();
-        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, self.cleanup.wait()).await;
+        let settings = self.pipeline.settings();
+        let rest = futures_util::future::join(self.cleanup.wait(), crate::oauth::settle(&settings));
+        let _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, rest).await;
     }
 
     /// Waits a little for the last spans and notices to leave.

@@ -13,6 +13,7 @@ mod framing;
 mod gateway;
 mod http;
 mod mcp;
+pub mod oauth;
 mod oidc;
 mod pipeline;
 mod route;

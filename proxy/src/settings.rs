@@ -13,6 +13,7 @@ use rustls::pki_types::CertificateDer;
 
 pub use crate::confinement::{Confinement, Launched, Launcher, Pending, Process};
 use crate::credentials::{Filled, Provider, Scrubber};
+use crate::oauth::Account;
 pub use crate::oidc::Oidc;
 pub use crate::route::Route;
 pub use crate::telemetry::{Sink, Traces, Webhook};
@@ -56,6 +57,15 @@ pub enum Transport {
     Http(Remote),
 }
 
+impl Transport {
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        match self {
+            Transport::Stdio(_) => None,
+            Transport::Http(remote) => remote.oauth.as_ref(),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Program {
     /// The program and its arguments; never empty.
@@ -75,6 +85,8 @@ pub struct Remote {
     /// Each value is valid in a header.
     pub headers: Vec<(http::HeaderName, Filled)>,
     pub wire: Wire,
+    /// Gives the `Authorization` header, which `headers` then lacks.
+    pub oauth: Option<Arc<Account>>,
 }
 
 /// Which of MCP's two HTTP transports a server speaks.

@@ -14,6 +14,8 @@ mod exec;
 mod explain;
 mod init;
 mod init_program;
+mod login;
+mod logout;
 mod logs;
 mod man;
 mod mcp;
@@ -49,7 +51,7 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
 
-    /// Where the audit log, control sockets and trust are kept [default: ~/.local/state/reeve]
+    /// Where the audit log, control sockets, logins and trust are kept [default: ~/.local/state/reeve]
     #[arg(long, global = true, env = "REEVE_STATE_DIR", value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
 
@@ -87,6 +89,8 @@ enum Command {
     Reject(reject::Args),
     #[command(subcommand)]
     Audit(audit::Command),
+    Login(login::Args),
+    Logout(logout::Args),
     Trust(trust::Args),
     Ca(ca::Args),
     #[command(subcommand)]
@@ -140,6 +144,8 @@ impl Cli {
             Command::Approve(args) => args.run(&state()?),
             Command::Reject(args) => args.run(&state()?),
             Command::Audit(command) => command.run(&state()?),
+            Command::Login(args) => args.run(&state()?),
+            Command::Logout(args) => args.run(&state()?),
             Command::Trust(args) => args.run(&state()?),
             Command::Ca(args) => args.run(&state()?),
             Command::Microvm(command) => command.run(&state()?),

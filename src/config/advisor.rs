@@ -97,7 +97,7 @@ impl Loader<'_> {
     }
 
     /// Besides the providers', those that a route's target or a server's own entry may carry.
-    fn credentials(&self, file: &File) -> Result<Vec<Credential>, Diagnostic> {
+    fn credentials(&mut self, file: &File) -> Result<Vec<Credential>, Diagnostic> {
         let mut all = Vec::new();
         for (name, provider) in file.providers.iter() {
             let profile = self.profiles.iter().find(|(of, _)| *of == name.value).map(|(_, it)| &**it);
@@ -112,8 +112,9 @@ impl Loader<'_> {
             let endpoints = routes::credentialed_scope(url)?.into_iter().collect();
             all.push(Credential { name: format!("routes.{}", name.value), endpoints, servers: Vec::new() });
         }
-        for (name, _) in file.servers.iter().filter(|(_, server)| may_hold_a_secret(server)) {
-            if !all.iter().any(|known| known.servers.contains(name)) {
+        for (name, server) in file.servers.iter() {
+            let has_one = may_hold_a_secret(server) || self.may_have_a_token(name, server);
+            if has_one && !all.iter().any(|known| known.servers.contains(name)) {
                 let (name, servers) = (format!("servers.{}", name.value), vec![name.value.clone()]);
                 all.push(Credential { name, endpoints: Vec::new(), servers });
             }

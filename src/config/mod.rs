@@ -9,6 +9,7 @@ mod inputs;
 pub(crate) mod location;
 mod logins;
 mod network;
+mod oauth;
 mod oidc;
 mod operating;
 mod optional;
@@ -48,6 +49,7 @@ pub(crate) use advisor::Advice;
 use clients::Client;
 pub(crate) use inputs::Inputs;
 pub(crate) use location::Location;
+pub(crate) use oauth::{Logins, loopback_of};
 pub(crate) use operating::Operating;
 pub(crate) use outline::{CredentialOutline, Outline};
 pub(crate) use own_files::OwnFiles;
@@ -239,7 +241,7 @@ impl<'a> Loader<'a> {
             listen,
             identity,
             max_audit_file_bytes: file.audit.max_file_bytes.map_or(DEFAULT_MAX_FILE_BYTES, |size| size.0),
-            scrubber: Arc::new(self.secrets.scrubber()),
+            scrubber: self.secrets.scrubber(),
             secrets: self.secrets,
             warnings: self.warnings,
             own_files,

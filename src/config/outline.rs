@@ -8,7 +8,7 @@ use reeve_policies::yaml::Spanned;
 use reeve_proxy::credentials::Source;
 
 use super::schema::{File, Origin, Text};
-use super::{Inputs, Loader, Location, Role, Secrets};
+use super::{Inputs, Loader, Location, Role, Secrets, oauth};
 
 /// Nothing is run or fetched to make it.
 pub(crate) struct Outline {
@@ -26,7 +26,7 @@ pub(crate) struct ServerOutline {
 }
 
 pub(crate) struct CredentialOutline {
-    /// `PROVIDER.KEY`
+    /// `PROVIDER.KEY`, or the place of a secret under an `oauth`.
     pub name: String,
     /// `None` unless it is one variable, file or command.
     pub source: Option<Source>,
@@ -41,7 +41,9 @@ impl Outline {
             name,
             source: loader.source(origin, origin).ok(),
         };
-        let credentials: Vec<_> = credentials(&file).map(outline).collect();
+        let of_oauth = oauth::secrets(&file)
+            .map(|(name, whence)| CredentialOutline { name, source: loader.source_of(&whence).ok() });
+        let credentials: Vec<_> = credentials(&file).map(outline).chain(of_oauth).collect();
         let mut variables: Vec<String> = (credentials.iter())
             .filter_map(|it| if let Some(Source::Env(name)) = &it.source { Some(name.clone()) } else { None })
             .collect();

@@ -10,7 +10,8 @@ use reeve_sandbox::{Guarded, Layout};
 
 use super::Loader;
 use super::location::{FILE_NAME, xdg_folder};
-use super::schema::{File, Origin, Text};
+use super::oauth;
+use super::schema::{File, Text};
 use crate::sandboxes::exposure::Kind;
 
 #[derive(Debug, Default)]
@@ -83,7 +84,7 @@ impl Loader<'_> {
     /// Call it once every policy has been read.
     pub(super) fn own_files(&self, file: &File) -> OwnFiles {
         let tls = file.tls.as_ref();
-        let keys = origins(file).filter_map(|origin| origin.file.as_ref()).chain(tls.map(|tls| &tls.key));
+        let keys = origins(file).filter_map(|(file, _)| file).chain(tls.map(|tls| &tls.key));
         let certificates = file.upstream_ca.iter().chain(tls.map(|tls| &tls.cert));
         let mut own = OwnFiles {
             keys: keys.filter_map(|text| self.path(text).ok()).collect(),
@@ -119,12 +120,8 @@ impl Loader<'_> {
     }
 
     fn unconfined<'f>(&self, file: &'f File) -> impl Iterator<Item = Unconfined<'f>> {
-        let helpers = origins(file).filter_map(|origin| {
-            Some(Unconfined {
-                words: origin.command.as_ref()?,
-                folder: self.folder.into(),
-                path: env::var_os("PATH"),
-            })
+        let helpers = origins(file).filter_map(|(_, command)| {
+            Some(Unconfined { words: command?, folder: self.folder.into(), path: env::var_os("PATH") })
         });
         let servers = file.servers.iter().map(|(_, server)| server).filter(|it| !it.is_sandboxed());
         helpers.chain(servers.filter_map(|server| {
@@ -135,15 +132,17 @@ impl Loader<'_> {
     }
 }
 
-/// Where each credential and each client's token comes from.
-fn origins(file: &File) -> impl Iterator<Item = &Origin> {
+/// The `file` and the `command` of each secret.
+fn origins(file: &File) -> impl Iterator<Item = (Option<&Text>, Option<&Vec<Text>>)> {
     let clients = file.clients.iter().flat_map(|clients| clients.iter());
     let tokens = clients.filter_map(|(_, client)| match &client.token.as_ref()?.value {
         ScalarOr::Other(origin) => Some(origin),
         ScalarOr::Scalar(_) => None,
     });
     let credentials = file.providers.iter().flat_map(|(_, provider)| provider.credentials.iter());
-    credentials.map(|(_, origin)| &origin.value).chain(tokens)
+    let origins = credentials.map(|(_, origin)| &origin.value).chain(tokens);
+    let of_oauth = oauth::secrets(file).map(|(_, it)| (it.value.file.as_ref(), it.value.command.as_deref()));
+    origins.map(|it| (it.file.as_ref(), it.command.as_deref())).chain(of_oauth)
 }
 
 /// These are where people write a secret in by hand.

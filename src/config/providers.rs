@@ -8,11 +8,14 @@ use reeve_policies::network::Scope;
 use reeve_policies::schema::{Profile, ProfileCredential};
 use reeve_policies::yaml::{ScalarOr, Spanned};
 use reeve_policies::{Diagnostic, Source};
-use reeve_proxy::credentials::{self, Credential, Credentials, Key, PathPlace, Places, Provider, is_key};
+use reeve_proxy::credentials::{
+    self, Credential, Credentials, Key, PathPlace, Places, Provider, Supply, is_key,
+};
 
 use super::Loader;
 use super::schema::{self, File, Foreign, Origin, Text};
 use super::secrets::{DEFAULT_REFRESH, check_known};
+use super::servers::span;
 
 const MAX_PREFIX_CHARS: usize = 64;
 
@@ -56,7 +59,7 @@ impl Loader<'_> {
                 return Err(error.at(reveal).help("name the server in this provider's `servers`"));
             }
             // A server restarts when its secret changes, so that is not looked for unasked.
-            keys.push(self.key(key, origin, written.servers.is_empty())?);
+            keys.push(self.key(name, key, origin, written.servers.is_empty())?);
         }
         for declared in profile.iter().flat_map(|profile| &profile.credentials) {
             let is_it = |key: &Key| {
@@ -78,7 +81,13 @@ impl Loader<'_> {
         Ok(Provider { name: name.value.clone(), keys, endpoints, allows_foreign })
     }
 
-    fn key(&mut self, name: &Text, origin: &Spanned<Origin>, refreshes: bool) -> Result<Key, Diagnostic> {
+    fn key(
+        &mut self,
+        provider: &str,
+        name: &Text,
+        origin: &Spanned<Origin>,
+        refreshes: bool,
+    ) -> Result<Key, Diagnostic> {
         if !is_key(name) {
             return Err(
                 Diagnostic::error("a credential's name may hold only letters, digits and `_`").at(name)
@@ -86,11 +95,16 @@ impl Loader<'_> {
         }
         let prefix = origin.prefix.as_ref().map(prefix).transpose()?;
         let places = origin.r#in.as_ref().map(|written| places(written)).transpose()?.unwrap_or_default();
-        let source = self.source(origin, origin)?;
-        let every = origin.refresh.as_ref().map(|every| every.0).or(refreshes.then_some(DEFAULT_REFRESH));
-        self.secrets.refresh(&source, every);
         let label = Key::placeholder(name, prefix.as_deref());
-        let secret = self.fetch(source, &format!("`{}`", name.value), label, origin)?;
+        let secret = if let Some(oauth) = &origin.oauth {
+            check_alone(origin)?;
+            Supply::Renewed(self.credential_account(provider, name, label, oauth)?)
+        } else {
+            let source = self.source(origin, origin)?;
+            let every = origin.refresh.as_ref().map(|every| every.0).or(refreshes.then_some(DEFAULT_REFRESH));
+            self.secrets.refresh(&source, every);
+            Supply::Fixed(self.fetch(source, &format!("`{}`", name.value), label, origin)?)
+        };
         Ok(Key { names: vec![name.value.clone()], secret, prefix, places })
     }
 
@@ -114,10 +128,11 @@ impl Loader<'_> {
         };
         if let Some(minting) = declared.refresh.as_ref().or(declared.token_grant.as_ref()) {
             let warning = Diagnostic::warning(format!("Reeve does not renew `{}`", name.value)).at(minting);
-            self.warnings.push(warning.help("give it a `command` in the provider's `credentials`"));
+            self.warnings
+                .push(warning.help("give it an `oauth` or a `command` in the provider's `credentials`"));
         }
         let (source, label) = (credentials::Source::Env(name.value.clone()), Key::placeholder(name, None));
-        let secret = self.fetch(source, &format!("`{}`", name.value), label, name)?;
+        let secret = Supply::Fixed(self.fetch(source, &format!("`{}`", name.value), label, name)?);
         Ok(Some(Key { names: vec![name.value.clone()], secret, prefix: None, places: Places::default() }))
     }
 }
@@ -153,6 +168,13 @@ pub(super) fn scopes(
             .collect(),
         (None, _) => Ok(Vec::new()),
     }
+}
+
+fn check_alone(origin: &Origin) -> Result<(), Diagnostic> {
+    let Origin { env, file, json, command, refresh, reveal, .. } = origin;
+    let other = span(env).or(span(file)).or(span(json)).or(span(command)).or(span(refresh)).or(span(reveal));
+    let message = "a credential with `oauth` has no `env`, `file`, `json`, `command`, `refresh` or `reveal`";
+    other.map_or(Ok(()), |place| Err(Diagnostic::error(message).at(place)))
 }
 
 fn prefix(written: &Text) -> Result<String, Diagnostic> {

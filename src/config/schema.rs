@@ -6,14 +6,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::oauth::schema::OAuth;
 use super::oidc::Oidc;
 use super::operating::{Metrics, Shutdown, Traces, Webhook};
 use super::units::{Count, Interval, Listen, RateLimit, Size};
 
 pub(super) type Text = Spanned<String>;
-
-/// A key that asks for a protection which this version lacks. Ignoring it would pass for giving it.
-type Unenforced = Option<Spanned<IgnoredAny>>;
 
 /// Where things are: servers, secrets and clients. Paths are relative to this file.
 #[derive(Deserialize, JsonSchema)]
@@ -127,8 +125,8 @@ pub(super) struct Server {
     /// For the image's entry point.
     pub args: Option<Spanned<Vec<Text>>>,
     pub backend: Option<Spanned<Engine>>,
-    #[schemars(skip)]
-    oauth: Unenforced,
+    /// How Reeve gets this server's token. Without it `reeve login` still works, unless it is `false`.
+    pub oauth: Option<Spanned<ScalarOr<bool, OAuth>>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -210,6 +208,8 @@ pub(super) struct Origin {
     pub json: Option<Text>,
     /// A program that prints it.
     pub command: Option<Spanned<Vec<Text>>>,
+    /// An issuer, which gives a provider's credential as an OAuth token.
+    pub oauth: Option<Spanned<OAuth>>,
     /// How often `command` is run again.
     pub refresh: Option<Spanned<Interval>>,
     pub r#in: Option<Spanned<Places>>,
@@ -279,19 +279,6 @@ impl File {
                 format!("this is a config of version {}, and this release reads version 1", version.value);
             return Err(Diagnostic::error(message).at(&version).help("write `version: 1`, or upgrade Reeve"));
         }
-        let file: File = yaml::parse(source)?;
-        for (_, server) in file.servers.iter() {
-            refuse([("oauth", &server.oauth)])?;
-        }
-        Ok(file)
-    }
-}
-
-fn refuse<const N: usize>(keys: [(&str, &Unenforced); N]) -> Result<(), Diagnostic> {
-    match keys.into_iter().find_map(|(key, value)| Some((key, value.as_ref()?))) {
-        Some((key, place)) => Err(Diagnostic::error(format!("this version cannot enforce `{key}`"))
-            .at(place)
-            .help("remove the key to run without it")),
-        None => Ok(()),
+        yaml::parse(source)
     }
 }

@@ -1,12 +1,14 @@
 //! Providers' credentials and clients' tokens, fetched.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use reeve_policies::Diagnostic;
 use reeve_policies::text::suggest;
 use reeve_policies::yaml::{Map, ScalarOr, Spanned};
 use reeve_proxy::credentials::{MIN_SECRET_BYTES, Scrubber, Secret, Source};
+use reeve_proxy::oauth::Account;
 use serde::de::IgnoredAny;
 
 use super::schema::{Origin, Text};
@@ -32,6 +34,8 @@ pub(crate) struct Secrets {
     printed: HashMap<Source, (Secret, Instant)>,
     /// The commands that are run again unasked, and how often.
     refreshed: HashMap<Source, Duration>,
+    /// Each knows its own tokens.
+    pub(super) accounts: Vec<Arc<Account>>,
 }
 
 impl Secrets {
@@ -69,12 +73,19 @@ impl Secrets {
     /// A replaced secret may still be valid, and a call in flight may still echo it.
     pub(super) fn retire(&mut self, earlier: &Secrets) {
         let is_gone = |(_, old): &&(String, Secret)| self.labelled.iter().all(|(_, secret)| secret != old);
-        let gone: Vec<_> = earlier.labelled.iter().filter(is_gone).take(MAX_RETIRED).cloned().collect();
+        let closed = earlier.accounts.iter().filter(|old| !self.accounts.contains(old));
+        let tokens =
+            closed.flat_map(|old| old.known().into_iter().map(|token| (old.terms.label.clone(), token)));
+        let gone = earlier.labelled.iter().filter(is_gone).cloned();
+        let gone: Vec<_> = tokens.take(MAX_RETIRED).chain(gone.take(MAX_RETIRED)).collect();
         self.labelled.extend(gone);
     }
 
-    pub(super) fn scrubber(&self) -> Scrubber {
-        Scrubber::new(self.labelled.iter().map(|(label, secret)| (label.as_str(), secret)))
+    pub(super) fn scrubber(&self) -> Arc<Scrubber> {
+        let scrubber =
+            Arc::new(Scrubber::new(self.labelled.iter().map(|(label, secret)| (label.as_str(), secret))));
+        self.accounts.iter().for_each(|account| account.hide_with(&scrubber));
+        scrubber
     }
 }
 
@@ -89,12 +100,14 @@ impl Loader<'_> {
             return Err(Diagnostic::error("a token is not written in the config").at(place).help(ORIGINS));
         };
         if origin.r#in.is_some()
+            || origin.oauth.is_some()
             || origin.prefix.is_some()
             || origin.refresh.is_some()
             || origin.reveal.is_some()
         {
-            let error =
-                Diagnostic::error("`in`, `prefix`, `refresh` and `reveal` are for a provider's credentials");
+            let error = Diagnostic::error(
+                "`in`, `oauth`, `prefix`, `refresh` and `reveal` are for a provider's credentials",
+            );
             return Err(error.at(place).help(ORIGINS));
         }
         let source = self.source(origin, place)?;
@@ -124,14 +137,24 @@ impl Loader<'_> {
             let error = Diagnostic::error("`refresh` is only for a secret with a `command`");
             return Err(error.at(refresh).help("a file is read again whenever it changes"));
         }
-        if let Some(pointer) = origin.json.as_ref().filter(|it| origin.file.is_none() || !it.starts_with('/'))
-        {
+        self.source_among(&origin.env, &origin.file, &origin.json, &origin.command, place)
+    }
+
+    pub(super) fn source_among<T>(
+        &self,
+        env: &Option<Text>,
+        file: &Option<Text>,
+        json: &Option<Text>,
+        command: &Option<Spanned<Vec<Text>>>,
+        place: &Spanned<T>,
+    ) -> Result<Source, Diagnostic> {
+        if let Some(pointer) = json.as_ref().filter(|it| file.is_none() || !it.starts_with('/')) {
             let error = Diagnostic::error("`json` is a pointer into a secret's `file`").at(pointer);
             return Err(error.help("write `{ file: auth.json, json: /tokens/access_token }`"));
         }
-        match (&origin.env, &origin.file, &origin.command) {
+        match (env, file, command) {
             (Some(name), None, None) => Ok(Source::Env(name.value.clone())),
-            (None, Some(file), None) => Ok(match &origin.json {
+            (None, Some(file), None) => Ok(match json {
                 Some(pointer) => Source::JsonFile { path: self.path(file)?, pointer: pointer.value.clone() },
                 None => Source::File(self.path(file)?),
             }),
@@ -180,7 +203,8 @@ impl Loader<'_> {
     }
 }
 
-const ORIGINS: &str = "write `{ env: NAME }`, `{ file: PATH }` or `{ command: [PROGRAM, ARGUMENT] }`";
+pub(super) const ORIGINS: &str =
+    "write `{ env: NAME }`, `{ file: PATH }` or `{ command: [PROGRAM, ARGUMENT] }`";
 
 /// That `name` is a key of `among`.
 pub(super) fn check_known<T>(what: &str, name: &Text, among: &Map<T>) -> Result<(), Diagnostic> {

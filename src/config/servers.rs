@@ -61,7 +61,11 @@ impl Loader<'_> {
             (true, None) => {
                 only_with(
                     "url",
-                    [("headers", span(&server.headers)), ("transport", span(&server.transport))],
+                    [
+                        ("headers", span(&server.headers)),
+                        ("transport", span(&server.transport)),
+                        ("oauth", span(&server.oauth)),
+                    ],
                 )?;
                 Transport::Stdio(self.program(server, &filler, confinement)?)
             }
@@ -75,7 +79,7 @@ impl Loader<'_> {
                         ("sandbox", span(&server.sandbox)),
                     ],
                 )?;
-                Transport::Http(self.remote(url, server, &filler)?)
+                Transport::Http(self.remote(name, url, server, &filler)?)
             }
             _ => return Err(Diagnostic::error("a server needs exactly one of `command` and `url`").at(name)),
         };
@@ -126,10 +130,17 @@ impl Loader<'_> {
         server.cwd.as_ref().map_or_else(|| Ok(self.folder.to_owned()), |cwd| self.path(cwd))
     }
 
-    fn remote(&mut self, url: &Text, server: &Server, filler: &Filler<'_>) -> Result<Remote, Diagnostic> {
+    fn remote(
+        &mut self,
+        name: &Text,
+        url: &Text,
+        server: &Server,
+        filler: &Filler<'_>,
+    ) -> Result<Remote, Diagnostic> {
         let filled = self.fill(url, Place::Url, filler)?;
         check_url(filled.expose()).map_err(|error| error.at(url))?;
         let mut headers: Vec<(HeaderName, Filled)> = Vec::new();
+        let mut lent = None;
         for (written, value) in server.headers.iter().flat_map(|headers| headers.iter()) {
             let refuse = |message| Diagnostic::error(message).at(written);
             let name = HeaderName::try_from(written.as_str())
@@ -137,8 +148,13 @@ impl Loader<'_> {
             if OWN_HEADERS.contains(&name.as_str()) || name.as_str().starts_with("mcp-") {
                 return Err(refuse("Reeve sets this header itself").help("remove it"));
             }
-            if headers.iter().any(|(earlier, _)| *earlier == name) {
+            let is_authorization = name == http::header::AUTHORIZATION;
+            if headers.iter().any(|(earlier, _)| *earlier == name) || is_authorization && lent.is_some() {
                 return Err(refuse("this header is given twice: letter case does not tell headers apart"));
+            }
+            if is_authorization && let Some(account) = filler.credentials.bearer(value, filler.server) {
+                lent = Some(account);
+                continue;
             }
             let filled = self.fill(value, Place::Header, filler)?;
             if HeaderValue::from_str(filled.expose()).is_err() {
@@ -147,7 +163,7 @@ impl Loader<'_> {
                 )
                 .at(value));
             }
-            if name == http::header::AUTHORIZATION && !mentions_placeholder(value) {
+            if is_authorization && !mentions_placeholder(value) {
                 let warning = Diagnostic::warning(
                     "a secret that is written here is not hidden if the server sends it back",
                 );
@@ -160,7 +176,8 @@ impl Loader<'_> {
             Some(schema::Transport::Http) => Wire::Streamable,
             Some(schema::Transport::Sse) => Wire::Sse,
         };
-        Ok(Remote { url: filled, headers, wire })
+        let oauth = self.server_account(name, server, &filled, &headers)?.or(lent);
+        Ok(Remote { url: filled, headers, wire, oauth })
     }
 
     fn fill(&mut self, template: &Text, place: Place, filler: &Filler<'_>) -> Result<Filled, Diagnostic> {
@@ -181,6 +198,10 @@ impl Loader<'_> {
                 FillError::Ambiguous { .. } => "rename one of the two credentials".into(),
                 FillError::Control { .. } => "make the secret's source give one line".into(),
                 FillError::Misplaced { .. } => "send it in one of the server's `headers`".into(),
+                FillError::Renewed { .. } => {
+                    "send it as `Authorization: Bearer …`, or give a server with a `command` a `sandbox`"
+                        .into()
+                }
             };
             Diagnostic::error(error.to_string()).at(template).help(help)
         })
@@ -236,7 +257,7 @@ pub(super) fn check_url(text: &str) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-fn span<T>(value: &Option<Spanned<T>>) -> Option<&Span> {
+pub(super) fn span<T>(value: &Option<Spanned<T>>) -> Option<&Span> {
     value.as_ref().map(|value| &value.span)
 }
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use reeve_policies::Diagnostic;
 use reeve_policies::text::{Quoted, suggest};
 use reeve_policies::yaml::Spanned;
-use reeve_proxy::credentials::{Credential, Credentials, Key};
+use reeve_proxy::credentials::{Credential, Credentials, Key, Supply};
 use reeve_proxy::settings::{self, Confinement};
 use reeve_sandbox::container::{self, Engine};
 use serde::{Deserialize, Serialize};
@@ -180,7 +180,8 @@ pub(super) fn unrevealed(file: &File, credentials: &Credentials) -> Credentials 
             return credential.clone();
         }
         let prefix = origin.and_then(|origin| origin.prefix.as_ref()).map(|prefix| prefix.as_str());
-        Credential { secret: Key::placeholder(&credential.key, prefix).as_str().into(), ..credential.clone() }
+        let placeholder = Key::placeholder(&credential.key, prefix);
+        Credential { secret: Supply::Fixed(placeholder.as_str().into()), ..credential.clone() }
     });
     Credentials(masked.collect())
 }

@@ -1,13 +1,15 @@
 //! Resolves placeholders in what the operator wrote. Nothing that an agent sends comes through here.
 
 use std::fmt;
+use std::sync::Arc;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::Secret;
 use super::placeholder::{self, Placeholder};
+use super::{Secret, Supply};
+use crate::oauth::Account;
 
-pub(super) const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const IN_QUERY: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 pub(super) const IN_PATH: &AsciiSet = &IN_QUERY.remove(b':').remove(b'@');
 
 /// Operator-written text with its placeholders resolved. `Debug` and `Display` show what was written.
@@ -50,7 +52,7 @@ impl fmt::Debug for Filled {
 pub struct Credential {
     pub provider: String,
     pub key: String,
-    pub secret: Secret,
+    pub secret: Supply,
     /// The servers that may be given it.
     pub servers: Vec<String>,
 }
@@ -85,6 +87,8 @@ pub enum FillError {
     Control { key: String },
     #[error("`{key}` can be the whole URL, or part of its path or query, and nothing else")]
     Misplaced { key: String },
+    #[error("`{key}` is an OAuth token, which changes too often to be written in here")]
+    Renewed { key: String },
 }
 
 impl Credentials {
@@ -102,6 +106,17 @@ impl Credentials {
         self.fill_for(template, None, place, used)
     }
 
+    /// The account behind a header's value, if that is `Bearer` and the placeholder of one of this server's tokens.
+    pub fn bearer(&self, template: &str, server: &str) -> Option<Arc<Account>> {
+        let (_, token) =
+            template.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))?;
+        let found = placeholder::all(token).next().filter(|found| found.range.len() == token.len())?;
+        match &self.granted(&found, Some(server)).ok()?.secret {
+            Supply::Fixed(_) => None,
+            Supply::Renewed(account) => Some(account.clone()),
+        }
+    }
+
     fn fill_for(
         &self,
         template: &str,
@@ -112,6 +127,7 @@ impl Credentials {
         let (mut value, mut copied) = (String::new(), 0);
         for found in placeholder::all(template) {
             let Credential { provider, key, secret, .. } = self.granted(&found, server)?;
+            let Supply::Fixed(secret) = secret else { return Err(FillError::Renewed { key: key.clone() }) };
             let secret = secret.expose();
             // A variable may hold a key of several lines.
             if place != Place::Env && secret.contains(char::is_control) {
@@ -182,7 +198,7 @@ mod tests {
         Credential {
             provider: provider.into(),
             key: "KEY".into(),
-            secret: secret.into(),
+            secret: Supply::Fixed(secret.into()),
             servers: vec![server.into()],
         }
     }

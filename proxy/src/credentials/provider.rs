@@ -1,11 +1,14 @@
 //! A provider: its secrets, and the endpoints and places where an agent's request may be given them.
 
+use std::sync::Arc;
+
 use http::HeaderName;
 use reeve_policies::network::Scope;
 use reeve_policies::pattern::{Dialect, Pattern};
 
 use super::Secret;
 use super::placeholder::{placeholder_for, shaped};
+use crate::oauth::Account;
 
 /// Stands for the secret in a path. No canonical path holds a `<`.
 pub(super) const SLOT: &str = "<secret>";
@@ -24,10 +27,18 @@ pub struct Provider {
 pub struct Key {
     /// The name in the config, then the other variables that a profile has for it.
     pub names: Vec<String>,
-    pub secret: Secret,
+    pub secret: Supply,
     /// What its placeholder starts with, for a client that checks a token's shape.
     pub prefix: Option<String>,
     pub places: Places,
+}
+
+#[derive(Debug, Clone)]
+pub enum Supply {
+    /// The same until a reload.
+    Fixed(Secret),
+    /// An OAuth token, which is fetched when a request needs it.
+    Renewed(Arc<Account>),
 }
 
 /// Where a secret may go, besides `Authorization` and the usual API-key headers.
@@ -61,6 +72,13 @@ impl Key {
     /// What an agent holds in place of the secret.
     pub fn placeholder(name: &str, prefix: Option<&str>) -> String {
         prefix.map_or_else(|| placeholder_for(name), |prefix| shaped(prefix, name))
+    }
+
+    pub(crate) fn account(&self) -> Option<&Arc<Account>> {
+        match &self.secret {
+            Supply::Fixed(_) => None,
+            Supply::Renewed(account) => Some(account),
+        }
     }
 
     pub(super) fn is_named(&self, name: &str) -> bool {

@@ -88,7 +88,7 @@ impl Fetcher {
         self.0.request(&to, if is_secure { Wire::Tls } else { Wire::Plain }, request).await
     }
 
-    async fn vet(&self, url: &Uri, named: NamedBy<'_>) -> Result<(Vetted, bool), String> {
+    pub(crate) async fn vet(&self, url: &Uri, named: NamedBy<'_>) -> Result<(Vetted, bool), String> {
         let origin = Place::of_url(url).map_err(|why| format!("the URL {why}"))?;
         let unresolved = |cause| format!("cannot connect: {cause}");
         let peers: Vec<_> = match named {

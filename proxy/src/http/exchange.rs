@@ -218,6 +218,7 @@ async fn forward(
         })?;
         if response.status() == StatusCode::UNAUTHORIZED && grant.has_credentials {
             gateway.note_rejected_credential();
+            grant.tokens.doubt();
         }
         match (response.status(), upgrade) {
             (StatusCode::SWITCHING_PROTOCOLS, Some(client)) => {

@@ -82,7 +82,7 @@ async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket)
             let message = match next {
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
                     let given_up = until_closed(&mut from_client, &mut behind);
-                    match gateway.pipeline.admit_message(grant, message, given_up).await {
+                    match gateway.pipeline.admit_message(&gateway.dialler(), grant, message, given_up).await {
                         Ok(message) => message,
                         Err(denial) => return closing(CloseCode::Policy, &denial.to_string()),
                     }

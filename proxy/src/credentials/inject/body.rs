@@ -76,7 +76,7 @@ impl Site<'_> {
             if format != Format::Json {
                 return Ok(Some((range, secret.into())));
             }
-            let quoted = JsonBuf::string(secret);
+            let quoted = JsonBuf::string(&secret);
             Ok(Some((range, quoted.text()[1..quoted.text().len() - 1].into())))
         })
     }

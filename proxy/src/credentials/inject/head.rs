@@ -151,10 +151,10 @@ impl<'a> Site<'a> {
                 return Err(misplaced(placeholder.key, format_args!("this part of the path")));
             }
             let secret = self.release(provider, key, used)?;
-            if secret.contains(['/', '\\', '?', '#']) || matches!(secret, "." | "..") {
+            if secret.contains(['/', '\\', '?', '#']) || matches!(&*secret, "." | "..") {
                 return Err(Denial::new(UNAVAILABLE, format!("`{}` cannot be part of a path", key.names[0])));
             }
-            Ok(Some((range, utf8_percent_encode(secret, IN_PATH).to_string())))
+            Ok(Some((range, utf8_percent_encode(&secret, IN_PATH).to_string())))
         })?;
         if filled.is_none() && !mentions_placeholder(&path[..own]) {
             let is_place = |places: &Places| places.paths.iter().any(|place| place.any.matches(path));

@@ -8,6 +8,7 @@ mod body;
 mod head;
 mod sigv4;
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ pub(crate) use self::head::is_credential_header;
 use self::sigv4::Signer;
 pub(crate) use self::sigv4::signs_body;
 use super::placeholder::{self, Placeholder};
-use super::{Key, Provider, Secret};
+use super::{Key, Provider, Secret, Supply};
 use crate::dial::Place;
 use crate::http::body::{self as bodies, Body};
 use crate::pipeline::{Denial, Recorded};
@@ -126,7 +127,12 @@ impl<'a> Site<'a> {
     }
 
     /// The last checks before a secret is put to use.
-    fn release(&self, provider: &Provider, key: &'a Key, used: &mut Vec<String>) -> Result<&'a str, Denial> {
+    fn release(
+        &self,
+        provider: &Provider,
+        key: &'a Key,
+        used: &mut Vec<String>,
+    ) -> Result<Cow<'a, str>, Denial> {
         let name = &key.names[0];
         if self.endpoint.inspection.is_none() {
             self.check_unread()?;
@@ -135,14 +141,22 @@ impl<'a> Site<'a> {
             let reason = format!("`{name}` is not sent in clear text: use https");
             return Err(Denial::new(MISMATCH, reason));
         }
-        if key.secret.expose().contains(char::is_control) {
+        let secret: Cow<'_, str> = match &key.secret {
+            Supply::Fixed(secret) => secret.expose().into(),
+            // With no token yet, this plan only shows that one is needed: see `pipeline::egress::tokens`.
+            Supply::Renewed(account) => account
+                .last()
+                .map_or_else(|| account.terms.label.clone(), |it| it.token.expose().into())
+                .into(),
+        };
+        if secret.contains(char::is_control) {
             return Err(Denial::new(UNAVAILABLE, format!("`{name}` holds a control character")));
         }
         let label = format!("{}/{name}", provider.name);
         if !used.contains(&label) {
             used.push(label);
         }
-        Ok(key.secret.expose())
+        Ok(secret)
     }
 }
 

@@ -10,8 +10,12 @@ mod needle;
 mod stream;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use arc_swap::ArcSwapOption;
+use parking_lot::Mutex;
 use reeve_policies::json::{Json, JsonBuf};
 
 use super::Secret;
@@ -22,7 +26,14 @@ pub(crate) use stream::{Cover, StreamScrubber};
 pub const MIN_SECRET_BYTES: usize = 6;
 
 #[derive(Default)]
-pub struct Scrubber(Option<Finder>);
+pub struct Scrubber {
+    /// `None` when there is nothing to look for.
+    finder: ArcSwapOption<Finder>,
+    /// Each secret with its label, by the account that it was learnt from.
+    known: Mutex<BTreeMap<Option<String>, Labelled>>,
+}
+
+type Labelled = Vec<(String, Secret)>;
 
 /// Where a secret lies, and what takes its place.
 #[derive(Debug, Clone)]
@@ -34,18 +45,33 @@ struct Hit<'a> {
 impl Scrubber {
     /// Takes each secret with the label that replaces it, which must need no escaping in JSON.
     pub fn new<'a>(secrets: impl IntoIterator<Item = (&'a str, &'a Secret)>) -> Self {
-        let needles = secrets.into_iter().flat_map(|(label, secret)| needle::all(label, secret.expose()));
-        Scrubber(Finder::new(needles.collect()))
+        let scrubber = Scrubber::default();
+        scrubber
+            .set(None, secrets.into_iter().map(|(label, secret)| (label.into(), secret.clone())).collect());
+        scrubber
+    }
+
+    /// Hides `tokens` in place of those that `account` last gave, also in streams that are under way.
+    pub(crate) fn learn<'a>(&self, account: &str, label: &str, tokens: impl Iterator<Item = &'a Secret>) {
+        self.set(Some(account.into()), tokens.map(|token| (label.into(), token.clone())).collect());
+    }
+
+    fn set(&self, account: Option<String>, secrets: Labelled) {
+        let mut known = self.known.lock();
+        known.insert(account, secrets);
+        let needles =
+            known.values().flatten().flat_map(|(label, secret)| needle::all(label, secret.expose()));
+        self.finder.store(Finder::new(needles.collect()).map(Arc::new));
     }
 
     /// `None` when there is no secret in it. Otherwise valid JSON in which nothing else has changed.
     pub fn scrub_json(&self, json: Json<'_>) -> Option<JsonBuf> {
-        json::scrub(self.0.as_ref()?, json)
+        json::scrub(self.finder.load().as_ref()?, json)
     }
 
     /// `None` when there is no secret in them.
     pub(crate) fn scrub_bytes(&self, bytes: &[u8]) -> Option<Vec<u8>> {
-        scrub_bytes(self.0.as_ref()?, bytes)
+        scrub_bytes(self.finder.load().as_ref()?, bytes)
     }
 
     pub fn scrub_text<'a>(&self, text: &'a str) -> Cow<'a, str> {

@@ -23,7 +23,8 @@ pub(crate) struct StreamScrubber {
 impl Scrubber {
     /// The same bytes, uncopied, if there is no secret in them.
     pub(crate) fn scrub_whole(&self, bytes: Bytes, cover: Cover) -> Bytes {
-        let hits = self.0.as_ref().map(|finder| finder.find(&bytes)).unwrap_or_default();
+        let finder = self.finder.load();
+        let hits = finder.as_ref().map(|finder| finder.find(&bytes)).unwrap_or_default();
         cover.hide(bytes, hits)
     }
 }
@@ -49,7 +50,8 @@ impl StreamScrubber {
 
     /// What can be passed on now.
     pub(crate) fn feed(&mut self, more: Bytes) -> Bytes {
-        let Some(finder) = &self.scrubber.0 else { return more };
+        let finder = self.scrubber.finder.load();
+        let Some(finder) = &*finder else { return more };
         let mut text = if self.held.is_empty() { more } else { [&self.held, &more[..]].concat().into() };
         let mut hits = finder.find(&text);
         let mut cut = finder.undecided_from(&text);

@@ -174,7 +174,7 @@ impl Link {
         let read = async {
             let _reading = catalog.reading.lock().await;
             if let Some(listing) = catalog.younger_than(list, MIN_AGE) {
-                return Ok(listing);
+                return Ok::<_, Failure>(listing);
             }
             Ok(self.store(list, self.read_list(list).await?.iter().map(JsonBuf::as_json)))
         };

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use futures_util::future::{FutureExt, OptionFuture};
 use parking_lot::Mutex;
 use reeve_policies::jsonrpc::Call;
 use tokio::sync::watch;
@@ -15,6 +16,7 @@ use super::handshake::Handshake;
 use super::inbox::Listeners;
 use super::{Audience, Failure, Hello, Link, Setup, Sharing, Topic, Upstream};
 use crate::mcp::protocol::List;
+use crate::oauth::Account;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
@@ -187,6 +189,11 @@ impl State {
             let restart = match ending {
                 Ending::Stopped => false,
                 Ending::Reconfigured => true,
+                Ending::Failed(cause @ Failure::LoginNeeded(_)) => {
+                    self.await_login(cause, &mut setups).await;
+                    self.start();
+                    continue;
+                }
                 Ending::Failed(cause) => {
                     failures += 1;
                     self.back_off(cause, failures, &mut setups).await;
@@ -214,6 +221,24 @@ impl State {
         }
     }
 
+    /// No back-off grows, since the next call may follow a login. Returns when there is a reason to try again.
+    async fn await_login(&self, cause: Failure, setups: &mut watch::Receiver<Arc<Setup>>) {
+        let login = self.next_login();
+        self.back_off(cause, 1, &mut setups.clone()).await;
+        let mut phases = self.phase.subscribe();
+        self.phase.send_replace(Phase::Idle);
+        tokio::select! {
+            () = login => {}
+            _ = setups.changed() => {}
+            _ = phases.wait_for(|phase| matches!(phase, Phase::Starting { .. })) => {}
+        }
+    }
+
+    fn next_login(&self) -> impl Future<Output = ()> + use<> {
+        OptionFuture::from(self.upstream.setup().transport.account().cloned().map(Account::next_login))
+            .map(drop)
+    }
+
     /// One link, from its handshake to its end. Also says whether it ever came up.
     async fn run_link(&self, setups: &mut watch::Receiver<Arc<Setup>>, is_restart: bool) -> (bool, Ending) {
         let link = tokio::select! {
@@ -235,12 +260,13 @@ impl State {
         }
         let inbox = &link.connection.inbox;
         tokio::select! {
-            () = inbox.retired.cancelled() => (true, inbox.failure().map_or(Ending::Stopped, Ending::Failed)),
-            _ = setups.changed() => {
-                inbox.retired.cancel();
-                (true, Ending::Reconfigured)
-            }
+            () = inbox.retired.cancelled() => return (true, inbox.failure().map_or(Ending::Stopped, Ending::Failed)),
+            _ = setups.changed() => {}
+            // It may be another user's, with other tools, so it gets a session of its own.
+            () = inbox.lacks_login.notified().then(|()| self.next_login()) => {}
         }
+        inbox.retired.cancel();
+        (true, Ending::Reconfigured)
     }
 
     async fn connect(&self) -> Result<Arc<Link>, Failure> {

@@ -129,6 +129,10 @@ impl Handshake<'_> {
                 // It may only be slow to start, so it gets a second chance at the end.
                 Err(Miss::Silent) if step == 1 => plan.push(dialect),
                 Err(Miss::Silent) => {}
+                Err(Miss::Broken(failure @ Failure::LoginNeeded(_))) => {
+                    cause = Some(failure);
+                    break;
+                }
                 // A legacy server may die of a method that it does not know, or answer it with any error.
                 Err(Miss::Broken(failure)) if dialect == Dialect::Modern => cause = cause.or(Some(failure)),
                 Err(Miss::Broken(failure)) => {

@@ -45,6 +45,9 @@ pub(crate) enum Failure {
     /// An HTTP status that, during a handshake, suggests another era or transport.
     #[error("it answered HTTP {0}")]
     TurnedDown(http::StatusCode),
+    /// It names the command. Only a person can mend this.
+    #[error("{0}")]
+    LoginNeeded(String),
     #[error("{0}")]
     Other(String),
 }

@@ -1,13 +1,17 @@
 //! Permits for a WebSocket client's messages.
 
+use std::sync::Arc;
+
 use reeve_control::Event;
 use reeve_control::counsel::MAX_PROPOSAL_BYTES;
 use reeve_policies::network::{Frame, WEBSOCKET_TEXT};
 use reeve_policies::{Request, WEBSOCKET_BINARY, decide};
 use tokio_tungstenite::tungstenite::Message;
 
+use super::tokens::{self, Lent};
 use super::{Asked, Denial, Grant, heed, is_itemised, middleware, protocol};
 use crate::credentials::Injection;
+use crate::dial::Dialler;
 use crate::pipeline::{Approval, Pipeline};
 use crate::settings::Settings;
 
@@ -15,24 +19,34 @@ impl Pipeline {
     /// The message to send, with its secrets. It is text or binary. `given_up` is polled only while it is held.
     pub(crate) async fn admit_message(
         &self,
+        dialler: &Arc<Dialler>,
         grant: &Grant,
         mut message: Message,
         given_up: impl Future<Output = ()>,
     ) -> Result<Message, Denial> {
         let asked = &grant.asked;
         let method = if message.is_text() { WEBSOCKET_TEXT } else { WEBSOCKET_BINARY };
-        let judge = |message: &mut Message, approval: Option<Approval>| {
+        let judge = |message: &mut Message, approval: Option<&Approval>| {
             let settings = self.settings();
             let mut event = asked.passage.event(&settings, method, Some(asked.path()));
-            let outcome = examine(&settings, asked, message, approval.as_ref(), &mut event);
+            let outcome = examine(&settings, asked, message, approval, &mut event);
             (event, outcome)
         };
         let (mut event, mut outcome) = judge(&mut message, None);
+        let mut approval = None;
         if outcome.as_ref().is_err_and(Denial::is_ask) {
             let body = message.clone().into_data();
             let (request, identity) = (asked.as_data(method, &body), asked.identity(&event, &body));
-            let approval = Box::pin(self.hold_traffic(event, &request, identity, given_up)).await?;
-            (event, outcome) = judge(&mut message, approval);
+            approval = Box::pin(self.hold_traffic(event, &request, identity, given_up)).await?;
+            (event, outcome) = judge(&mut message, approval.as_ref());
+        }
+        if let Some(accounts) =
+            outcome.as_ref().ok().and_then(|it| tokens::wanted(&self.settings(), &it.used))
+        {
+            match Box::pin(Lent::of(accounts, dialler)).await {
+                Ok(_) => (event, outcome) = judge(&mut message, approval.as_ref()),
+                Err(denial) => outcome = Err(denial),
+            }
         }
         event.credentials = outcome.as_ref().map(|injection| injection.used.clone()).unwrap_or_default();
         let for_draft = || {

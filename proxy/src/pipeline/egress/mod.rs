@@ -13,6 +13,7 @@ mod hold;
 mod message;
 mod middleware;
 mod request;
+mod tokens;
 mod tools;
 
 use std::sync::Arc;

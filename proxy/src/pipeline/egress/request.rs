@@ -11,6 +11,7 @@ use reeve_policies::decide;
 use reeve_policies::network::{self, DEFAULT_MAX_BODY_BYTES, Endpoint, Head, Transport};
 use tokio::sync::mpsc;
 
+use super::tokens::{self, Lent};
 use super::{Denial, Lease, Passage, Recorded, Report, heed, is_itemised, middleware, protocol};
 use crate::credentials::{Injection, MAX_REWRITTEN_BYTES, Scrubber, Site, is_rewritable, signs_body};
 use crate::dial::{Dialler, Naming, Vetted};
@@ -49,6 +50,7 @@ pub(crate) struct Grant {
     /// Present if the upstream may know a secret.
     pub(crate) scrubber: Option<Arc<Scrubber>>,
     pub(crate) has_credentials: bool,
+    pub(crate) tokens: Lent,
     /// Whether the response may hold a list of MCP tools.
     pub(crate) lists_tools: bool,
     approval: Option<Approval>,
@@ -207,7 +209,7 @@ impl Pipeline {
     /// A refusal is ready to be sent. `unread` is the body if `asked` lacks it, and is taken if the request is held.
     pub(crate) async fn admit_request(
         &self,
-        dialler: &Dialler,
+        dialler: &Arc<Dialler>,
         mut asked: Asked,
         unread: &mut Option<Body>,
         reporter: Option<mpsc::Sender<Report>>,
@@ -230,7 +232,7 @@ impl Pipeline {
         }
         let (passage, is_mcp) = (&asked.passage, event.protocol.as_deref() == Some("mcp"));
         let outcome = async {
-            let examined = examined?;
+            let mut examined = examined?;
             if is_mcp {
                 self.check_pins(&asked, event.target.as_deref().unwrap_or_default())?;
             }
@@ -238,18 +240,24 @@ impl Pipeline {
             let naming = if asked.route.is_some() { Naming::Operator } else { Naming::Agent(reach) };
             let vetted = passage.vet(dialler, passage.policy(&settings)?, naming).await?;
             self.rates.spend(&settings, &passage.caller, "", "").map_err(Denial::over_rate)?;
+            let mut lent = Lent::default();
+            if let Some(accounts) = tokens::wanted(&settings, &examined.injection.used) {
+                lent = Box::pin(Lent::of(accounts, dialler)).await?;
+                examined = asked.examine(&settings, approval.as_ref(), &mut event)?;
+            }
             event.credentials.clone_from(&examined.injection.used);
-            Ok((examined, vetted))
+            Ok((examined, vetted, lent))
         };
         let outcome = outcome.await;
         let path = if outcome.is_err() { event.target.clone() } else { None };
         let concluded = self.conclude_with(event, outcome, || asked.for_draft());
-        let ((examined, vetted), recorded) =
+        let ((examined, vetted, tokens), recorded) =
             concluded.map_err(|denial| refuse(&asked, path.as_deref(), denial))?;
         let Examined { target, injection, redacted, may_know_secrets, .. } = examined;
         let grant = Grant {
             scrubber: may_know_secrets.then(|| settings.scrubber.clone()),
             has_credentials: !injection.used.is_empty(),
+            tokens,
             lists_tools: is_mcp && asked.may_list_tools(),
             asked,
             vetted,

@@ -73,6 +73,8 @@ pub(super) struct Inbox {
     pub(super) stopped: CancellationToken,
     /// Cancelled when the connection should take no new calls. Those in flight may still finish.
     pub(super) retired: CancellationToken,
+    /// Told when a request has failed for want of a login.
+    pub(super) lacks_login: tokio::sync::Notify,
     /// Why it was retired, unless that was our own wish.
     failure: OnceLock<Failure>,
     sharing: Sharing,
@@ -98,6 +100,7 @@ impl Inbox {
             catalog: Catalog::default(),
             retired: stopped.child_token(),
             stopped,
+            lacks_login: Default::default(),
             failure: OnceLock::new(),
             sharing,
             listeners: listeners.clone(),

@@ -1,5 +1,6 @@
 //! The three transports toward a server. Each writes messages, and hands what it reads to the inbox.
 
+mod bearer;
 mod child;
 mod old_sse;
 mod remote;

@@ -50,9 +50,20 @@ impl Endpoint {
         if body.is_some() {
             headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         }
-        let health = &self.inbox.upstream.health;
+        let (health, is_post) = (&self.inbox.upstream.health, body.is_some());
         let response = self.request(method, uri, headers, body.unwrap_or_default()).await;
-        response.inspect(|_| health.reached()).inspect_err(|failure| health.unreachable(failure))
+        match &response {
+            Ok(_) => health.reached(),
+            Err(failure @ Failure::LoginNeeded(_)) => {
+                self.inbox.lacks_login.notify_one();
+                // A server may keep only its stream for those who have logged in.
+                if is_post {
+                    health.unreachable(failure);
+                }
+            }
+            Err(failure) => health.unreachable(failure),
+        }
+        response
     }
 
     /// The operator's headers go last, so that nothing from a client can replace one.
@@ -64,10 +75,21 @@ impl Endpoint {
         body: Vec<u8>,
     ) -> Result<Response<Incoming>, Failure> {
         headers.extend(self.headers.clone());
-        let mut request = Request::new(Full::new(Bytes::from(body)));
+        let mut request = Request::new(Bytes::from(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri.clone(), headers);
+        match self.inbox.setup.transport.account() {
+            Some(account) => self.authorised(account, request).await,
+            None => self.dial(request).await,
+        }
+    }
+
+    pub(super) async fn dial(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
         let setup = &self.inbox.setup;
-        setup.dialler.send(request).await.map_err(|cause| Failure::new(setup.scrubber.scrub_text(&cause)))
+        setup
+            .dialler
+            .send(request.map(Full::new))
+            .await
+            .map_err(|cause| Failure::new(setup.scrubber.scrub_text(&cause)))
     }
 
     pub(super) fn limit(&self) -> usize {
