@@ -123,7 +123,7 @@ impl Channel {
             let phase = phases.borrow_and_update().clone();
             let mut deadline = None;
             match phase {
-                Phase::Up(link) if link.is_open() => return Ok(link),
+                Phase::Up(link) if link.connection.inbox.is_current() => return Ok(link),
                 _ if state.upstream.is_closed() => break Failure::new("it was stopped"),
                 Phase::Up(_) => {}
                 Phase::Idle => {
@@ -160,7 +160,7 @@ impl Channel {
 impl State {
     pub(super) fn current(&self) -> Option<Arc<Link>> {
         match &*self.phase.borrow() {
-            Phase::Up(link) if link.is_open() => Some(link.clone()),
+            Phase::Up(link) if link.connection.inbox.is_current() => Some(link.clone()),
             _ => None,
         }
     }

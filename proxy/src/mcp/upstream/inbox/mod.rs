@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use reeve_policies::jsonrpc::{Message, Reply};
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -68,13 +68,15 @@ pub(super) struct Inbox {
     pub(super) upstream: Arc<Upstream>,
     /// The settings that the connection was made under.
     pub(super) setup: Arc<Setup>,
+    /// Has changed once a reload calls for a new connection.
+    setups: watch::Receiver<Arc<Setup>>,
     pub(super) catalog: Catalog,
     /// Cancelled when the transport should shut down.
     pub(super) stopped: CancellationToken,
     /// Cancelled when the connection should take no new calls. Those in flight may still finish.
     pub(super) retired: CancellationToken,
     /// Told when a request has failed for want of a login.
-    pub(super) lacks_login: tokio::sync::Notify,
+    pub(super) lacks_login: Notify,
     /// Why it was retired, unless that was our own wish.
     failure: OnceLock<Failure>,
     sharing: Sharing,
@@ -94,13 +96,15 @@ impl Inbox {
     ) -> (Arc<Inbox>, mpsc::Receiver<Message>) {
         let (outgoing, queue) = mpsc::channel(MAX_QUEUED);
         let stopped = upstream.closed.child_token();
+        let setups = upstream.setup.subscribe();
         let inbox = Inbox {
             upstream: upstream.clone(),
             setup: upstream.setup(),
+            setups,
             catalog: Catalog::default(),
             retired: stopped.child_token(),
             stopped,
-            lacks_login: Default::default(),
+            lacks_login: Notify::new(),
             failure: OnceLock::new(),
             sharing,
             listeners: listeners.clone(),
@@ -178,6 +182,11 @@ impl Inbox {
 
     pub(super) fn is_open(&self) -> bool {
         !self.retired.is_cancelled()
+    }
+
+    /// It is open, and no reload is about to retire it.
+    pub(super) fn is_current(&self) -> bool {
+        self.is_open() && !self.setups.has_changed().unwrap_or(true)
     }
 
     pub(super) fn failure(&self) -> Option<Failure> {
