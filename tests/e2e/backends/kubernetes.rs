@@ -14,11 +14,11 @@ use crate::support::{Process, eventually, programs, until};
 
 const BUSYBOX: &str = "localhost/reeve-busybox";
 
-fn yard() -> Option<Yard> {
+pub(super) fn yard() -> Option<Yard> {
     Some(Yard::of(User::Root, Fence::Kubernetes)?.with_image(BUSYBOX))
 }
 
-async fn kubectl(yard: &Yard, words: &[&str]) -> Ran {
+pub(super) async fn kubectl(yard: &Yard, words: &[&str]) -> Ran {
     ran(yard.outside(&[&["kubectl", "--context=admin"], words].concat())).await
 }
 
