@@ -27,6 +27,8 @@ mod reject;
 mod run;
 mod serve;
 mod stop;
+#[cfg(test)]
+mod tests;
 mod trust;
 mod tui;
 

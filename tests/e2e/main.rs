@@ -14,6 +14,7 @@ mod demo;
 mod egress;
 mod gateway;
 mod harness;
+mod manual;
 mod oauth;
 mod operating;
 mod policy;

@@ -1,4 +1,4 @@
-//! Against what others wrote: OpenShell's own files and decisions, and the manual's examples.
+//! Against what others wrote: OpenShell's own files and decisions.
 
 use std::fs;
 use std::io::{self, Write};
@@ -84,28 +84,6 @@ fn every_recorded_decision_of_openshell_is_ours() {
                 case.request
             );
             assert!(!answer["reason"].as_str().unwrap().starts_with("this is not a request"), "{answer}");
-        }
-    }
-}
-
-/// Each YAML block is a policy, or a part of one, or the cases for the page's first policy.
-#[test]
-fn the_examples_in_the_manual_are_sound() {
-    let rig = Rig::new();
-    for page in ["policy", "network-policy"] {
-        let text = fs::read_to_string(format!("{ROOT}/docs/{page}.md")).unwrap();
-        let blocks: Vec<_> =
-            text.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-        rig.write("first.yaml", blocks[0]);
-        rig.write("team-base.yaml", "version: 1");
-        for block in blocks {
-            let is_cases = block.starts_with('-');
-            let version = if is_cases || block.starts_with("version") { "" } else { "version: 1\n" };
-            rig.write("block.yaml", format!("{version}{block}"));
-            let command =
-                if is_cases { "policy test --policy first.yaml" } else { "policy validate --strict" };
-            let ran = run(&rig, command, &["block.yaml"]);
-            assert_eq!(ran.code, 0, "{}{}", ran.stdout, ran.stderr);
         }
     }
 }
