@@ -20,6 +20,12 @@ const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '�
 /// What a server offers, or why that is not known.
 pub(crate) type Listing = Result<Offer, String>;
 
+/// Why a server was not listed, and the command that mends that if there is one.
+pub(crate) fn cause_and_command(why: &str) -> (&str, Option<&str>) {
+    let login = why.split_once(": run `").filter(|(_, command)| command.starts_with("reeve login "));
+    login.map_or((why, None), |(cause, command)| (cause, command.split('`').next()))
+}
+
 /// Each server's name and offer, in the config's order. `done` hears of each as it comes.
 pub(crate) fn survey(
     start: Start,

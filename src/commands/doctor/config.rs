@@ -17,7 +17,7 @@ use crate::config::{CredentialOutline, Location, Outline, Role};
 use crate::failure::Failure;
 use crate::instance::Start;
 use crate::setup::disk::shown;
-use crate::setup::survey::{Listing, survey};
+use crate::setup::survey::{Listing, cause_and_command, survey};
 
 /// For a list, on top of the config's `start_timeout`.
 const LIST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -94,7 +94,9 @@ pub(super) fn load(
 
 fn credential(credential: &CredentialOutline, is_fetched: bool) -> Option<Check> {
     let (group, name) = (Group::Credentials, &credential.name);
-    let Some(source) = &credential.source else { return is_fetched.then(|| group.passes(name, "")) };
+    let Some(source) = &credential.source else {
+        return is_fetched.then(|| group.passes(name, "by OAuth, on first use: not tried"));
+    };
     // Neither the variable nor the file is named: people put the secret itself there by mistake.
     let (kind, fix) = match source {
         Source::Env(_) => ("variable", "export it where Reeve is started, or use a `file`"),
@@ -123,15 +125,11 @@ fn server(name: &str, offer: &Listing, policies: &[&Policy]) -> Check {
     let tools = match offer {
         Ok(offer) => &offer.tools,
         Err(why) => {
-            let (cause, fix) = match why.split_once(": run `") {
-                Some((cause, command)) => (cause, format!("run `{command}")),
-                None if why.starts_with("cannot start") => {
-                    (why.as_str(), "install it, or give its whole path in `command`".into())
-                }
-                None => {
-                    let fix = "check its entry in the config; `--only servers --log info` shows what it says";
-                    (why.as_str(), fix.into())
-                }
+            let (cause, command) = cause_and_command(why);
+            let fix = match command {
+                Some(command) => command,
+                None if why.starts_with("cannot start") => "install it, or give its whole path in `command`",
+                None => "check its entry in the config; `--only servers --log info` shows what it says",
             };
             return Group::Servers.fails(name, cause, fix);
         }

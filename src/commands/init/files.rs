@@ -22,7 +22,7 @@ const POLICY_NAME: &str = "policy.yaml";
 const SLOW_LAUNCHERS: [&str; 8] = ["bunx", "docker", "npx", "pipx", "pnpm", "podman", "uv", "uvx"];
 
 pub(super) struct Files {
-    config: PathBuf,
+    pub config: PathBuf,
     policy: PathBuf,
     /// The user's own config folder. Secrets go there wherever the config does, so that none lands in a project.
     users: PathBuf,

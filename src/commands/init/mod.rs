@@ -64,7 +64,8 @@ impl Args {
         let mut scan = Scan::of(&clients, &disk::home()?, &records)?;
         self.agree_to_projects(&mut scan)?;
         let Scan { found, mut left } = scan;
-        let servers = trial::try_out(import::merge(found), &mut left, self.timeout.0, state)?;
+        let named = self.config.as_ref().map(|_| files.config.as_path());
+        let servers = trial::try_out(import::merge(found), &mut left, (named, self.timeout.0), state)?;
         let written = files.write(&servers, &replaced, state)?;
         report::print(&written, &servers, &left, self.output)?;
         Ok(ExitCode::SUCCESS)

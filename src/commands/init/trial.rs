@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reeve_control::StateDir;
+use reeve_proxy::oauth::shell_word;
 
 use crate::ask;
 use crate::config::{Config, Inputs, Location, Role, Secrets};
@@ -17,10 +18,11 @@ use crate::setup::starter::{self, Sorted};
 use crate::setup::survey::{Listing, survey};
 
 /// A server that a config cannot hold joins `left`. One that does not answer is kept, with why.
+/// `config` is where the real one will be, if that is not the usual place.
 pub(super) fn try_out(
     mut servers: Vec<Server>,
     left: &mut Vec<Left>,
-    patience: Duration,
+    (config, patience): (Option<&Path>, Duration),
     state: &StateDir,
 ) -> Result<Vec<(Server, Listing)>, Failure> {
     let folder =
@@ -48,7 +50,12 @@ pub(super) fn try_out(
 
     ask::note("Listing each server's tools:");
     let width = servers.iter().map(|server| server.name.len()).max().unwrap_or(0);
-    let start = Start::load(draft(&servers, folder.path(), &limits)?, Role::Stdio, state)?;
+    let location = draft(&servers, folder.path(), &limits)?;
+    // The command that logs in names the config, and this one will be gone.
+    let flag = |path: &Path| format!(" --config {}", shell_word(&path.to_string_lossy()));
+    let (drafts_flag, real_flag) = (flag(&location.path), config.map(flag).unwrap_or_default());
+    let without_draft = |why: &str| why.replace(&drafts_flag, &real_flag);
+    let start = Start::load(location, Role::Stdio, state)?;
     let offers = survey(start, state, patience, |name, offer| {
         let wanted = servers.iter().find(|server| server.name == name).map(|server| &server.tools);
         match offer.as_ref().map(|offer| wanted.map(|wanted| Sorted::of(offer, wanted)).unwrap_or_default()) {
@@ -79,15 +86,4 @@ fn draft<'a>(
         StateDir::replace_file(path, text.as_bytes()).context("cannot write to the state folder")?;
     }
     Location::named(&path).map_err(Failure::input)
-}
-
-/// The command that logs in names the config, and this one will be gone.
-fn without_draft(why: &str) -> String {
-    match why
-        .split_once("run `reeve login ")
-        .and_then(|(cause, rest)| Some((cause, rest.split([' ', '`']).next()?)))
-    {
-        Some((cause, name)) => format!("{cause}run `reeve login {name}`"),
-        None => why.into(),
-    }
 }

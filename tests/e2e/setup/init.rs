@@ -225,3 +225,15 @@ async fn a_list_waits_longer_where_a_launcher_may_be_slow() {
         assert!(home.read(CONFIG).contains(wait), "{}", home.read(CONFIG));
     }
 }
+
+#[tokio::test]
+async fn a_server_that_needs_a_login_gets_the_command_for_the_real_config() {
+    let home = Home::new();
+    let locked = home.rig.fixture("locked").args(&["--bearer", "not-given"]).over(Wire::Http).await;
+    home.write(CURSOR, json!({"mcpServers": {"locked": {"url": locked.url()}}}));
+    assert!(home.says(&["init"]).await.contains("run `reeve login locked`"));
+    home.fails(&["doctor", "--only", "servers"], 1, "fix: reeve login locked\n").await;
+    let named = format!("run `reeve login locked --config {}`", home.path("app/other.yaml").display());
+    let said = home.says(&["init", "--config", "other.yaml"]).await;
+    assert!(said.contains(&named), "{said}");
+}
