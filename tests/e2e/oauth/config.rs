@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Site, robot};
-use crate::support::programs;
+use crate::support::{eventually, programs};
 
 #[tokio::test]
 async fn keys_that_would_have_no_effect_are_refused() {
@@ -78,4 +78,45 @@ async fn a_sandbox_sees_neither_the_tokens_nor_the_client_s_secret() {
     let script = format!("cat note client.secret {}", site.token_files()[0].display());
     let (_, stdout, stderr) = programs::run(site.command("run", &["--", "sh", "-c", &script])).await;
     assert_eq!(stdout, "in plain sight", "{stderr}");
+}
+
+#[tokio::test]
+async fn an_approval_warns_of_the_token_from_the_first_login_on() {
+    let site = Site::new(Value::Null).await;
+    site.rig.policy("tool_policies: { crm: { access: full, ask_rules: [{ tool: read }, { tool: write }] } }");
+    let client = site.agent().await;
+    let findings = async |tool: &str| {
+        let listed = eventually("the held call", async || {
+            let pending = site.rig.reeve(&["pending", "-o", "json"]);
+            let items: Vec<Value> = serde_json::from_str(&programs::run(pending).await.1).unwrap();
+            let item = items.into_iter().find(|item| item.to_string().contains(&format!("for-{tool}")))?;
+            Some(item["findings"].to_string())
+        });
+        let name = format!("crm__{tool}");
+        tokio::select! {
+            reply = client.call(&name, json!({"note": format!("for-{tool}")})) => panic!("{reply:?}"),
+            findings = listed => findings,
+        }
+    };
+    assert!(!findings("read").await.contains("credential"));
+    site.log_in(&[]).await;
+    client.process().logged("reloaded").await;
+    assert!(findings("write").await.contains("a credential that the server `crm` holds"));
+}
+
+#[tokio::test]
+async fn the_doctor_names_the_login_and_a_missing_client_secret() {
+    let site = Site::new(robot(json!({}))).await;
+    let doctor = async || programs::run(site.command("doctor", &["--only", "credentials,servers"])).await;
+    let (is_well, report, _) = doctor().await;
+    assert!(!is_well && report.contains(&site.login_command()), "{report}");
+    site.log_in(&[]).await;
+    let (is_well, report, _) = doctor().await;
+    assert!(is_well, "{report}");
+    std::fs::remove_file(site.rig.path("client.secret")).unwrap();
+    let (is_well, report, _) = doctor().await;
+    assert!(
+        !is_well && report.contains("crm.oauth.client_secret") && report.contains("its file"),
+        "{report}"
+    );
 }
