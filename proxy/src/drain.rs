@@ -31,6 +31,11 @@ impl Default for Drain {
 }
 
 impl Drain {
+    /// A connection's own. Each poll of a token takes its lock, and so no two connections share one.
+    pub(crate) fn closing(&self) -> CancellationToken {
+        self.closed.child_token()
+    }
+
     pub(crate) fn connections(&self) -> usize {
         // An open port holds one for the connection that comes next.
         (MAX_CONNECTIONS - self.slots.available_permits())
@@ -73,7 +78,7 @@ impl Gateway {
     pub(crate) fn lapse(&self, caller: &Caller) -> impl Future<Output = ()> + use<> {
         // A sandboxed server may need new connections to finish its calls.
         let closed =
-            if caller.door == Door::Sandbox { CancellationToken::new() } else { self.drain.closed.clone() };
+            if caller.door == Door::Sandbox { CancellationToken::new() } else { self.drain.closing() };
         let expiry = caller.expiry();
         async move { closed.run_until_cancelled(expiry).await.unwrap_or_default() }
     }

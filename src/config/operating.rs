@@ -97,9 +97,9 @@ fn traces(written: &Traces, credentials: &Credentials) -> Result<settings::Trace
         return Err(Diagnostic::error("expected a number from 0 to 1").at(sample));
     }
     let mut sink = sink(&written.endpoint, &written.headers, credentials)?;
-    let base = written.endpoint.trim_end_matches('/');
+    let base = sink.url.expose().trim_end_matches('/');
     if base.split_once("://").is_some_and(|(_, rest)| !rest.contains(['/', '?'])) {
-        sink.url = Filled::plain(format!("{base}/v1/traces"));
+        sink.url = sink.url.with_path("/v1/traces");
     }
     Ok(settings::Traces {
         sink,

@@ -6,8 +6,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use reeve_control::Author;
 use reeve_control::counsel::Attempt;
+use reeve_control::{Author, Event};
 use reeve_policies::text::printable;
 
 use crate::rules::Need;
@@ -34,9 +34,10 @@ struct Queue {
 
 impl Backlog {
     /// A caller other than `last` goes first, so that one caller's flood holds up nobody else's drafts.
-    fn next(&self, last: &str) -> Option<(Attempt, u64)> {
+    fn next(&self, last: &Event) -> Option<(Attempt, u64)> {
         let mut queue = self.queue.lock();
-        let at = queue.attempts.iter().position(|(attempt, _)| attempt.event.caller != last).unwrap_or(0);
+        let at =
+            queue.attempts.iter().position(|(attempt, _)| attempt.event.owner() != last.owner()).unwrap_or(0);
         let next = queue.attempts.remove(at);
         if next.is_none() {
             queue.has_worker = false;
@@ -84,7 +85,7 @@ impl Advisor {
     }
 
     fn work_off_backlog(&self) {
-        let mut last = String::new();
+        let mut last = Event::default();
         while let Some((attempt, times)) = self.backlog.next(&last) {
             let Attempt { event, request } = &attempt;
             for need in Need::of(event) {
@@ -103,7 +104,26 @@ impl Advisor {
                     _ => {}
                 }
             }
-            last = attempt.event.caller;
+            last = attempt.event;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_subjects_flood_lets_another_of_its_client_go_first() {
+        let of = |subject: &str| Event {
+            caller: "staff".into(),
+            subject: Some(subject.into()),
+            ..Event::default()
+        };
+        let backlog = Backlog::default();
+        let attempts =
+            ["ada", "ada", "bob"].map(|subject| (Attempt { event: of(subject), request: None }, 1));
+        backlog.queue.lock().attempts.extend(attempts);
+        assert_eq!(backlog.next(&of("ada")).unwrap().0.event, of("bob"));
     }
 }

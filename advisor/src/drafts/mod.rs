@@ -34,9 +34,11 @@ impl Advisor {
         let (situation, event) = (self.situation(), &attempt.event);
         let standing = situation.of_caller(&event.caller)?;
         let mut item = self.new_item(standing, event.owner(), "drafts")?;
-        // Whoever was refused, the rule would be the same.
+        // Whichever caller was refused, the rule would be the same. But a draft that bears one person's name must
+        // hold no other's arguments.
+        let shape = serde_json::json!(need.shape()).to_string();
         item.shape = text::digest(
-            [&item.config, &item.policy, &serde_json::json!(need.shape()).to_string()].map(String::as_str),
+            [&item.config, &item.policy, &shape].into_iter().chain(&event.subject).map(String::as_str),
         );
         // One rule cannot allow the whole of a batch.
         let request = attempt.request.as_deref().filter(|_| event.operations.len() <= 1);
@@ -145,8 +147,8 @@ fn can_replace(proposal: &Item, draft: &Item) -> bool {
     let (theirs, ours) = (&proposal.body.shown, &draft.body.shown);
     let is_wide = theirs.findings.iter().any(|it| it.code == WILDCARD && it.severity > Severity::Low);
     (theirs.author, ours.author) == (Author::Agent, Author::Reeve)
-        && (&proposal.config, &proposal.policy, &theirs.caller)
-            == (&draft.config, &draft.policy, &ours.caller)
+        && (&proposal.config, &proposal.policy, theirs.owner())
+            == (&draft.config, &draft.policy, ours.owner())
         && !theirs.terms.is_empty()
         && !is_wide
 }

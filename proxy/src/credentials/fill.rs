@@ -26,6 +26,13 @@ impl Filled {
         Filled { value: template.as_str().into(), template }
     }
 
+    /// The same URL, with a path in place of any `/` at its end.
+    #[must_use]
+    pub fn with_path(&self, path: &str) -> Self {
+        let join = |base: &str| format!("{}{path}", base.trim_end_matches('/'));
+        Filled { template: join(&self.template), value: join(self.expose()).as_str().into() }
+    }
+
     /// With its placeholders.
     pub fn written(&self) -> &str {
         &self.template

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::http::{has_allowed_host, probe};
@@ -20,7 +21,21 @@ const MAX_CONNECTIONS: usize = 64;
 /// A connection serves one request, so that idle ones cannot keep a probe out for long.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
 
-type Survey = dyn Fn() -> BoxFuture<'static, Snapshot> + Send + Sync;
+type Survey<T = Snapshot> = dyn Fn() -> BoxFuture<'static, T> + Send + Sync;
+
+/// A survey reads the approval queue on a thread that approvals need too, and cannot be broken off. So one runs
+/// at a time, however many scrapers ask and hang up.
+struct Surveyor<T = Snapshot> {
+    survey: Arc<Survey<T>>,
+    turn: Arc<Mutex<()>>,
+}
+
+impl<T: Send + 'static> Surveyor<T> {
+    async fn survey(&self) -> Option<T> {
+        let turn = self.turn.clone().lock_owned().await;
+        tokio::spawn((self.survey)().inspect(|_| drop(turn))).await.ok()
+    }
+}
 
 /// Counting begins with the call, and serving when the future is polled. It goes on through a drain.
 pub fn serve(gateway: Arc<Gateway>, listener: TcpListener, survey: Arc<Survey>) -> impl Future<Output = ()> {
@@ -29,14 +44,15 @@ pub fn serve(gateway: Arc<Gateway>, listener: TcpListener, survey: Arc<Survey>) 
     address.inspect(|address| gateway.dialler().listeners.add(*address));
     let is_loopback = address.is_none_or(|address| address.ip().to_canonical().is_loopback());
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let surveyor = Arc::new(Surveyor { survey, turn: Arc::default() });
     async move {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let Ok((stream, _)) = listener.accept().await else {
                 sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let (gateway, survey) = (gateway.clone(), survey.clone());
-            let answer = move |request| answer(gateway.clone(), survey.clone(), is_loopback, request);
+            let (gateway, surveyor) = (gateway.clone(), surveyor.clone());
+            let answer = move |request| answer(gateway.clone(), surveyor.clone(), is_loopback, request);
             tokio::spawn(async move {
                 let _ = timeout(
                     CONNECTION_TIMEOUT,
@@ -51,7 +67,7 @@ pub fn serve(gateway: Arc<Gateway>, listener: TcpListener, survey: Arc<Survey>) 
 
 async fn answer(
     gateway: Arc<Gateway>,
-    survey: Arc<Survey>,
+    surveyor: Arc<Surveyor>,
     is_loopback: bool,
     request: Request<Incoming>,
 ) -> Response {
@@ -63,7 +79,10 @@ async fn answer(
         _ if is_loopback && !has_allowed_host(&request, &gateway.pipeline.settings().allowed_hosts) => {
             (StatusCode::FORBIDDEN, "the Host is neither loopback nor in `allowed_hosts`\n".into())
         }
-        (None, Some(metrics)) if is_scrape => (StatusCode::OK, metrics.render(&gateway, &survey().await)),
+        (None, Some(metrics)) if is_scrape => match surveyor.survey().await {
+            Some(snapshot) => (StatusCode::OK, metrics.render(&gateway, &snapshot)),
+            None => (StatusCode::SERVICE_UNAVAILABLE, "stopping\n".into()),
+        },
         _ => (StatusCode::NOT_FOUND, "there are only /metrics, /healthz and /readyz\n".into()),
     };
     let mut response = Response::new(body::full(text));
@@ -72,4 +91,25 @@ async fn answer(
     headers.insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; version=0.0.4; charset=utf-8"));
     headers.insert(http::header::CONNECTION, HeaderValue::from_static("close"));
     response
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn scrapers_that_hang_up_pile_no_surveys_up() {
+        let begun = AtomicUsize::new(0);
+        let survey = move || {
+            let number = begun.fetch_add(1, Ordering::Relaxed) + 1;
+            sleep(Duration::from_mins(1)).map(move |()| number).boxed()
+        };
+        let surveyor = Surveyor::<usize> { survey: Arc::new(survey), turn: Arc::default() };
+        for _ in 0..10 {
+            assert!(timeout(Duration::from_secs(1), surveyor.survey()).await.is_err());
+        }
+        assert_eq!(surveyor.survey().await, Some(2));
+    }
 }

@@ -1,11 +1,12 @@
 //! What a token says (RFC 7519), held against the config.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::{Fault, Holder, Oidc};
+use super::{ANYONE, Fault, Holder, Oidc};
 
 /// How far ahead the issuer's clock may be. An expiry gets no such grace.
 const SKEW_SECONDS: f64 = 60.0;
@@ -25,20 +26,29 @@ pub(super) fn read(claims: &Claims, path: &str, rules: &Arc<Oidc>, now: Timestam
     require(!claims.contains_key("cnf"), "is bound to a key, and so is not a bearer token")?;
     let subject = claim(claims, &rules.subject_claim).and_then(Value::as_str).unwrap_or_default();
     let is_a_name = (1..=MAX_SUBJECT_BYTES).contains(&subject.len()) && !subject.contains(char::is_control);
-    require(is_a_name, "has no subject that can be used")?;
+    require(is_a_name && subject != ANYONE, "has no subject that can be used")?;
     // Many issuers let people type in any address.
     let is_verified = claims.get("email_verified").is_none_or(|it| *it == true || *it == "true");
     require(rules.subject_claim != "email" || is_verified, "has an email address that is not verified")?;
-    let granted = || texts(claims.get("scope")).chain(texts(claims.get("scp"))).flat_map(|it| it.split(' '));
-    if !rules.scopes.iter().all(|scope| granted().any(|it| it == scope)) {
-        return Err(Fault::Scope);
-    }
     Ok(Holder {
         subject: subject.into(),
         expires: Timestamp::from_millisecond((expires * 1e3) as i64).unwrap_or(Timestamp::MAX),
-        groups: texts(claim(claims, &rules.groups_claim)).map(Into::into).collect(),
+        groups: groups(claims, &rules.groups_claim),
         rules: rules.clone(),
     })
+}
+
+pub(super) fn has_scopes(claims: &Claims, scopes: &[String]) -> bool {
+    let granted = || texts(claims.get("scope")).chain(texts(claims.get("scp"))).flat_map(|it| it.split(' '));
+    scopes.iter().all(|scope| granted().any(|it| it == scope))
+}
+
+/// None if it only says that there are some, as Entra's do for someone who is in too many.
+fn groups(claims: &Claims, name: &str) -> Option<BTreeSet<String>> {
+    let is_elsewhere = claims.get("_claim_names").is_some_and(|names| names.get(name).is_some())
+        || name == "groups" && claims.get("hasgroups").is_some_and(|it| *it == true || *it == "true");
+    let listed = claim(claims, name);
+    (listed.is_some() || !is_elsewhere).then(|| texts(listed).map(Into::into).collect())
 }
 
 /// By its whole name, which may be a URL; or else by a path with dots.
@@ -116,6 +126,7 @@ mod tests {
             (json!({"cnf": {"jkt": "a"}}), "bound"),
             (json!({"sub": ""}), "subject"),
             (json!({"sub": 7}), "subject"),
+            (json!({"sub": "*"}), "subject"),
             (json!({"sub": "a\nb"}), "subject"),
             (json!({"sub": "a".repeat(257)}), "subject"),
         ] {
@@ -143,15 +154,17 @@ mod tests {
     #[test]
     fn claims_are_found_where_issuers_put_them() {
         let groups = |name: &str, claims| {
-            Vec::from_iter(judge(Oidc { groups_claim: name.into(), ..rules() }, claims).unwrap().groups)
+            Vec::from_iter(
+                judge(Oidc { groups_claim: name.into(), ..rules() }, claims).unwrap().groups.unwrap(),
+            )
         };
         assert_eq!(groups("realm_access.roles", json!({"realm_access": {"roles": ["a", "b"]}})), ["a", "b"]);
         assert_eq!(groups("https://x.test/groups", json!({"https://x.test/groups": "a b"})), ["a b"]);
         assert!(groups("groups", json!({"groups": {"a": true}})).is_empty());
 
-        let scoped = |claims| judge(Oidc { scopes: vec!["a".into(), "b".into()], ..rules() }, claims).err();
-        assert_eq!([scoped(json!({"scope": "b c a"})), scoped(json!({"scp": ["a", "b"]}))], [None, None]);
-        assert_eq!(scoped(json!({"scope": "a bb"})), Some(Fault::Scope));
+        let scoped = |claims: Value| has_scopes(claims.as_object().unwrap(), &["a".into(), "b".into()]);
+        assert!(scoped(json!({"scope": "b c a"})) && scoped(json!({"scp": ["a", "b"]})));
+        assert!(!scoped(json!({"scope": "a bb"})));
 
         let by_email = |verified| {
             judge(

@@ -71,6 +71,11 @@ fn algorithm(name: &str) -> Option<Algorithm> {
     })
 }
 
+/// An issuer signs logout tokens and security events too, for the same audience (RFC 8725, section 3.11).
+fn is_for_another_use(kind: &str) -> bool {
+    kind.ends_with("+jwt") && kind.strip_prefix("application/").unwrap_or(kind) != "at+jwt"
+}
+
 /// No member may be given twice.
 fn object(part: &str) -> Option<Map<String, Value>> {
     let bytes = BASE64_URL_SAFE_NO_PAD.decode(part).ok()?;
@@ -93,6 +98,9 @@ impl<'a> Token<'a> {
             return Err(Fault::Invalid("needs an extension that Reeve lacks"));
         }
         let text = |key| header.get(key).and_then(Value::as_str).map(String::from);
+        if text("typ").is_some_and(|kind| is_for_another_use(&kind.to_ascii_lowercase())) {
+            return Err(Fault::Invalid("is not an access token"));
+        }
         let algorithm_name = text("alg").unwrap_or_default();
         Ok(Token {
             unverified_claims,
@@ -204,6 +212,14 @@ mod tests {
         ] {
             assert!(!passes(&signed(header, claims), key(json!({}))), "{header} {claims:.40}");
         }
+    }
+
+    #[test]
+    fn a_token_typed_for_another_use_fails() {
+        let is_taken =
+            |kind| passes(&signed(&format!(r#"{{"alg":"EdDSA","typ":"{kind}"}}"#), "{}"), key(json!({})));
+        assert_eq!(["JWT", "JOSE", "at+jwt", "application/AT+JWT"].map(is_taken), [true; 4]);
+        assert_eq!(["logout+jwt", "application/secevent+JWT", "dpop+jwt"].map(is_taken), [false; 3]);
     }
 
     proptest! {

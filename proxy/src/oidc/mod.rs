@@ -12,10 +12,11 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use reeve_policies::text::Quoted;
 
 use self::jws::Token;
 pub(crate) use self::keys::{Keys, keep_keys};
-use crate::settings::ClientSettings;
+use crate::settings::{ClientSettings, Settings};
 
 /// In a client's `subjects`: everyone whom the issuer vouches for.
 const ANYONE: &str = "*";
@@ -36,15 +37,18 @@ pub struct Oidc {
     pub groups_claim: String,
 }
 
-/// Why a JWT does not let its bearer in. It quotes nothing of the token, and is safe in a quoted header value.
-#[derive(Debug, Clone, Copy, PartialEq, thiserror::Error)]
+/// Why a JWT does not let its bearer in. It quotes nothing of the token but a subject that the issuer has signed.
+#[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Fault {
+    /// Safe in a quoted header value.
     #[error("its token {0}")]
     Invalid(&'static str),
     #[error("its token lacks a scope that is required")]
     Scope,
-    #[error("its token is valid, and no client in the config has its subject or one of its groups")]
-    Unlisted,
+    #[error("its token is valid, and no client in the config has its subject {} or one of its groups", Quoted(.0))]
+    Unlisted(String),
+    #[error("its token is valid, and its issuer has left out the groups of its subject {}", Quoted(.0))]
+    GroupsLeftOut(String),
     #[error("its token cannot be checked, since the issuer's keys cannot be fetched")]
     NoKeys,
 }
@@ -54,7 +58,8 @@ pub(crate) enum Fault {
 pub(crate) struct Holder {
     pub(crate) subject: String,
     pub(crate) expires: Timestamp,
-    groups: BTreeSet<String>,
+    /// None if the issuer has left them out.
+    groups: Option<BTreeSet<String>>,
     /// What the token was checked against.
     rules: Arc<Oidc>,
 }
@@ -79,19 +84,29 @@ impl Holder {
         let token = Token::parse(token)?;
         // First, so that only a token which could pass costs a signature check or a fetch.
         let holder = claims::read(&token.unverified_claims, path, rules, Timestamp::now())?;
-        keys.verify(&token, rules).await.map(|()| holder)
+        keys.verify(&token, rules).await?;
+        // Last, since it tells the client that its token is good and that it should ask for more.
+        claims::has_scopes(&token.unverified_claims, &rules.scopes).then_some(holder).ok_or(Fault::Scope)
     }
 
     /// The client that names its subject, else the first with one of its groups, else the one for anyone.
-    pub(crate) fn client<'s>(
-        &self,
-        rules: &Arc<Oidc>,
-        clients: &'s [ClientSettings],
-    ) -> Option<&'s ClientSettings> {
+    pub(crate) fn client<'s>(&self, settings: &'s Settings) -> Result<&'s ClientSettings, Fault> {
+        let Settings { oidc, clients, .. } = settings;
+        if oidc.as_ref() != Some(&self.rules) {
+            return Err(Fault::Invalid("was checked against a config that has changed since"));
+        }
         let naming =
             |subject: &str| clients.iter().find(|client| client.subjects.iter().any(|it| it == subject));
-        let by_group =
-            || clients.iter().find(|client| client.groups.iter().any(|it| self.groups.contains(it)));
-        naming(&self.subject).or_else(by_group).or_else(|| naming(ANYONE)).filter(|_| self.rules == *rules)
+        if let Some(client) = naming(&self.subject) {
+            return Ok(client);
+        }
+        let mut with_groups = clients.iter().filter(|client| !client.groups.is_empty());
+        let by_group = match &self.groups {
+            Some(groups) => with_groups.find(|client| client.groups.iter().any(|it| groups.contains(it))),
+            // A group may be there to allow less than anyone gets.
+            None if with_groups.next().is_some() => return Err(Fault::GroupsLeftOut(self.subject.clone())),
+            None => None,
+        };
+        by_group.or_else(|| naming(ANYONE)).ok_or_else(|| Fault::Unlisted(self.subject.clone()))
     }
 }

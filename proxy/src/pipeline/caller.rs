@@ -8,7 +8,7 @@ use reeve_policies::Policy;
 use ring::digest::{SHA256, digest};
 use subtle::ConstantTimeEq;
 
-use crate::oidc::Holder;
+use crate::oidc::{Fault, Holder};
 use crate::settings::{ClientSettings, Settings, Workload};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -71,10 +71,10 @@ impl Caller {
         })
     }
 
-    /// `None` when no client has its subject or one of its groups.
-    pub(crate) fn holding(settings: &Settings, holder: Holder) -> Option<Self> {
-        let client = Some(holder.client(settings.oidc.as_ref()?, &settings.clients)?.name.as_str().into());
-        Some(Caller { door: Door::Http, client, token_hash: None, holder: Some(holder.into()) })
+    /// The client that a valid JWT stands for.
+    pub(crate) fn holding(settings: &Settings, holder: Holder) -> Result<Self, Fault> {
+        let client = Some(holder.client(settings)?.name.as_str().into());
+        Ok(Caller { door: Door::Http, client, token_hash: None, holder: Some(holder.into()) })
     }
 
     /// The supervisor vouches for it.
@@ -89,6 +89,10 @@ impl Caller {
 
     pub(crate) fn name(&self) -> &str {
         self.client.as_deref().unwrap_or("local")
+    }
+
+    pub(crate) fn has_shown_a_token(&self) -> bool {
+        self.token_hash.is_some() || self.holder.is_some()
     }
 
     pub(crate) fn subject(&self) -> Option<&str> {
@@ -142,9 +146,7 @@ impl Caller {
     pub(super) fn settings<'s>(&self, settings: &'s Settings) -> Option<&'s ClientSettings> {
         let name = self.client.as_deref().filter(|_| self.door != Door::Sandbox)?;
         if let Some(holder) = &self.holder {
-            return holder
-                .client(settings.oidc.as_ref()?, &settings.clients)
-                .filter(|client| client.name == name);
+            return holder.client(settings).ok().filter(|client| client.name == name);
         }
         let is_it = |client: &&ClientSettings| self.token_hash.is_none_or(|hash| hash == client.token_hash);
         settings.clients.iter().find(|client| client.name == name).filter(is_it)

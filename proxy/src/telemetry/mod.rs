@@ -52,3 +52,28 @@ impl Telemetry {
         self.metrics.get().inspect(|it| it.dropped.with_label_values(&[peer]).inc_by(count as u64));
     }
 }
+
+/// A resource's URI, or a text that ends in one, less the parts that may hold a key which Reeve does not know.
+fn without_login_or_query(text: &str) -> String {
+    let text = text.split(['?', '#']).next().unwrap_or_default();
+    let Some((scheme, rest)) = text.split_once("://") else { return text.into() };
+    let login_end = rest.split('/').next().and_then(|authority| authority.rfind('@'));
+    format!("{scheme}://{}", &rest[login_end.map_or(0, |at| at + 1)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_uri_keeps_only_what_names_the_resource() {
+        for (whole, kept) in [
+            ("postgres://ada:p@ss@db/a@b?sslkey=k", "postgres://db/a@b"),
+            ("main: https://x.test#token=k", "main: https://x.test"),
+            ("file:///a@b", "file:///a@b"),
+            ("note:1?k", "note:1"),
+        ] {
+            assert_eq!(without_login_or_query(whole), kept);
+        }
+    }
+}

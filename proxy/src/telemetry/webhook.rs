@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::sink::Outbox;
-use super::{Sink, Telemetry};
+use super::{Sink, Telemetry, without_login_or_query};
 use crate::Gateway;
 use crate::credentials::Scrubber;
 
@@ -101,7 +101,7 @@ impl Gateway {
 
 /// Neither the request nor the rule, which may hold arguments; nor the token, which an answer needs.
 fn body(item: &Pending, instance: &str, scrubber: &Scrubber) -> String {
-    let (id, title) = (&item.id, scrubber.scrub_text(&item.title));
+    let (id, title) = (&item.id, without_login_or_query(&scrubber.scrub_text(&item.title)));
     let what = match item.kind {
         Kind::Call => "A held call",
         Kind::Proposal => "A proposed rule",

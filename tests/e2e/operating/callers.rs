@@ -60,9 +60,25 @@ async fn the_subject_or_else_the_first_group_chooses_the_policy() {
     connect(&reeve, &issuer.token(json!({"groups": ["dev"]}))).await.call("echo", hi()).await.assert_denied();
     let stranger = knock(&reeve, "/mcp", &issuer.token(json!({"sub": "admins", "groups": ["admins"]}))).await;
     assert!(stranger.status == 403 && stranger.body.raw.contains("no client"), "{stranger:?}");
+    reeve.logged("has its subject `admins`").await;
     assert!(server.calls_of("echo").is_empty());
     assert_eq!(knock(&reeve, "/mcp", "a-token-of-the-config").await.body.text(), "hi");
     assert!(!server.saw("eyJ") && !(rig.audit_log() + &reeve.stderr()).contains("eyJ"));
+}
+
+#[tokio::test]
+async fn a_token_whose_groups_are_left_out_does_not_pass_for_anyones() {
+    let (rig, issuer) = (Rig::new(), Issuer::start().await);
+    let clients = json!({"guests": {"groups": ["guests"]}, "staff": {"subjects": ["*", "ivy"]}});
+    let (server, reeve) = start(&rig, issuer.config(clients)).await;
+    for claims in [json!({"_claim_names": {"groups": "src1"}}), json!({"hasgroups": true})] {
+        let refused = knock(&reeve, "/mcp", &issuer.token(claims)).await;
+        assert!(refused.status == 403 && refused.body.raw.contains("left out the groups"), "{refused:?}");
+    }
+    assert!(server.pids().is_empty());
+    for claims in [json!({}), json!({"sub": "ivy", "hasgroups": true})] {
+        assert_eq!(knock(&reeve, "/mcp", &issuer.token(claims)).await.body.text(), "hi");
+    }
 }
 
 #[tokio::test]
@@ -81,6 +97,7 @@ async fn a_bad_token_is_refused_with_its_cause() {
         (sign("own", json!({"jku": format!("{}/other", issuer.url)}), &good), "not signed by a key"),
         (sign("first", json!({"alg": "none"}), &good), "algorithm"),
         (sign("first", json!({"alg": "HS256"}), &good), "algorithm"),
+        (sign("first", json!({"typ": "logout+jwt"}), &good), "not an access token"),
         ("a.b.c".into(), "nor a JWT"),
     ] {
         let refused = knock(&reeve, "/mcp/main", &token).await;
@@ -119,6 +136,8 @@ async fn the_challenge_leads_to_the_metadata() {
         short.status == 403
             && short.headers["www-authenticate"].to_str().unwrap().contains("insufficient_scope")
     );
+    let forged = sign("own", json!({"kid": "first"}), &issuer.claims(json!({"scope": "mcp"})));
+    assert_eq!(knock(&reeve, "/mcp", &forged).await.status, 401);
 }
 
 #[tokio::test]
@@ -195,6 +214,19 @@ async fn subjects_share_no_rate_approval_proposal_or_child() {
     reeve.logged("reloaded").await;
     let proposal = ada.ask_to_echo("mine").await;
     assert!(bob.answer_to(&proposal).await.failure().contains("no proposal"));
+}
+
+#[tokio::test]
+async fn a_draft_holds_only_the_refusals_of_the_subject_that_it_names() {
+    let (rig, issuer) = (Rig::new(), Issuer::start().await);
+    let (_, reeve) = start(&rig, merged(issuer.for_anyone(), json!({"advisor": {"enabled": true}}))).await;
+    for (sub, other) in [("ada", "bob"), ("bob", "ada")] {
+        let client = connect(&reeve, &issuer.token(json!({"sub": sub}))).await;
+        client.call("leak", json!({"text": format!("by {sub}")})).await.assert_denied();
+        let draft = rig.waiting(|item| item["subject"] == sub).await;
+        assert!(draft["count"] == 1 && !draft.to_string().contains(&format!("by {other}")), "{draft}");
+    }
+    assert_eq!(rig.queue().await.len(), 2);
 }
 
 #[tokio::test]

@@ -115,6 +115,23 @@ async fn a_proxied_request_is_told_of_a_trace_only_if_it_had_one() {
 }
 
 #[tokio::test]
+async fn a_collector_behind_a_placeholder_is_told_of_a_resource_without_its_login_or_query() {
+    let (rig, (collector, config)) = (Rig::new(), collector(200).await);
+    rig.write("url", config["traces"]["endpoint"].as_str().unwrap());
+    let config = json!({
+        "providers": {"otel": {"credentials": {"URL": {"file": "url"}}}},
+        "traces": {"endpoint": "reeve:resolve:env:URL"},
+    });
+    let (_, reeve) = start(&rig, config).await;
+    let client = reeve.client("/mcp/main").connect().await;
+    client.request("resources/read", json!({"uri": "https://ada:private@x.test/a?sig=private"})).await;
+    let spans = spans(&rig, &reeve, &collector).await;
+    let read = spans.iter().find(|span| span["name"] == "resources/read").unwrap();
+    assert_eq!(read["attributes"]["mcp.resource.uri"], "https://x.test/a");
+    assert!(!json!(spans).to_string().contains("private"));
+}
+
+#[tokio::test]
 async fn the_callers_sampling_stands() {
     let (rig, (collector, mut config)) = (Rig::new(), collector(200).await);
     config["traces"]["sample"] = 0.into();

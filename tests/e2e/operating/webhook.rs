@@ -78,6 +78,16 @@ async fn each_new_item_is_told_once_signed_and_without_its_arguments() {
 }
 
 #[tokio::test]
+async fn a_resource_is_told_without_its_query() {
+    let (rig, hook) = (Rig::new(), Origin::start(&["localhost"], false, |_| reply(204, &[], "")).await);
+    let (_, reeve) = start(&rig, config(&rig, &hook)).await;
+    let client = reeve.client("/mcp/main").connect().await;
+    client.request("resources/read", json!({"uri": "https://x.test/a?sig=private"})).await;
+    let notice = next(&hook).await;
+    assert!(notice.text().contains("https://x.test/a") && !notice.text().contains("private"), "{notice:?}");
+}
+
+#[tokio::test]
 async fn a_failure_is_tried_again_and_holds_nothing_up() {
     let has_failed = AtomicBool::new(false);
     let answer =

@@ -49,7 +49,7 @@ impl TurnedAway {
             TurnedAway::Origin => "origin",
             TurnedAway::Token | TurnedAway::Jwt(Fault::Invalid(_)) => "token",
             TurnedAway::Jwt(Fault::Scope) => "scope",
-            TurnedAway::Jwt(Fault::Unlisted) => "unlisted",
+            TurnedAway::Jwt(Fault::Unlisted(_) | Fault::GroupsLeftOut(_)) => "unlisted",
             TurnedAway::Jwt(Fault::NoKeys) => "no_keys",
         }
     }

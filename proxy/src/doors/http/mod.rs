@@ -26,7 +26,7 @@ use crate::Gateway;
 use crate::dial::Io;
 use crate::http::body;
 use crate::mcp::session::Mount;
-use crate::oidc::{self, Fault, Holder};
+use crate::oidc::{self, Holder};
 use crate::pipeline::{Caller, Door, Program, code};
 
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -101,7 +101,7 @@ impl Port {
         let closing = async {
             match self.vouched {
                 Some(_) => std::future::pending().await,
-                None => self.gateway.drain.closed.cancelled().await,
+                None => self.gateway.drain.closing().cancelled_owned().await,
             }
         };
         crate::http::serve(stream, is_h2, closing, |request| self.clone().answer(request, slot.clone()))
@@ -185,7 +185,7 @@ impl Port {
         }
         let (token, rules) = token.zip(pipeline.settings().oidc.clone()).ok_or(TurnedAway::Token)?;
         let holder = Box::pin(Holder::of(token, endpoint, &rules, &self.gateway.keys)).await?;
-        Ok(Caller::holding(&pipeline.settings(), holder).ok_or(Fault::Unlisted)?.through(door))
+        Ok(Caller::holding(&pipeline.settings(), holder)?.through(door))
     }
 
     fn turn_away<B>(&self, request: &Request<B>, why: &TurnedAway) -> Response {

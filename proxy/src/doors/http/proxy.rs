@@ -92,16 +92,16 @@ impl Port {
 
     /// A client's token is taken from `Proxy-Authorization`, or else from `Authorization`, and goes no further.
     pub(super) async fn by_route(&self, mut request: Request<Incoming>) -> Response {
-        let settings = self.gateway.pipeline.settings().clone();
         let token = token(request.headers());
         let shown = token.as_deref().or(guard::bearer(request.headers()));
         let caller = match self.identify(&request, shown, Door::Route).await {
             Ok(caller) => caller,
             Err(turned_away) => return self.turn_away(&request, &turned_away).map(body::boxed),
         };
-        if token.is_none() && self.vouched.is_none() && !settings.clients.is_empty() {
+        if token.is_none() && caller.has_shown_a_token() {
             request.headers_mut().remove(AUTHORIZATION);
         }
+        let settings = self.gateway.pipeline.settings().clone();
         let path = request.uri().path().strip_prefix(ROUTES).unwrap_or_default();
         let (name, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
         let Some(route) = settings.routes.get(name) else {
