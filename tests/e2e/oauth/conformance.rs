@@ -16,10 +16,10 @@ async fn run(selection: &[&str]) -> (usize, BTreeSet<String>) {
     let rig = Rig::new();
     let client = programs::installed("node/dist/conformance-client.js");
     let mut suite = programs::script("conformance");
-    // The suite starts every client at once, which would starve the other tests, so they take turns.
+    // The suite starts every client at once, which would starve the other tests, so three run at a time.
     suite.args(["client", "--timeout", "170000", "--output-dir", "results"]).args(selection);
     suite
-        .args(["--command", r#"flock turn "$NODE" "$CLIENT""#])
+        .args(["--command", r#"flock "lane-$(($$ % 3))" "$NODE" "$CLIENT""#])
         .env("NODE", programs::node())
         .env("CLIENT", client);
     suite
