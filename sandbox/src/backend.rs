@@ -5,6 +5,7 @@ use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::UnixStream;
 use tokio::time::{Instant, timeout_at};
 
 use crate::carry::Original;
@@ -36,6 +37,8 @@ pub(crate) struct Fence {
     /// The init's standard output and input. When the input closes, the init ends the workload.
     pub(crate) from_init: Box<dyn AsyncRead + Send + Unpin>,
     pub(crate) to_init: Box<dyn AsyncWrite + Send + Unpin>,
+    /// Where the init hands connections over, the socket on which its lines arrive.
+    pub(crate) exchange: Option<UnixStream>,
     pub(crate) protections: Vec<Protection>,
     /// Where the workload has only a copy of the working folder, what that was made of.
     pub(crate) original: Option<Original>,
@@ -76,7 +79,7 @@ impl Backend {
 }
 
 /// Waits for a slow step, and says so meanwhile. `what` completes "waiting for …".
-pub(crate) async fn with_progress<T>(
+pub async fn with_progress<T>(
     what: impl Display,
     limit: Duration,
     step: impl Future<Output = T>,

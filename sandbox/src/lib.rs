@@ -5,6 +5,7 @@
 //! the [`Sandbox`] hands connections to the [`Outside`], and a [`Session`] runs a command.
 
 mod backend;
+mod calls;
 mod carry;
 pub mod container;
 mod covers;
@@ -24,14 +25,16 @@ mod trail;
 mod user;
 mod view;
 
-pub use backend::{Backend, Protection};
+pub use backend::{Backend, Protection, with_progress};
+pub use calls::Outside;
+pub use carry::COPY_TIMEOUT;
 pub use layout::Layout;
 pub use program::BYTES as INIT_PROGRAM;
 pub use reeve_init::channel::Stream;
-pub use reeve_init::message::{End, Launch, Program, receive, send};
+pub use reeve_init::message::{Call, End, Launch, Program, Refused, receive, send};
 pub use session::{Life, Session, attach};
 pub use spec::{Guarded, Limits, Secrets, Spec};
-pub use supervisor::{Call, Outside, Refused, Sandbox, request_stop};
+pub use supervisor::{Sandbox, request_stop};
 pub use trail::places_of;
 
 /// Why a command cannot be confined, and what to do about it.

@@ -4,27 +4,17 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reeve_init::channel::{Channel, Incoming, Side, Stream};
+use reeve_init::channel::{Channel, Side, Stream};
 use reeve_init::message::{self, Order};
-pub use reeve_init::message::{Call, Refused};
 use reeve_policies::schema::Compatibility;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, copy_bidirectional};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
 use crate::backend::{Fence, with_progress};
+use crate::calls::{self, Handed, Outside};
 use crate::carry::{self, COPY_TIMEOUT, Original};
 use crate::{Backend, Layout, Protection, Refusal, Spec};
-
-/// Judges what the workload asks for, and carries what it allows.
-pub trait Outside: Send + Sync + 'static {
-    /// What it takes to carry a connection that was allowed.
-    type Passage: Send;
-
-    fn judge(&self, call: Call) -> impl Future<Output = Result<Self::Passage, Refused>> + Send;
-
-    fn carry(&self, passage: Self::Passage, stream: Stream) -> impl Future<Output = ()> + Send;
-}
 
 /// Dropping it ends the workload.
 pub struct Sandbox {
@@ -43,17 +33,22 @@ impl Sandbox {
         layout: &Layout,
         outside: Arc<impl Outside>,
     ) -> Result<Self, Refusal> {
-        let Fence { from_init, to_init, protections, original, removal } =
+        let Fence { from_init, to_init, exchange, protections, original, removal } =
             backend.build(spec, layout).await?;
         let (channel, calls, driver) = Channel::new(Side::Outside, from_init, to_init);
         let (alive, dropped) = oneshot::channel();
-        tokio::spawn(answer(calls, outside));
+        tokio::spawn(calls::answer_streams(calls, outside.clone()));
+        let handed = exchange.map(|exchange| Handed::through(exchange, outside));
         let ending = tokio::spawn(async move {
             tokio::select! {
                 ended = driver => ended.unwrap_or_else(|error| tracing::warn!("lost the sandbox: {error}")),
                 _ = dropped => {}
             }
-            removal.await
+            let last_words = removal.await;
+            if let Some(handed) = handed {
+                handed.drain().await;
+            }
+            last_words
         });
         let sandbox = Sandbox { channel, protections, original, alive, ending };
         let missing = sandbox.protections.iter().filter(|protection| !protection.applied);
@@ -113,21 +108,6 @@ impl Sandbox {
     pub async fn end(self) -> Option<String> {
         drop(self.alive);
         self.ending.await.ok().flatten()
-    }
-}
-
-async fn answer(mut calls: Incoming, outside: Arc<impl Outside>) {
-    while let Some(mut stream) = calls.recv().await {
-        let outside = outside.clone();
-        tokio::spawn(async move {
-            let call = message::receive_call(&mut stream).await?;
-            let passage = outside.judge(call).await;
-            message::send(&mut stream, &passage.as_ref().map(drop)).await?;
-            if let Ok(passage) = passage {
-                outside.carry(passage, stream).await;
-            }
-            io::Result::Ok(())
-        });
     }
 }
 

@@ -64,6 +64,7 @@ pub(crate) fn plan(
         workdir: spec.workdir.clone(),
         env: environment::variables(spec, &account.name, &places),
         limits,
+        hands_over: false,
     })
 }
 

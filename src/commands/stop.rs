@@ -5,19 +5,20 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reeve_control::{Mode, StateDir};
+use reeve_sandbox::{COPY_TIMEOUT, with_progress};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::ps::{self, Listed};
 use super::run::flags;
 use crate::config::Interval;
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
 use crate::sandboxes::door;
 
-/// How long an instance may take to end, on top of the command's grace.
-const END_TIMEOUT: Duration = Duration::from_secs(20);
-const POLL: Duration = Duration::from_millis(10);
+/// How long an instance may take to end, on top of the command's grace and a pod's copying back.
+const END_TIMEOUT: Duration = Duration::from_secs(300);
+const POLL: Duration = Duration::from_millis(25);
 
 /// End a sandbox or another instance, and wait until it is gone
 #[derive(clap::Args)]
@@ -42,12 +43,10 @@ impl Args {
         let runtime =
             tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
         let instance = runtime.block_on(ps::find(state, &self.name))?;
-        let stopping =
-            async { tokio::time::timeout(self.grace.0 + END_TIMEOUT, self.stop(&instance, state)).await };
-        runtime
-            .block_on(stopping)
-            .context("it has not ended yet: a pod may still be copying its changes back")?
-            .context("cannot stop it")?;
+        let is_pod = instance.status.sandboxes.iter().any(|sandbox| sandbox.backend == "kubernetes");
+        let limit = self.grace.0 + END_TIMEOUT + if is_pod { COPY_TIMEOUT } else { Duration::ZERO };
+        let stopping = with_progress(format!("{} to end", self.name), limit, self.stop(&instance, state));
+        runtime.block_on(stopping).map_err(Failure::runtime)?.context("cannot stop it")?;
         match self.output.is_json() {
             true => output::json(&json!({ "id": instance.status.id, "stopped": true }))?,
             false => output::line(format_args!("{} has stopped", self.name))?,

@@ -94,6 +94,7 @@ impl Start {
         state: &StateDir,
         door: impl AsyncFnOnce(&Arc<Instance>) -> anyhow::Result<()>,
     ) -> Outcome {
+        reeve_sandbox::native::raise_open_files();
         let outcome = runtime.block_on(self.live(state, door));
         // A read of stdin cannot be cancelled, and must not keep the process alive.
         runtime.shutdown_background();

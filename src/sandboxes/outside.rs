@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use reeve_control::{AuditError, AuditLog, Event, Verdict};
 use reeve_policies::{Host, Policy};
 use reeve_proxy::doors::sandbox::{Egress, Opening, Program};
-use reeve_sandbox::{Call, Protection, Refused, Stream};
+use reeve_sandbox::{Call, Protection, Refused};
+use tokio::io::{AsyncRead, AsyncWrite};
 
 pub(super) struct Outside {
     egress: Egress,
@@ -104,7 +105,7 @@ impl reeve_sandbox::Outside for Outside {
         Err(Refused::ByPolicy)
     }
 
-    async fn carry(&self, passage: Passage, stream: Stream) {
+    async fn carry(&self, passage: Passage, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
         match passage {
             Passage::Gateway(program) => Box::pin(self.egress.serve(program, stream)).await,
             Passage::Tunnel(tunnel) => Box::pin(tunnel.carry(stream)).await,

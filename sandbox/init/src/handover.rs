@@ -6,19 +6,16 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use reeve_init::descriptors;
 use reeve_init::message::{self, greeting};
-use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, sockopt,
-};
+use rustix::net::sockopt;
 
 use crate::Doing;
 
@@ -34,14 +31,7 @@ pub(crate) fn receive(seconds: &OsStr) -> io::Result<()> {
     sockopt::set_socket_timeout(&listener, sockopt::Timeout::Recv, Some(patience))?;
     let (giver, _) = listener.accept().map_err(|_| io::Error::other("no supervisor has come"))?;
     giver.set_read_timeout(Some(patience))?;
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut control = RecvAncillaryBuffer::new(&mut space);
-    net::recvmsg(&giver, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
-    let streams = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut streams) => streams.next().zip(streams.next()),
-        _ => None,
-    });
-    let (input, output) = streams.ok_or(io::ErrorKind::InvalidData).doing("take the supervisor's streams")?;
+    let [input, output] = descriptors::receive(&giver).doing("take the supervisor's streams")?;
     rustix::stdio::dup2_stdin(input)?;
     rustix::stdio::dup2_stdout(&output)?;
     message::send_blocking(&mut File::from(output), &greeting())
@@ -56,14 +46,9 @@ pub(crate) fn give() -> io::Result<()> {
             taker => break taker.doing("reach the container's first process")?,
         }
     };
-    let (input, output) = (io::stdin(), io::stdout());
-    let streams = [input.as_fd(), output.as_fd()];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-    let mut control = SendAncillaryBuffer::new(&mut space);
-    control.push(SendAncillaryMessage::ScmRights(&streams));
     // It is outside the fence, and has the same user as the workload.
     rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable)?;
-    net::sendmsg(taker, &[IoSlice::new(&[0])], &mut control, SendFlags::empty())?;
+    descriptors::send(taker, &[io::stdin().as_fd(), io::stdout().as_fd()])?;
     // Not standard error: containerd closes an `exec`'s input when either output ends.
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null).and_then(|()| rustix::stdio::dup2_stdout(&null))?;

@@ -5,6 +5,7 @@
 
 pub mod carry;
 pub mod channel;
+pub mod descriptors;
 pub mod guest;
 pub mod message;
 pub mod plan;

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,12 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 /// Above the longest command line that Linux takes, as JSON.
 const MAX_MESSAGE_BYTES: u32 = 16 << 20;
 const MAX_CALL_BYTES: u32 = 64 << 10;
+/// Of one sandbox. Past it, callers wait their turn.
+pub const MAX_CALLS: usize = 256;
+/// Of one sandbox, to the outside. Past it, `connect` fails with `ENOBUFS`.
+pub const MAX_CONNECTIONS: u32 = 4096;
+/// How long what a workload sent just before its end may take to leave.
+pub const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// The first words of an init that has come in an image, and so may be of another build than its supervisor.
 pub fn greeting() -> String {
@@ -123,6 +130,8 @@ pub enum End {
 }
 
 /// Begins a stream that the init opens. The answer is a `Result<(), Refused>`, and after `Ok` come the connection's bytes.
+///
+/// On a line, which only a plan that `hands_over` has, its socket comes instead, and then the next call.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Call {
     Connect {
@@ -144,6 +153,7 @@ pub enum Refused {
     ByPolicy,
     /// It is allowed, and the server does not answer.
     Unreachable,
+    TooMany,
 }
 
 /// Who is connecting, as the kernel has it.

@@ -23,6 +23,9 @@ pub struct Plan {
     pub workdir: PathBuf,
     pub env: Vec<(String, String)>,
     pub limits: Limits,
+    /// The stream to the supervisor is a Unix socket, which can take descriptors. Once it is ready the init sends one
+    /// on it, the exchange, and on that each line for its [`Call`](crate::message::Call)s.
+    pub hands_over: bool,
 }
 
 /// What stands around the workload, besides seccomp and Landlock.
@@ -111,5 +114,7 @@ pub struct Limits {
     pub cgroups: Vec<PathBuf>,
     /// `RLIMIT_NPROC`, where there is no cgroup for it.
     pub processes: Option<u64>,
+    /// `RLIMIT_NOFILE`, if not the init's own.
+    pub open_files: Option<u64>,
     pub time: Option<Duration>,
 }

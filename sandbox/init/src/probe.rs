@@ -44,6 +44,7 @@ fn landlock(user: User) -> io::Result<()> {
         workdir,
         env,
         limits,
+        hands_over: false,
     })?;
     if std::fs::read_dir("/").is_ok() {
         return Err(io::Error::other("the kernel has no Landlock, or only its first version"));

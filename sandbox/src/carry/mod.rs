@@ -30,7 +30,7 @@ const MAX_ITEMS: u64 = 1_000_000;
 /// How long a copy may make no progress.
 const STALL: Duration = Duration::from_secs(300);
 /// One that stalls fails long before this.
-pub(crate) const COPY_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
+pub const COPY_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 const BUFFER: usize = 64 << 10;
 /// The most files that are named, of those that one copy leaves out.
 const MAX_NAMED: usize = 20;

@@ -118,6 +118,7 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
     Ok(Fence {
         from_init: Box::new(from_init),
         to_init: Box::new(to_init),
+        exchange: None,
         protections,
         original: None,
         removal,

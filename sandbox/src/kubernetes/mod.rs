@@ -93,7 +93,7 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
         [fate, left].into_iter().flatten().reduce(|fate, left| format!("{fate}; {left}"))
     });
     let (from_init, to_init) = (Box::new(from_init), Box::new(to_init));
-    Ok(Fence { from_init, to_init, protections, original: Some(original), removal })
+    Ok(Fence { from_init, to_init, exchange: None, protections, original: Some(original), removal })
 }
 
 fn say_what_differs(spec: &Spec, layout: &Layout) -> Result<(), Refusal> {
@@ -124,7 +124,7 @@ fn plan(spec: &Spec, layout: &Layout) -> Result<(Plan, View), Refusal> {
     let own_user = spec.limits.processes.map(|_| unused_id()).transpose()?;
     let account = Account::elsewhere(spec.policy.files(), own_user);
     let processes = spec.limits.processes.map(|count| count + INIT_THREADS + OTHER_PROCESSES);
-    let limits = plan::Limits { time: spec.limits.time, processes, cgroups: Vec::new() };
+    let limits = plan::Limits { time: spec.limits.time, processes, ..plan::Limits::default() };
     let spec = Spec { kept_home: None, ..spec.clone() };
     let mut view = View::default();
     let plan = view::plan(&spec, layout, &account, limits, |planned| {

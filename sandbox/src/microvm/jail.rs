@@ -91,6 +91,7 @@ pub(super) fn plan(
         workdir: "/".into(),
         env: vec![("PATH".into(), "/usr/bin:/bin".into())],
         limits: Limits { time, ..Limits::default() },
+        hands_over: false,
     }
 }
 

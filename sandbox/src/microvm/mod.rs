@@ -111,6 +111,7 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
         return Ok(Fence {
             from_init: Box::new(output),
             to_init: Box::new(input),
+            exchange: None,
             protections,
             original: None,
             removal,

@@ -79,6 +79,7 @@ pub(super) fn plan(
         workdir: spec.workdir.clone(),
         env: environment::variables(spec, &account.name, &places),
         limits,
+        hands_over: true,
     };
     Ok(Alone { plan, protections, scratch })
 }

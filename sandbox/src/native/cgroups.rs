@@ -54,7 +54,12 @@ impl Cgroups {
             }
         };
         let cgroups = self.folders.iter().map(|folder| folder.join("cgroup.procs")).collect();
-        Ok(plan::Limits { cgroups, processes, time: self.wanted.time })
+        Ok(plan::Limits {
+            cgroups,
+            processes,
+            open_files: super::files::users_limit(),
+            time: self.wanted.time,
+        })
     }
 
     pub(super) fn ran_out_of_memory(&self) -> bool {

@@ -3,6 +3,7 @@
 
 mod alone;
 mod cgroups;
+mod files;
 mod probe;
 mod shield;
 
@@ -11,6 +12,7 @@ use std::os::unix::net::UnixStream;
 use std::process::Stdio;
 use std::time::Duration;
 
+pub use files::raise_open_files;
 pub use probe::{Feature, probe};
 use reeve_init::message::{self, Started};
 use reeve_init::plan::{Around, Plan};
@@ -21,7 +23,7 @@ use tokio::time::timeout;
 use self::cgroups::Cgroups;
 use crate::backend::Fence;
 use crate::user::Account;
-use crate::{Layout, Protection, Refusal, Spec, program, view};
+use crate::{Layout, Protection, Refusal, Spec, calls, program, view};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Only a process that is stuck in the kernel outlasts `SIGKILL` for this long.
@@ -37,6 +39,7 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
     let account = Account::for_policy(spec.policy.files());
     let cgroups = Cgroups::make(spec.limits)?;
     let mut plan = view::plan(spec, layout, &account, cgroups.limits(true)?, Around::Namespaces)?;
+    plan.hands_over = true;
     let mut scratch = None;
     let mut protections = vec![
         Protection::applied("namespaces", "its own processes, mounts and network, with no network device"),
@@ -67,6 +70,8 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
     };
     protections.extend(Protection::of_the_init(landlock_abi, spec.limits));
     let Init { mut process, stream } = init;
+    let exchange = timeout(START_TIMEOUT, calls::receive_unix(&stream)).await.map_err(Into::into).flatten();
+    let exchange = exchange.map_err(Refusal::cannot("start the sandbox's init"))?;
     let (from_init, to_init) = stream.into_split();
     let removal = Box::pin(async move {
         let _ = timeout(END_TIMEOUT, process.wait()).await;
@@ -76,6 +81,7 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
     Ok(Fence {
         from_init: Box::new(from_init),
         to_init: Box::new(to_init),
+        exchange: Some(exchange),
         protections,
         original: None,
         removal,

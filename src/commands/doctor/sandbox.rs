@@ -8,9 +8,9 @@ use reeve_control::StateDir;
 use reeve_policies::{Composer, Source};
 use reeve_sandbox::native::{self, Feature};
 use reeve_sandbox::{
-    Backend, Call, Guarded, Layout, Limits, Outside, Protection, Refused, Sandbox, Secrets, Spec, Stream,
-    microvm,
+    Backend, Call, Guarded, Layout, Limits, Outside, Protection, Refused, Sandbox, Secrets, Spec, microvm,
 };
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Check, Group};
 use crate::setup::disk::shown;
@@ -125,5 +125,5 @@ impl Outside for Nowhere {
         Err(Refused::ByPolicy)
     }
 
-    async fn carry(&self, (): (), _: Stream) {}
+    async fn carry(&self, (): (), _: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {}
 }

@@ -65,7 +65,7 @@ impl Loopback {
     }
 
     /// Connects the workload's socket to the init, and returns the init's end.
-    pub(super) fn capture(&self, socket: &OwnedFd) -> io::Result<tokio::net::TcpStream> {
+    pub(super) fn capture(&self, socket: &OwnedFd) -> io::Result<TcpStream> {
         let is_v6_only = sockopt::ipv6_v6only(socket) == Ok(true);
         let ip: IpAddr =
             if is_v6_only { std::net::Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
@@ -77,16 +77,13 @@ impl Loopback {
         })?;
         let expected = local_address(socket)?;
         // Another process may have got to the listener first.
-        let stream: TcpStream = loop {
+        loop {
             if let (stream, peer) = listener.accept()?
                 && peer == expected
             {
-                break stream;
+                return Ok(stream);
             }
-        };
-        stream.set_nodelay(true)?;
-        stream.set_nonblocking(true)?;
-        stream.try_into()
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod dns;
 mod identity;
+mod lines;
 mod loopback;
 mod metadata;
 mod outbound;
@@ -21,12 +22,14 @@ use std::sync::{Arc, Mutex};
 use std::{io, thread};
 
 use reeve_init::channel::Channel;
+use reeve_init::message::{MAX_CALLS, MAX_CONNECTIONS};
 use reeve_init::plan::{Access, Around, Plan};
 use rustix::io::Errno;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 pub(crate) use identity::parent_of;
+pub(crate) use lines::Lines;
 pub(crate) use task::{can_borrow_descriptors, can_read_callers};
 pub(crate) use unix::can_list_sockets;
 
@@ -36,9 +39,6 @@ use self::loopback::Loopback;
 use self::sockets::Made;
 use self::task::Task;
 use crate::sys::Listener;
-
-/// Calls that are answered at once. Past it, callers wait their turn.
-const MAX_THREADS: usize = 256;
 
 /// What the init opens while it still has the rights to.
 pub(crate) struct Held {
@@ -54,6 +54,7 @@ pub(crate) struct Watch {
     listener: Listener,
     proc: OwnedFd,
     channel: Channel,
+    lines: Option<Lines>,
     runtime: Handle,
     loopback: Loopback,
     names: Arc<Names>,
@@ -65,7 +66,7 @@ pub(crate) struct Watch {
     unix_sockets: Vec<PathBuf>,
     socket_folders: Vec<(PathBuf, OwnedFd)>,
     writable: Vec<PathBuf>,
-    /// One permit for each connection to the outside.
+    /// One permit for each connection that is relayed over the channel.
     connections: Arc<Semaphore>,
     threads: AtomicUsize,
     idle_threads: AtomicUsize,
@@ -85,6 +86,7 @@ impl Watch {
         plan: &Plan,
         listener: Listener,
         channel: Channel,
+        lines: Option<Lines>,
         Held { resolver, proc, socket_folders }: Held,
     ) -> io::Result<Arc<Self>> {
         let names = Arc::new(Names::default());
@@ -97,6 +99,7 @@ impl Watch {
             listener,
             proc,
             channel,
+            lines,
             runtime: Handle::current(),
             loopback: Loopback::new(plan.around.has_network_device()),
             names,
@@ -110,7 +113,7 @@ impl Watch {
                 .map(|grant| grant.path.clone())
                 .filter(|path| path.is_dir() || path.is_file())
                 .collect(),
-            connections: Arc::new(Semaphore::new(outbound::MAX_CONNECTIONS as usize)),
+            connections: Arc::new(Semaphore::new(MAX_CONNECTIONS as usize)),
             threads: AtomicUsize::new(0),
             idle_threads: AtomicUsize::new(0),
         });
@@ -134,7 +137,7 @@ impl Watch {
             let Ok(call) = received else { continue };
             // A connection can take long, so another thread must be there for the next call.
             let may_block = i64::from(call.data.nr) == libc::SYS_connect;
-            if may_block && is_last && self.threads.load(Ordering::Relaxed) < MAX_THREADS {
+            if may_block && is_last && self.threads.load(Ordering::Relaxed) < MAX_CALLS {
                 drop(self.add_thread());
             }
             let task =

@@ -1,11 +1,10 @@
-//! TCP connections. One that leaves the sandbox becomes a stream to the supervisor, if the supervisor agrees.
+//! TCP connections. One that leaves the sandbox goes to the supervisor, if the supervisor agrees.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::fd::OwnedFd;
-use std::time::Duration;
 
-use reeve_init::message::{self, Call, Refused};
+use reeve_init::message::{self, Call, DRAIN_TIMEOUT, MAX_CONNECTIONS, Refused};
 use reeve_init::plan::GATEWAY_PORT;
 use rustix::io::Errno;
 use tokio::io::copy_bidirectional_with_sizes;
@@ -14,10 +13,6 @@ use tokio::net::TcpStream;
 use super::task::Task;
 use super::{Watch, fail};
 
-/// Past it, `connect` fails with `ENOBUFS`.
-pub(super) const MAX_CONNECTIONS: u32 = 4096;
-/// How long what a workload sent just before its end may take to leave.
-const DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 const BUFFER: usize = 32 << 10;
 
 impl Watch {
@@ -35,7 +30,7 @@ impl Watch {
         let name = self.names.name_of(ip);
         let is_local = ip.is_loopback() || ip.is_unspecified();
         let call = if port == 53 && name.is_none() {
-            tokio::spawn(self.names.clone().serve_tcp(self.loopback.capture(socket)?));
+            tokio::spawn(self.names.clone().serve_tcp(self.capture(socket)?));
             return Ok(());
         } else if ip == IpAddr::V4(Ipv4Addr::LOCALHOST) && port == GATEWAY_PORT {
             Call::Gateway { program: task.still(self.identities.identify(task))? }
@@ -45,15 +40,25 @@ impl Watch {
             let program = task.still(self.identities.identify(task))?;
             Call::Connect { host: name.unwrap_or_else(|| ip.to_string()), port, program }
         };
-        let slot = self.connections.clone().try_acquire_owned().or(fail(Errno::NOBUFS))?;
+        let verdict = match &self.lines {
+            Some(lines) => lines.call(&call, || self.loopback.capture(socket))?,
+            None => self.relay(&call, socket)?,
+        };
+        verdict.or_else(|refused| match refused {
+            Refused::ByPolicy => fail(Errno::ACCESS),
+            Refused::Unreachable => fail(Errno::CONNREFUSED),
+            Refused::TooMany => fail(Errno::NOBUFS),
+        })
+    }
+
+    fn relay(&self, call: &Call, socket: &OwnedFd) -> io::Result<Result<(), Refused>> {
+        let Ok(slot) = self.connections.clone().try_acquire_owned() else { return Ok(Err(Refused::TooMany)) };
         let mut stream = self.channel.open();
-        self.runtime.block_on(message::send(&mut stream, &call))?;
-        match self.runtime.block_on(message::receive(&mut stream))? {
-            Ok(()) => {}
-            Err(Refused::ByPolicy) => return fail(Errno::ACCESS),
-            Err(Refused::Unreachable) => return fail(Errno::CONNREFUSED),
+        self.runtime.block_on(message::send(&mut stream, call))?;
+        if let refusal @ Err(_) = self.runtime.block_on(message::receive(&mut stream))? {
+            return Ok(refusal);
         }
-        let mut inside = self.loopback.capture(socket)?;
+        let mut inside = self.capture(socket)?;
         tokio::spawn(async move {
             if copy_bidirectional_with_sizes(&mut inside, &mut stream, BUFFER, BUFFER).await.is_err() {
                 // A reset, so that a broken stream is not taken for a whole one.
@@ -61,7 +66,14 @@ impl Watch {
             }
             drop(slot);
         });
-        Ok(())
+        Ok(Ok(()))
+    }
+
+    fn capture(&self, socket: &OwnedFd) -> io::Result<TcpStream> {
+        let stream = self.loopback.capture(socket)?;
+        stream.set_nodelay(true)?;
+        stream.set_nonblocking(true)?;
+        stream.try_into()
     }
 
     /// Connects to a server of the workload's.

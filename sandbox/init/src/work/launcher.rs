@@ -26,7 +26,8 @@ impl Launcher {
         // The init holds a descriptor for each connection. The workload gets the limit that its user has.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-        let mut limits = vec![(Resource::Nofile, files)];
+        let mut limits =
+            vec![(Resource::Nofile, Rlimit { current: plan.limits.open_files.or(files.current), ..files })];
         if let limit @ Some(_) = plan.limits.processes {
             limits.push((Resource::Nproc, Rlimit { current: limit, maximum: limit }));
         }

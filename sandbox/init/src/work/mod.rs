@@ -26,7 +26,7 @@ use self::processes::Processes;
 use self::streams::Pipe;
 use crate::copy::changes::Snapshot;
 use crate::fence::{self, Isolated, mounts};
-use crate::watch::{self, Held, Watch};
+use crate::watch::{self, Held, Lines, Watch};
 use crate::{Doing, sys};
 
 /// How long a workload that is out of time may take over `SIGTERM`.
@@ -152,9 +152,10 @@ fn serve(plan: Plan, confined: Confined, input: File, mut output: File) -> io::R
     let processes = Processes::reaping(matches!(plan.around, Around::Pod))?;
     let copy = matches!(plan.around, Around::Pod).then(|| Snapshot::of(&plan.workdir).into());
     message::send_blocking(&mut output, &Started::Ready(found))?;
+    let lines = plan.hands_over.then(|| Lines::offer(&output)).transpose()?;
     let outcome = runtime.block_on(async {
         let (channel, mut orders, driver) = Channel::new(Side::Inside, Pipe::new(input)?, Pipe::new(output)?);
-        let watch = Watch::start(&plan, listener, channel, held)?;
+        let watch = Watch::start(&plan, listener, channel, lines, held)?;
         let (stopping, timed_out) = Default::default();
         let sandbox =
             Arc::new(Sandbox { launcher, processes: processes.clone(), watch, stopping, timed_out, copy });

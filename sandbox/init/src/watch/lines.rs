@@ -1,0 +1,48 @@
+//! Calls to a supervisor on the same kernel. It takes the socket itself, so no byte of a connection passes through here.
+
+use std::io;
+use std::net::TcpStream;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Mutex;
+
+use reeve_init::descriptors;
+use reeve_init::message::{self, Call, Refused};
+
+use crate::lock;
+
+/// A line carries one call at a time, so there are as many as threads have ever called at once.
+pub(crate) struct Lines {
+    /// Takes the far end of each new line.
+    exchange: UnixStream,
+    free: Mutex<Vec<UnixStream>>,
+}
+
+impl Lines {
+    /// Sends the supervisor its end of the exchange.
+    pub(crate) fn offer(supervisor: impl AsFd) -> io::Result<Self> {
+        Ok(Lines { exchange: pair_through(supervisor)?, free: Mutex::default() })
+    }
+
+    /// If the call is allowed, `capture` gives the socket to hand over.
+    pub(super) fn call(
+        &self,
+        call: &Call,
+        capture: impl FnOnce() -> io::Result<TcpStream>,
+    ) -> io::Result<Result<(), Refused>> {
+        let free = lock(&self.free).pop();
+        let mut line = free.map_or_else(|| pair_through(&self.exchange), Ok)?;
+        message::send_blocking(&mut line, call)?;
+        let verdict: Result<(), Refused> = message::receive_blocking(&mut line)?;
+        if verdict.is_ok() {
+            descriptors::send(&line, &[capture()?.as_fd()])?;
+        }
+        lock(&self.free).push(line);
+        Ok(verdict)
+    }
+}
+
+fn pair_through(socket: impl AsFd) -> io::Result<UnixStream> {
+    let (near, far) = UnixStream::pair()?;
+    descriptors::send(socket, &[far.as_fd()]).map(|()| near)
+}
