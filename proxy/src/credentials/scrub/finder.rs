@@ -1,18 +1,18 @@
 //! Finds every secret in some bytes, looking closely only where one could begin.
 //!
-//! A secret's first few bytes are either all there as they are, which a vectorised search for those openings
-//! finds, or broken by an escape or a line break, which a vectorised search for `\`, `%` and line feed finds.
+//! A secret's opening, its first few bytes, is either all there as it is, or broken by an escape or a line break.
+//! The first kind is found by sampling: any four bytes of an opening give it away, so most bytes are never read.
+//! The second is found by a vectorised search for `\`, `%` and line breaks.
 
 use std::collections::BTreeSet;
-
-use aho_corasick::{AhoCorasick, Input, MatchKind};
 
 use super::Hit;
 use super::escape::{MAX_LAYERS, is_cut_short, opens_escape, read};
 use super::needle::{Needle, is_base64};
+use super::sieve::{GRAM, Sieve};
 
-/// No more than the shortest needle.
-const OPENING_BYTES: usize = 4;
+/// A longer opening takes fewer samples, and more looking back from each line break.
+const MAX_OPENING_BYTES: usize = 16;
 
 /// Room for every byte of a secret to be escaped, as `\u0061` is, and wrapped.
 const BYTES_PER_BYTE: usize = 8;
@@ -21,7 +21,12 @@ pub(super) struct Finder {
     /// How far back from the end of a piece a secret that is still incomplete is looked for.
     pub(super) span: usize,
     needles: Vec<Needle>,
-    openings: AhoCorasick,
+    /// The length of each opening. No needle is shorter.
+    opening: usize,
+    /// Each four bytes of each opening.
+    within: Sieve,
+    /// The first one to four bytes of each.
+    beginnings: Sieve,
     /// For each byte, the needles that can begin with it.
     by_first_byte: Vec<Vec<usize>>,
     /// For each byte, whether an escape that stands for it can be within an opening. The commonest, `\"`, seldom can.
@@ -31,54 +36,71 @@ pub(super) struct Finder {
 impl Finder {
     /// `None` when there is nothing to look for.
     pub(super) fn new(needles: Vec<Needle>) -> Option<Self> {
-        let mut by_first_byte = vec![Vec::new(); 256];
-        let mut openings = BTreeSet::new();
+        let lengths = || needles.iter().map(|needle| needle.bytes.len());
+        let (opening, span) = (lengths().min()?.min(MAX_OPENING_BYTES), BYTES_PER_BYTE * lengths().max()?);
+        let (mut within, mut beginnings) = (Sieve::default(), Sieve::default());
+        let (mut by_first_byte, mut breaks_opening) = (vec![Vec::new(); 256], [false; 256]);
         for (index, needle) in needles.iter().enumerate() {
             for first in BTreeSet::from(needle.spellings(needle.bytes[0])) {
                 by_first_byte[usize::from(first)].push(index);
             }
-            openings.extend((0..1 << OPENING_BYTES).map(|choices: usize| {
-                std::array::from_fn::<u8, OPENING_BYTES, _>(|at| {
-                    needle.spellings(needle.bytes[at])[choices >> at & 1]
-                })
-            }));
-        }
-        let in_openings: BTreeSet<u8> = openings.iter().flatten().copied().chain(*b"\r\n").collect();
-        // A secret's own `\` or `%` may look like the start of an escape for anything.
-        let any_escape = in_openings.iter().copied().any(opens_escape);
-        let breaks_opening = std::array::from_fn(|byte| any_escape || in_openings.contains(&(byte as u8)));
-        (!needles.is_empty()).then(|| {
-            let openings = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(openings);
-            Finder {
-                span: BYTES_PER_BYTE * needles.iter().map(|needle| needle.bytes.len()).max().unwrap_or(0),
-                needles,
-                by_first_byte,
-                breaks_opening,
-                openings: openings.expect("building fails only past 2^31 states"),
+            for (offset, bytes) in needle.bytes[..opening].windows(GRAM).enumerate() {
+                for choices in 0..1 << GRAM {
+                    let gram: [u8; GRAM] =
+                        std::array::from_fn(|at| needle.spellings(bytes[at])[choices >> at & 1]);
+                    within.insert(&gram);
+                    (1..=GRAM).filter(|_| offset == 0).for_each(|length| beginnings.insert(&gram[..length]));
+                    gram.iter().chain(b"\r\n").for_each(|&byte| breaks_opening[usize::from(byte)] = true);
+                }
             }
-        })
+        }
+        // A secret's own `\` or `%` may look like the start of an escape for anything.
+        if (0..=u8::MAX).any(|byte| opens_escape(byte) && breaks_opening[usize::from(byte)]) {
+            breaks_opening.fill(true);
+        }
+        Some(Finder { span, needles, opening, within, beginnings, by_first_byte, breaks_opening })
     }
 
     /// In no order; hits may overlap or repeat. Allocates only for what it finds.
     pub(super) fn find(&self, text: &[u8]) -> Vec<Hit<'_>> {
         let mut hits = Vec::new();
-        let mut from = 0;
-        while let Some(opening) = self.openings.find(Input::new(text).range(from..)) {
-            self.look_at(text, opening.start(), &mut hits);
-            from = opening.start() + 1;
+        if text.len() >= self.opening {
+            self.find_whole(text, &mut hits);
+            self.find_broken(text, memchr::memchr3_iter(b'\\', b'%', b'\n', text), &mut hits);
+            self.find_broken(text, memchr::memchr_iter(b'\r', text), &mut hits);
         }
+        hits
+    }
+
+    /// An opening has `stride` grams, so one of them is a sample.
+    fn find_whole<'a>(&'a self, text: &[u8], hits: &mut Vec<Hit<'a>>) {
+        let stride = self.opening - GRAM + 1;
+        for (index, sample) in text[stride - 1..].array_windows::<GRAM>().step_by(stride).enumerate() {
+            if self.within.may_hold(sample) {
+                for start in index * stride..(index + 1) * stride {
+                    if self.beginnings.may_hold(&text[start..start + GRAM]) {
+                        self.look_at(text, start, hits);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Looks back from each break, for a secret that is as it is up to there.
+    fn find_broken<'a>(&'a self, text: &[u8], breaks: impl Iterator<Item = usize>, hits: &mut Vec<Hit<'a>>) {
         let mut from = 0;
-        for at in memchr::memchr3_iter(b'\\', b'%', b'\n', text) {
+        for at in breaks {
             if read(text, at, MAX_LAYERS).is_none_or(|unit| !self.breaks_opening[usize::from(unit.first())]) {
                 continue;
             }
-            // One more than an opening needs, for the carriage return before a line feed.
-            for start in at.saturating_sub(OPENING_BYTES).max(from)..=at {
-                self.look_at(text, start, &mut hits);
+            for start in (at + 1).saturating_sub(self.opening).max(from)..at {
+                if self.beginnings.may_hold(&text[start..at.min(start + GRAM)]) {
+                    self.look_at(text, start, hits);
+                }
             }
+            self.look_at(text, at, hits);
             from = at + 1;
         }
-        hits
     }
 
     /// The first place at which more bytes could complete a secret, or else the end.
@@ -112,6 +134,44 @@ impl Finder {
             decoded.into_iter().chain(*b"\\%").for_each(try_needles);
         } else {
             try_needles(text[start]);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use base64::prelude::{BASE64_URL_SAFE, Engine};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::credentials::scrub::needle;
+
+    fn places(hits: Vec<Hit<'_>>) -> BTreeSet<(usize, usize)> {
+        hits.into_iter().map(|hit| (hit.range.start, hit.range.end)).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1500, ..Default::default() })]
+
+        #[test]
+        fn skipping_misses_nothing_that_looking_everywhere_finds(
+            secrets in prop::collection::vec(r#"[a-f +/"]{6,24}|[a-c%\\é]{6,12}"#, 1..3),
+            before in r"[a-f\n%\\ ]{0,30}",
+            (is_encoded, at, how) in (any::<bool>(), 0..24usize, 0..6usize),
+        ) {
+            let secret = if is_encoded { BASE64_URL_SAFE.encode(&secrets[0]) } else { secrets[0].clone() };
+            let spell = |(index, c): (usize, char)| match how {
+                _ if index != at => c.to_string(),
+                0 if c.is_ascii() => format!("%{:02x}", c as u8),
+                2.. if is_encoded && index > 0 => format!("{}{c}", ["\n", "\r", "\r\n  ", r"\n"][how - 2]),
+                _ => format!(r"\u{:04x}", c as u32),
+            };
+            let text = before + &String::from_iter(secret.chars().enumerate().map(spell));
+            let finder = Finder::new(secrets.iter().flat_map(|it| needle::all("L", it)).collect()).unwrap();
+            let mut everywhere = Vec::new();
+            (0..text.len()).for_each(|start| finder.look_at(text.as_bytes(), start, &mut everywhere));
+            prop_assert_eq!(places(finder.find(text.as_bytes())), places(everywhere));
         }
     }
 }

@@ -7,6 +7,7 @@ mod escape;
 mod finder;
 mod json;
 mod needle;
+mod sieve;
 mod stream;
 
 use std::borrow::Cow;
