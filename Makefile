@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/linters/bin:$(or $(CAR
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build dist test test-backends test-deb lint bench bench-backends picture soak rust node python clients nginx bubblewrap packaging
+.PHONY: demo build dist test test-backends test-deb lint bench bench-backends picture soak rust node python clients nginx bubblewrap peers packaging
 
 demo: rust
 	cargo run --locked -- demo
@@ -43,7 +43,7 @@ lint: rust node python
 	actionlint -shellcheck $(VENV)/shellcheck .github/workflows/*
 
 # BENCH_FLAGS goes to the benchmark: try `make bench BENCH_FLAGS=--help`.
-bench: rust nginx bubblewrap
+bench: rust nginx bubblewrap peers
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,@$(MAKE) --no-print-directory bench-backends)
@@ -65,7 +65,7 @@ picture: rust
 soak: rust
 	REEVE_PAIRS=7000 cargo test --locked --release --package reeve-prover --test differential -- --nocapture
 
-rust python clients nginx bubblewrap packaging:
+rust python clients nginx bubblewrap peers packaging:
 	@scripts/install $@
 
 # Compiling the TypeScript clients also checks their types.

@@ -11,35 +11,32 @@ use reeve_policies::{Host, Policy, Request, Verdict, decide, mcp};
 
 use crate::Options;
 use crate::stats::quantile;
-use crate::table::{Row, Table};
+use crate::table::Row;
 
 const SMALL: usize = 10;
 /// How many of a policy's rules the requests are spread over, and how many decisions make a round.
 const SPREAD: usize = 100;
 
-/// The nanoseconds of a decision, and the milliseconds of loading the policy.
-type Cost = anyhow::Result<(f64, f64)>;
+/// The nanoseconds of a decision.
+type Cost = anyhow::Result<f64>;
 /// Takes the number of rules, and of rounds.
 type Case = fn(usize, u32) -> Cost;
 
-pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let cases: [(&str, Case); 4] = [
-        ("REST, allowed, one host", |size, rounds| rest(size, size, Verdict::Allow, rounds)),
-        ("REST, denied, one host", |size, rounds| rest(size, size, Verdict::Deny, rounds)),
-        ("REST, allowed, 10 rules a host", |size, rounds| rest(size, SMALL, Verdict::Allow, rounds)),
-        ("tool call with `under`, allowed", tool_call),
+        ("REST allowed", |size, rounds| rest(size, size, Verdict::Allow, rounds)),
+        ("REST denied", |size, rounds| rest(size, size, Verdict::Deny, rounds)),
+        ("REST, 10 a host", |size, rounds| rest(size, SMALL, Verdict::Allow, rounds)),
+        ("a tool call", tool_call),
     ];
     let (mut rows, rounds) = (Vec::new(), options.calls.div_ceil(10));
     for (name, case) in cases {
-        eprintln!("measuring {name}");
-        let run = |_| {
-            let ((small, _), (large, load)) = (case(SMALL, rounds)?, case(options.rules as usize, rounds)?);
-            Ok([small, large, load])
-        };
-        let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
-        rows.push(Row::of_runs(name.to_owned(), &runs?));
+        let work = format!("One decision among {} rules, {name}, ns", options.rules);
+        let runs =
+            options.repeat(&work, || Ok([case(options.rules as usize, rounds)?, case(SMALL, rounds)?]))?;
+        rows.push(Row::beside(work, "10 rules", runs));
     }
-    Ok(Table { title: "One decision", columns: &["10 rules, ns", "large policy, ns", "its load, ms"], rows })
+    Ok(rows)
 }
 
 /// The rules that the requests are for.
@@ -100,9 +97,7 @@ fn tool_call(size: usize, rounds: u32) -> Cost {
 
 /// The median of many short rounds, so that on a busy machine most of them are not interrupted.
 fn time(yaml: &str, requests: &[Request<'_>], expected: Verdict, rounds: u32) -> Cost {
-    let start = Instant::now();
     let policy = Policy::from_yaml(yaml)?.policy;
-    let load = start.elapsed();
     let round = |_| {
         let start = Instant::now();
         for request in requests.iter().cycle().take(SPREAD) {
@@ -111,5 +106,5 @@ fn time(yaml: &str, requests: &[Request<'_>], expected: Verdict, rounds: u32) ->
         Ok(start.elapsed().as_secs_f64() * 1e9 / SPREAD as f64)
     };
     let mut rounds = (0..rounds).map(round).collect::<anyhow::Result<Vec<_>>>()?;
-    Ok((quantile(&mut rounds, 0.5), load.as_secs_f64() * 1e3))
+    Ok(quantile(&mut rounds, 0.5))
 }

@@ -37,7 +37,11 @@ impl Head {
 
 impl Connection {
     pub(crate) fn over(stream: impl Stream + 'static) -> Self {
-        Connection(BufReader::with_capacity(BUFFER, Box::new(stream)))
+        Connection::with_buffer(BUFFER, stream)
+    }
+
+    pub(crate) fn with_buffer(bytes: usize, stream: impl Stream + 'static) -> Self {
+        Connection(BufReader::with_capacity(bytes, Box::new(stream)))
     }
 
     pub(crate) fn send(&mut self, bytes: &[u8]) -> io::Result<()> {

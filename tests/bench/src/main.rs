@@ -1,7 +1,8 @@
 //! Measures what Reeve adds to a call. docs/performance.md explains the method.
 //!
-//! A suite sets a `stage`, drives it, reads `usage` from the kernel, and returns a `table` of `stats`.
+//! A suite sets a `stage`, drives it, reads `usage` from the kernel, and returns rows of the `table`.
 
+mod chart;
 mod decision;
 mod http;
 mod mcp;
@@ -14,8 +15,12 @@ mod usage;
 mod web;
 
 use std::io::Write;
+use std::path::PathBuf;
 
+use anyhow::Context;
 use clap::{Parser, ValueEnum};
+
+use self::table::Table;
 
 /// Measures what Reeve adds to a call. It runs the `reeve` and `mcp-fixture` that are beside it.
 #[derive(Parser)]
@@ -33,7 +38,7 @@ struct Options {
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=50_000))]
     calls: u32,
     /// The size of a large body, in MiB
-    #[arg(long, default_value_t = 2048, value_parser = clap::value_parser!(u16).range(1..=8192))]
+    #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u16).range(1..=8192))]
     mebibytes: u16,
     /// How many rules a large policy has
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(10..=100_000))]
@@ -44,6 +49,9 @@ struct Options {
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
     output: Format,
+    /// Also draw the targets, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     #[command(subcommand)]
     inside: Option<Inside>,
 }
@@ -53,20 +61,27 @@ enum Inside {
     /// Be the workload of the sandbox suite
     #[command(hide = true)]
     Job { job: sandbox::Job, target: String },
+    /// Be the workload of the bulk suite
+    #[command(hide = true)]
+    Download,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
-    ToolCall,
-    Idle,
     Request,
+    Large,
+    ToolCall,
+    /// mitmproxy and supergateway
+    Others,
+    Connections,
     Bulk,
+    Scale,
+    Idle,
+    Sandbox,
     Decision,
     Proof,
-    Sandbox,
-    Backends,
     Tui,
-    Flood,
+    Backends,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -75,38 +90,60 @@ enum Format {
     Json,
 }
 
+impl Options {
+    fn repeat<T>(&self, work: &str, mut run: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
+        eprintln!("measuring: {work}");
+        (0..self.runs).map(|_| run()).collect::<anyhow::Result<_>>().with_context(|| work.to_owned())
+    }
+}
+
 fn main() -> anyhow::Result<()> {
-    let options = Options::parse();
-    if let Some(Inside::Job { job, target }) = &options.inside {
-        return Ok(writeln!(std::io::stdout(), "{}", job.time(target, &options)?)?);
+    let (options, mut stdout) = (Options::parse(), std::io::stdout());
+    if let Some(inside) = &options.inside {
+        let figure = match inside {
+            Inside::Job { job, target } => job.time(target, &options)?,
+            Inside::Download => web::bulk::download_inside(&options)?,
+        };
+        return Ok(writeln!(stdout, "{figure}")?);
     }
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so the figures mean nothing. Use `make bench`.");
     }
     let usual: Vec<_> =
         Suite::value_variants().iter().copied().filter(|it| !matches!(it, Suite::Backends)).collect();
-    let suites = if options.suites.is_empty() { &usual } else { &options.suites };
-    let measure = |suite: &Suite| match suite {
-        Suite::ToolCall => mcp::tool_call::measure(&options),
-        Suite::Idle => mcp::idle::measure(&options),
-        Suite::Request => web::request::measure(&options),
-        Suite::Bulk => web::bulk::measure(&options),
-        Suite::Proof => proof::measure(&options),
-        Suite::Sandbox => sandbox::measure(&options),
-        Suite::Tui => web::screen::measure(&options),
-        Suite::Flood => web::screen::measure_flood(&options),
-        Suite::Backends => sandbox::measure_backends(&options),
-        Suite::Decision => decision::measure(&options),
-    };
-    let tables = suites.iter().map(measure).collect::<Result<Vec<_>, _>>()?;
-    let mut stdout = std::io::stdout();
+    let mut rows = Vec::new();
+    for suite in if options.suites.is_empty() { &usual } else { &options.suites } {
+        rows.extend(match suite {
+            Suite::Request => web::request::measure(&options)?,
+            Suite::Large => web::request::measure_large(&options)?,
+            Suite::ToolCall => mcp::tool_call::measure(&options)?,
+            Suite::Others => {
+                vec![
+                    mcp::tool_call::beside_supergateway(&options)?,
+                    web::request::beside_mitmproxy(&options)?,
+                ]
+            }
+            Suite::Connections => web::connections::measure(&options)?,
+            Suite::Bulk => web::bulk::measure(&options)?,
+            Suite::Scale => web::scale::measure(&options)?,
+            Suite::Idle => mcp::idle::measure(&options)?,
+            Suite::Sandbox => sandbox::measure(&options)?,
+            Suite::Decision => decision::measure(&options)?,
+            Suite::Proof => proof::measure(&options)?,
+            Suite::Tui => web::screen::measure(&options)?,
+            Suite::Backends => sandbox::measure_backends(&options)?,
+        });
+    }
     match options.output {
-        Format::Json => writeln!(stdout, "{}", serde_json::to_string(&tables)?)?,
+        Format::Json => writeln!(stdout, "{}", serde_json::to_string(&rows)?)?,
         Format::Text => {
-            tables.iter().try_for_each(|table| writeln!(stdout, "\n{table}"))?;
             let (runs, revision, machine) = (options.runs, &options.revision, usage::machine());
+            writeln!(stdout, "\n{}", Table(&rows))?;
             writeln!(stdout, "Median of {runs} runs (lowest to highest). MCP {revision}. {machine}.")?;
         }
     }
-    Ok(())
+    options
+        .chart
+        .iter()
+        .try_for_each(|file| std::fs::write(file, chart::draw(&rows)).context("cannot write the chart"))
 }

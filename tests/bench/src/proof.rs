@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 
 use crate::stage::{Stage, built};
-use crate::table::{Row, Table};
+use crate::table::Row;
 use crate::{Options, usage};
 
 const DENIES: usize = 200;
@@ -20,31 +20,31 @@ tool_policies:
     deny_rules: [{ tool: '*', arguments: { '**': { path_glob: '**/.env' } } }]
 ";
 
-pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
+    let prove = |case: &str, [candidate, boundary]: [String; 2], is_within| {
+        let (stage, work) = (Stage::new()?, format!("Proof, {case}, ms").replace(" 1 hosts", " one host"));
+        stage.write("candidate.yaml", candidate)?;
+        stage.write("boundary.yaml", boundary)?;
+        let runs = options.repeat(&work, || time(&stage, is_within))?;
+        anyhow::Ok((Row::alone(work, runs), stage))
+    };
     let typical = ["/srv/docs", "/srv"].map(|folder| TYPICAL.replace("FOLDER", folder));
-    let mut cases = vec![("four presets and a server".to_owned(), typical, true)];
-    for rules in [100, 10, 1].map(|share| (options.rules as usize).div_ceil(share)) {
+    let mut rows = vec![prove("four presets and a server", typical, true)?.0.at_most(50.0)];
+    for (rules, share) in [100, 10, 1].map(|share| ((options.rules as usize).div_ceil(share), share)) {
         for hosts in [1, 100] {
             let pair = [true, false].map(|is_candidate| policy(rules, hosts, is_candidate));
-            cases.push((format!("{rules} rules on {hosts} hosts"), pair, true));
+            let (row, _) = prove(&format!("{rules} rules on {hosts} hosts"), pair, true)?;
+            rows.push(if share < 100 { row.at_most(10_000.0 / share as f64) } else { row });
         }
     }
     let rules = options.rules as usize;
     let short = [policy(rules, 1, true), policy(rules - 1, 1, false)];
-    cases.push((format!("{rules} rules, one of them outside"), short, false));
-
-    let mut rows = Vec::new();
-    for (case, [candidate, boundary], is_within) in cases {
-        eprintln!("measuring a proof: {case}");
-        let stage = Stage::new()?;
-        stage.write("candidate.yaml", candidate)?;
-        stage.write("boundary.yaml", boundary)?;
-        let memory = peak_memory(&stage)?;
-        let runs: anyhow::Result<Vec<_>> =
-            (0..options.runs).map(|_| Ok([time(&stage, is_within)?, memory])).collect();
-        rows.push(Row::of_runs(case.replace(" 1 hosts", " one host"), &runs.context(case)?));
-    }
-    Ok(Table { title: "One proof", columns: &["whole process, ms", "peak memory, MiB"], rows })
+    let (row, stage) = prove(&format!("{rules} rules, one of them outside"), short, false)?;
+    rows.extend([
+        row,
+        Row::alone("The same: peak memory in one more run, MiB", [peak_memory(&stage)?]).at_most(500.0),
+    ]);
+    Ok(rows)
 }
 
 /// No rule of the candidate is spelled as the boundary's is, so nothing cancels out without being proved.

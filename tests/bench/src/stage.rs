@@ -1,13 +1,15 @@
 //! The processes of one run, in a temporary folder of their own.
 
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::net::{SocketAddr, TcpListener};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -38,6 +40,11 @@ impl Stage {
 
     pub(crate) fn write(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
         Ok(fs::write(self.path(name), content.to_string())?)
+    }
+
+    pub(crate) fn write_private(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
+        self.write(name, content)?;
+        Ok(fs::set_permissions(self.path(name), Permissions::from_mode(0o600))?)
     }
 
     /// Starts `reeve serve` on the folder's `reeve.yaml`, and returns its process id and address.
@@ -78,7 +85,8 @@ impl Stage {
     pub(crate) fn spawn(&mut self, program: &Path, args: &[&str]) -> anyhow::Result<&mut Child> {
         let log = File::create(self.log_of(program.file_name().unwrap_or_default()))?;
         let child =
-            self.command(program, args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn()?;
+            self.command(program, args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn();
+        let child = child.with_context(|| format!("cannot start {}", program.display()))?;
         let (pid, (watchdog, dropped)) = (Pid::from_child(&child), mpsc::channel());
         std::thread::spawn(move || {
             if dropped.recv_timeout(LIFETIME) == Err(RecvTimeoutError::Timeout) {
@@ -125,4 +133,14 @@ pub(crate) fn built(name: &str) -> anyhow::Result<PathBuf> {
     let path = std::env::current_exe()?.with_file_name(name);
     ensure!(path.exists(), "{} is missing: build the whole workspace, as `make bench` does", path.display());
     Ok(path)
+}
+
+/// Where `scripts/install` puts the peers.
+pub(crate) fn tools() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../.tools")
+}
+
+/// For a peer that cannot say which port it was given.
+pub(crate) fn free_address() -> std::io::Result<SocketAddr> {
+    TcpListener::bind("127.0.0.1:0")?.local_addr()
 }

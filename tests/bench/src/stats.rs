@@ -7,7 +7,7 @@ use serde::Serialize;
 /// One figure over repeated runs.
 #[derive(Serialize)]
 pub(crate) struct Spread {
-    median: f64,
+    pub(crate) median: f64,
     lowest: f64,
     highest: f64,
 }
@@ -28,7 +28,7 @@ impl FromIterator<f64> for Spread {
 
 impl fmt::Display for Spread {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let decimals = usize::from(self.median.abs() < 20.0);
+        let decimals = [2.0, 20.0].iter().filter(|bound| self.median.abs() < **bound).count();
         write!(f, "{:.decimals$} ({:.decimals$} to {:.decimals$})", self.median, self.lowest, self.highest)
     }
 }

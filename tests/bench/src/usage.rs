@@ -5,19 +5,23 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-/// `/proc` counts time in hundredths of a second.
-const TICK: Duration = Duration::from_millis(10);
-
-/// User and system time of all of a process's threads, without its children.
+/// The time that a process's threads have run, in the kernel or out of it.
 pub(crate) fn cpu_time(pid: u32) -> anyhow::Result<Duration> {
-    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
-    let (_, after_name) = stat.rsplit_once(") ").context("an unexpected /proc/PID/stat")?;
-    let user_and_system = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>);
-    Ok(TICK * user_and_system.sum::<Result<u32, _>>()?)
+    let mut total = Duration::ZERO;
+    for thread in fs::read_dir(format!("/proc/{pid}/task"))? {
+        let counters =
+            fs::read_to_string(thread?.path().join("schedstat")).context("no scheduler statistics")?;
+        total += Duration::from_nanos(counters.split(' ').next().unwrap_or_default().parse()?);
+    }
+    Ok(total)
 }
 
 pub(crate) fn resident_mib(pid: u32) -> anyhow::Result<f64> {
     mebibytes(pid, "VmRSS")
+}
+
+pub(crate) fn anonymous_mib(pid: u32) -> anyhow::Result<f64> {
+    mebibytes(pid, "RssAnon")
 }
 
 pub(crate) fn peak_resident_mib(pid: u32) -> anyhow::Result<f64> {

@@ -23,17 +23,30 @@ impl Client {
         revision: &str,
         prefix: &'static str,
     ) -> anyhow::Result<Self> {
-        let mut client =
-            Client { transport, revision: revision.to_owned(), prefix, last_id: 0, reply: Vec::new() };
+        let mut client = Client::greet(transport, revision, prefix)?;
         if revision != MODERN {
-            let info = json!({"name": "bench", "version": "1"});
-            client.request(
-                "initialize",
-                json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": info}),
-            )?;
             client.exchange(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}))?;
         }
         client.request("tools/list", json!({}))?;
+        Ok(client)
+    }
+
+    /// Makes only the first request.
+    pub(super) fn greet(
+        transport: Box<dyn Transport>,
+        revision: &str,
+        prefix: &'static str,
+    ) -> anyhow::Result<Self> {
+        let mut client =
+            Client { transport, revision: revision.to_owned(), prefix, last_id: 0, reply: Vec::new() };
+        let info = json!({"name": "bench", "version": "1"});
+        match revision {
+            MODERN => client.request("server/discover", json!({}))?,
+            _ => client.request(
+                "initialize",
+                json!({"protocolVersion": revision, "capabilities": {}, "clientInfo": info}),
+            )?,
+        };
         Ok(client)
     }
 

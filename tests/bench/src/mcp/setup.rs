@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::client::Client;
 use super::transport::{Http, Stdio, Transport};
-use crate::stage::{PLACEHOLDER, Stage, built};
+use crate::stage::{PLACEHOLDER, Stage, built, free_address, tools};
 
 pub(super) const SERVER_PROGRAM: &str = "mcp-fixture";
 /// The most that the policy lets `repeat` be asked for.
@@ -47,12 +47,39 @@ pub(super) fn through_reeve(
     Ok((Client::connect(transport, revision, "server__")?, pid))
 }
 
+/// A client of `supergateway --stateful`, with the server behind it, and its process id.
+pub(super) fn through_supergateway(stage: &mut Stage, revision: &str) -> anyhow::Result<(Client, u32)> {
+    // It has no flag for the address, and would listen on all.
+    const ON_LOOPBACK: &str = "--import=data:text/javascript,import { Server } from 'node:http'; \
+        const { listen } = Server.prototype; \
+        Server.prototype.listen = function (port, ready) { return listen.call(this, port, '127.0.0.1', ready) }";
+    let (address, script) = (free_address()?, tools().join("peers/node_modules/supergateway/dist/index.js"));
+    let server = format!(
+        "--stdio=exec '{}' {}",
+        built(SERVER_PROGRAM)?.display(),
+        server_args(revision, Wire::Stdio).join(" ")
+    );
+    let (script, port) = (script.to_string_lossy(), format!("--port={}", address.port()));
+    let args = [
+        ON_LOOPBACK,
+        &script,
+        &server,
+        &port,
+        "--outputTransport=streamableHttp",
+        "--stateful",
+        "--logLevel=none",
+    ];
+    let pid = stage.spawn("node".as_ref(), &args)?.id();
+    let transport = stage.wait_for("node", |_| Http::connect(address.to_string()).ok())?;
+    Ok((Client::connect(Box::new(transport), revision, "")?, pid))
+}
+
 fn server_args(revision: &str, wire: Wire) -> [&str; 5] {
     let transport = if wire == Wire::Http { "http" } else { "stdio" };
     ["--revisions", revision, "--transport", transport, "--json-replies"]
 }
 
-fn configure(stage: &mut Stage, revision: &str, wire: Wire) -> anyhow::Result<()> {
+pub(super) fn configure(stage: &mut Stage, revision: &str, wire: Wire) -> anyhow::Result<()> {
     let (program, args) = (built(SERVER_PROGRAM)?, server_args(revision, wire));
     let server = match wire {
         Wire::Stdio => {

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use serde_json::json;
 
 use super::client::Client;
 use super::setup::{self, MAX_TIMES, Wire};
 use crate::stage::{PLACEHOLDER, SECRET, Stage};
 use crate::stats::quantile;
-use crate::table::{Row, Table};
+use crate::table::Row;
 use crate::{Options, usage};
 
 /// Its name, how the client reaches Reeve, and how Reeve (or the direct client) reaches the server.
@@ -20,25 +20,40 @@ const PATHS: [(&str, Wire, Wire); 3] = [
 ];
 /// The argument that the rule judges, 32 bytes long. The result repeats it.
 const TEXT: &str = "/srv/docs/report/2026/summary.md";
-const SIZES: [(&str, usize); 2] = [("32 B", 1), ("1 MiB", (1 << 20) / TEXT.len())];
+const MEBIBYTE: usize = (1 << 20) / TEXT.len();
 
-pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (size, times) in SIZES {
-        for (path, door, wire) in PATHS {
-            let case = format!("{path}, {size}");
-            eprintln!("measuring {case}");
-            let runs: anyhow::Result<Vec<_>> =
-                (0..options.runs).map(|_| compare(options, door, wire, times)).collect();
-            rows.push(Row::of_runs(case.clone(), &runs.context(case)?));
-        }
+    for (path, door, wire) in PATHS {
+        let work = format!("`tools/call`, {path}: added at the median, µs");
+        let runs = options.repeat(&work, || compare(options, door, wire, 1))?;
+        let median = Row::alone(work, runs.iter().map(|run| run[0]));
+        rows.push(if wire == Wire::Stdio { median.at_most(100.0) } else { median });
+        rows.push(Row::alone("The same: added at p99, µs", runs.iter().map(|run| run[1])));
+        rows.push(Row::alone("The same: CPU, µs", runs.iter().map(|run| run[2])));
+        let work = "The same with a result of 1 MiB: added at the median, µs";
+        rows.push(Row::alone(work, options.repeat(work, || Ok(compare(options, door, wire, MEBIBYTE)?[0]))?));
     }
-    let columns = &["direct, median", "added, median", "added, p99", "Reeve's CPU"];
-    Ok(Table { title: "tools/call, µs", columns, rows })
+    Ok(rows)
+}
+
+pub(crate) fn beside_supergateway(options: &Options) -> anyhow::Result<Row> {
+    let (work, budget) = ("`tools/call`, HTTP to stdio: CPU, µs", Duration::from_millis(options.millis));
+    let runs = options.repeat(work, || {
+        let [_, _, reeve] = compare(options, Wire::Http, Wire::Stdio, 1)?;
+        let mut stage = Stage::new()?;
+        let (mut client, pid) = setup::through_supergateway(&mut stage, &options.revision)?;
+        // Long enough for Node to compile what is hot.
+        run(&mut client, 1, options.calls, 3 * budget)?;
+        let before = usage::cpu_time(pid)?;
+        let calls = run(&mut client, 1, options.calls, budget)?.len();
+        Ok([reeve, micros(usage::cpu_time(pid)?.saturating_sub(before)) / calls as f64])
+    })?;
+    Ok(Row::beside(work, "supergateway", runs).at_most(0.125))
 }
 
 /// One run directly and then one through Reeve, so that a drift in the machine's speed falls on both.
-fn compare(options: &Options, door: Wire, wire: Wire, times: usize) -> anyhow::Result<[f64; 4]> {
+fn compare(options: &Options, door: Wire, wire: Wire, times: usize) -> anyhow::Result<[f64; 3]> {
     let budget = Duration::from_millis(options.millis);
     let warm_up = |client: &mut Client| run(client, times, options.calls.div_ceil(10), budget / 10);
 
@@ -54,14 +69,14 @@ fn compare(options: &Options, door: Wire, wire: Wire, times: usize) -> anyhow::R
     let unmeasured = warm_up(&mut client)?.len();
     let cpu_before = usage::cpu_time(reeve)?;
     let mut proxied = run(&mut client, times, options.calls, budget)?;
-    let cpu = usage::cpu_time(reeve)? - cpu_before;
+    let cpu = usage::cpu_time(reeve)?.saturating_sub(cpu_before);
 
     let (made, audited) = (unmeasured + proxied.len(), stage.audited_calls("repeat")?);
     ensure!(audited == made, "{made} calls were made, and {audited} were audited");
 
     let [median, p99] =
         [0.5, 0.99].map(|fraction| quantile(&mut proxied, fraction) - quantile(&mut direct, fraction));
-    Ok([quantile(&mut direct, 0.5), median, p99, micros(cpu) / proxied.len() as f64])
+    Ok([median, p99, micros(cpu) / proxied.len() as f64])
 }
 
 /// Calls until either bound is reached, checks every answer, and returns the latencies.

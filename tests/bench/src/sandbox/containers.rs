@@ -16,8 +16,8 @@ pub(super) fn start(options: &Options, stage: &Stage) -> anyhow::Result<Vec<Row>
             .command(engine.as_ref(), &["run", "--rm", "--interactive", "--network=none", IMAGE, "true"]);
         let run = ["run", "--config=../reeve.yaml", "--backend", engine, "--image", IMAGE, "--", "true"];
         let mut confined = super::in_work(stage, stage.command(&built("reeve")?, &run));
-        let case = format!("`true` on {engine}, against `{engine} run`, ms");
-        rows.push(super::compare_starts(options, &case, [&mut bare, &mut confined])?);
+        let (work, name) = (format!("`true` on {engine}, ms"), format!("`{engine} run`"));
+        rows.push(super::compare_starts(options, &work, &name, [&mut bare, &mut confined])?);
     }
     Ok(rows)
 }

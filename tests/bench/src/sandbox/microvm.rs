@@ -29,6 +29,6 @@ pub(super) fn start(options: &Options, stage: &Stage) -> anyhow::Result<Option<R
     let mut confined = super::in_work(stage, stage.command(&built("reeve")?, &run));
     confined.env("REEVE_STATE_DIR", state).env("REEVE_MICROVM_ACCEL", "tcg");
 
-    let case = "`true` in an emulated MicroVM, against a bare boot, ms";
-    super::compare_starts(options, case, [&mut bare, &mut confined]).map(Some)
+    let work = "`true` in an emulated MicroVM, ms";
+    super::compare_starts(options, work, "a bare boot", [&mut bare, &mut confined]).map(Some)
 }

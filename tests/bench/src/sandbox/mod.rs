@@ -17,14 +17,13 @@ pub(crate) use self::job::Job;
 use self::job::median_micros;
 use crate::Options;
 use crate::stage::{Stage, built};
-use crate::table::{Row, Table};
+use crate::table::Row;
 
 const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --proc /proc --dev /dev --die-with-parent true";
-const COLUMNS: &[&str] = &["without", "in `reeve run`", "added", "added, %"];
 const HOST: &str = "db.bench.test";
 const PORT: u16 = 5432;
 
-pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let (stage, server) = (Stage::new()?, echo_server()?);
     furnish(&stage, server, options)?;
     let own = std::env::current_exe()?;
@@ -46,54 +45,44 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
     ensure!(job("connect", &format!("{HOST}:{}", PORT + 1), true).is_err(), "the sandbox refused nothing");
 
     let mut bubblewrap = stage.command("bwrap".as_ref(), &BUBBLEWRAP.split(' ').collect::<Vec<_>>());
-    let rows = vec![
-        compare_starts(
-            options,
-            "`true`, against bubblewrap, ms",
-            [&mut bubblewrap, &mut confined(&["true"])?],
-        )?,
-        compare(options, "`find` over /usr/share, ms", |is_confined| {
-            Ok(job("find", "/usr/share", is_confined)? / 1e3)
-        })?,
-        compare(options, "a C build, ms", |is_confined| Ok(job("build", ".", is_confined)? / 1e3))?,
-        compare(options, "a new connection, µs", |is_confined| {
-            job("connect", if is_confined { &named } else { &direct }, is_confined)
-        })?,
-    ];
-    Ok(Table { title: "The sandbox", columns: COLUMNS, rows })
+    let starts = [&mut bubblewrap, &mut confined(&["true"])?];
+    let mut rows =
+        vec![compare_starts(options, "`reeve run -- true`, ms", "bubblewrap", starts)?.at_most(2.0)];
+    for (work, name, target) in
+        [("`find` over /usr/share", "find", "/usr/share"), ("A C build", "build", ".")]
+    {
+        let work = format!("{work} in the sandbox, ms");
+        let runs = options
+            .repeat(&work, || Ok([job(name, target, true)? / 1e3, job(name, target, false)? / 1e3]))?;
+        rows.push(Row::beside(work, "unconfined", runs).at_most(1.05));
+    }
+    let work = "New connection from the sandbox: added, µs";
+    let runs =
+        options.repeat(work, || Ok(job("connect", &named, true)? - job("connect", &direct, false)?))?;
+    rows.push(Row::alone(work, runs).at_most(300.0));
+    Ok(rows)
 }
 
 /// A row for each engine that `scripts/backends` has started.
-pub(crate) fn measure_backends(options: &Options) -> anyhow::Result<Table> {
+pub(crate) fn measure_backends(options: &Options) -> anyhow::Result<Vec<Row>> {
     let stage = Stage::new()?;
     furnish(&stage, echo_server()?, options)?;
     let mut rows = containers::start(options, &stage).context("a container")?;
     rows.extend(microvm::start(options, &stage).context("the MicroVM")?);
     rows.extend(pod::start(options, &stage).context("the pod")?);
     ensure!(!rows.is_empty(), "no engine is up: run this suite under scripts/backends");
-    Ok(Table { title: "Another backend", columns: COLUMNS, rows })
-}
-
-/// `time` takes whether it is to be confined. The two kinds of run alternate.
-fn compare(
-    options: &Options,
-    case: &str,
-    mut time: impl FnMut(bool) -> anyhow::Result<f64>,
-) -> anyhow::Result<Row> {
-    eprintln!("measuring the sandbox: {case}");
-    let run = |_| {
-        let (without, with) = (time(false)?, time(true)?);
-        Ok([without, with, with - without, (with / without - 1.0) * 100.0])
-    };
-    let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(run).collect();
-    Ok(Row::of_runs(case.into(), &runs.with_context(|| case.to_owned())?))
+    Ok(rows)
 }
 
 /// In milliseconds.
-fn compare_starts(options: &Options, case: &str, [bare, confined]: [&mut Command; 2]) -> anyhow::Result<Row> {
-    compare(options, case, |is_confined| {
-        Ok(median_micros(options, || job::succeed(if is_confined { confined } else { bare }))? / 1e3)
-    })
+fn compare_starts(
+    options: &Options,
+    work: &str,
+    name: &str,
+    [bare, confined]: [&mut Command; 2],
+) -> anyhow::Result<Row> {
+    let millis = |command: &mut Command| anyhow::Ok(median_micros(options, || job::succeed(command))? / 1e3);
+    Ok(Row::beside(work, name, options.repeat(work, || Ok([millis(confined)?, millis(bare)?]))?))
 }
 
 fn in_work(stage: &Stage, mut command: Command) -> Command {

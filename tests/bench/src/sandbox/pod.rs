@@ -23,6 +23,6 @@ pub(super) fn start(options: &Options, stage: &Stage) -> anyhow::Result<Option<R
     let run = ["run", "--log=warn", "--backend=kubernetes", "--image", IMAGE, "--", "true"];
     let mut confined = super::in_work(stage, stage.command(&built("reeve")?, &run));
 
-    let case = "`true` in a pod on an emulated node, against `kubectl run`, ms";
-    super::compare_starts(options, case, [&mut bare, &mut confined]).map(Some)
+    let work = "`true` in a pod on an emulated node, ms";
+    super::compare_starts(options, work, "`kubectl run`", [&mut bare, &mut confined]).map(Some)
 }

@@ -13,7 +13,7 @@ use super::{HOST, Legs};
 use crate::http::{Connection, dial};
 use crate::stage::{Stage, built};
 use crate::stats::quantile;
-use crate::table::{Row, Table};
+use crate::table::Row;
 use crate::{Options, usage};
 
 const RULES: usize = 100;
@@ -31,37 +31,32 @@ struct Scene {
 /// A client of the forward proxy.
 struct Agent(Connection);
 
-pub(crate) fn measure(options: &Options) -> anyhow::Result<Table> {
-    eprintln!("measuring the TUI");
-    let (origin, mut approvals, mut denials) = (Origin::start(Legs::Plain)?, Vec::new(), Vec::new());
-    let summary = |mut samples: Vec<f64>| [0.5, 1.0].map(|fraction| quantile(&mut samples, fraction));
-    for _ in 0..options.runs {
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
+    let origin = Origin::start(Legs::Plain)?;
+    let median = |samples: anyhow::Result<Vec<f64>>| samples.map(|mut samples| quantile(&mut samples, 0.5));
+    let runs = options.repeat("the TUI", || {
         let scene = Scene::new(&origin)?;
         let (tui, mut agent) = (scene.tui()?, scene.agent()?);
-        let samples = (0..APPROVALS.min(options.calls)).map(|n| approval(&tui, &mut agent, n));
-        approvals.push(summary(samples.collect::<Result<_, _>>()?));
-        let samples = (0..DENIALS.min(options.calls)).map(|n| denial(&tui, &mut agent, n));
-        denials.push(summary(samples.collect::<Result<_, _>>()?));
-    }
-    let rows = vec![
-        Row::of_runs("from a request to its denial on screen".into(), &denials),
-        Row::of_runs("from the key to the retry's success".into(), &approvals),
-    ];
-    Ok(Table { title: "The TUI, with 100 rules", columns: &["median, ms", "slowest, ms"], rows })
-}
-
-pub(crate) fn measure_flood(options: &Options) -> anyhow::Result<Table> {
-    eprintln!("measuring the TUI in a flood");
-    let origin = Origin::start(Legs::Plain)?;
-    let runs: anyhow::Result<Vec<_>> = (0..options.runs).map(|_| flood(options, &origin)).collect();
-    let columns = &[
-        "shown, a second",
-        "slowest key, ms",
-        "its peak memory, MiB",
-        "unpaced with no TUI, a second",
-        "with a stopped TUI",
-    ];
-    Ok(Table { title: "The TUI in a flood", columns, rows: vec![Row::of_runs("denials".into(), &runs?)] })
+        let approval =
+            median((0..APPROVALS.min(options.calls)).map(|n| approval(&tui, &mut agent, n)).collect())?;
+        Ok([
+            median((0..DENIALS.min(options.calls)).map(|n| denial(&tui, &mut agent, n)).collect())?,
+            approval,
+        ])
+    })?;
+    let floods = options.repeat("the TUI in a flood", || flood(options, &origin))?;
+    Ok(vec![
+        Row::alone("TUI: from a request to its denial on screen, ms", runs.iter().map(|run| run[0])),
+        Row::alone("TUI: from the key to the retry's success, ms", runs.iter().map(|run| run[1])),
+        Row::alone("TUI in a flood: denials shown a second", floods.iter().map(|run| run[0])),
+        Row::alone("The same: slowest key, ms", floods.iter().map(|run| run[1])),
+        Row::alone("The same: its peak memory, MiB", floods.iter().map(|run| run[2])),
+        Row::beside(
+            "Denials a second, with a stopped TUI",
+            "no TUI",
+            floods.iter().map(|run| [run[4], run[3]]),
+        ),
+    ])
 }
 
 fn approval(tui: &Terminal, agent: &mut Agent, n: u32) -> anyhow::Result<f64> {

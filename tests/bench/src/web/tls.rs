@@ -4,6 +4,7 @@ use std::net::TcpStream;
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use rustls::client::Resumption;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
@@ -37,11 +38,17 @@ impl Identity {
     }
 }
 
-pub(super) fn connect(socket: TcpStream, authority: &str) -> anyhow::Result<Connection> {
+/// It resumes no session, so each handshake is a full one.
+pub(super) fn trusting(authority: &str) -> anyhow::Result<Arc<ClientConfig>> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(authority.as_bytes())?)?;
     let config = ClientConfig::builder_with_provider(reeve_proxy::crypto().into());
-    let config = config.with_safe_default_protocol_versions()?.with_root_certificates(roots);
-    let client = ClientConnection::new(config.with_no_client_auth().into(), HOST.try_into()?)?;
-    Ok(Connection::over(StreamOwned::new(client, socket)))
+    let mut config =
+        config.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth();
+    config.resumption = Resumption::disabled();
+    Ok(config.into())
+}
+
+pub(super) fn connect(socket: TcpStream, trust: &Arc<ClientConfig>) -> anyhow::Result<Connection> {
+    Ok(Connection::over(StreamOwned::new(ClientConnection::new(trust.clone(), HOST.try_into()?)?, socket)))
 }

@@ -1,0 +1,47 @@
+//! What a connection costs: a new one in CPU, and an idle one in memory.
+
+use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::Legs;
+use super::load::{Manner, ask, cost};
+use super::origin::{Origin, document};
+use super::proxy::Proxy;
+use super::rules::Rules;
+use crate::http::{Connection, dial};
+use crate::table::Row;
+use crate::{Options, usage};
+
+const IDLE: u32 = 10_000;
+
+pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
+    let (origin, call) = (Origin::start(Legs::Tls)?, Rules::Ten.call(true));
+    let cpu =
+        |proxy: Proxy| anyhow::Ok(cost(options, &origin, &proxy, &call, Manner::Reconnecting)?.cpu_micros);
+    let work = "New TLS connection, and one request: CPU, µs";
+    let runs = options
+        .repeat(work, || Ok([cpu(Proxy::reeve(&origin, Rules::Ten)?)?, cpu(Proxy::nginx(&origin)?)?]))?;
+    let new = Row::beside(work, "nginx", runs).at_most(1.0);
+
+    let (origin, count) = (Origin::start(Legs::Plain)?, options.calls.min(IDLE));
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    let work = format!("Each of {count} idle connections: memory, KiB");
+    let runs = options.repeat(&work, || idle(&origin, count))?;
+    Ok(vec![new, Row::alone(work, runs).at_most(30.0)])
+}
+
+/// Each has made one request.
+fn idle(origin: &Origin, count: u32) -> anyhow::Result<f64> {
+    let proxy = Proxy::reeve(origin, Rules::Ten)?;
+    let (request, expected) = (proxy.request(&Rules::Ten.call(true)), document());
+    let before = usage::resident_mib(proxy.pid)?;
+    let open = |_| {
+        let mut connection =
+            Connection::with_buffer(2048, dial(&proxy.address).context("raise `ulimit -n`")?);
+        ask(&mut connection, &request, &expected).map(|()| connection)
+    };
+    let _held = (0..count).map(open).collect::<anyhow::Result<Vec<_>>>()?;
+    origin.take_authorised();
+    Ok((usage::resident_mib(proxy.pid)? - before) * 1024.0 / f64::from(count))
+}
