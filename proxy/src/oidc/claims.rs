@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Map, Value};
 
-use super::{ANYONE, Fault, Holder, Oidc};
+use super::{ANYONE, Fault, Holder, Oidc, Withdrawal};
 
 /// How far ahead the issuer's clock may be. An expiry gets no such grace.
 const SKEW_SECONDS: f64 = 60.0;
@@ -33,6 +33,7 @@ pub(super) fn read(claims: &Claims, path: &str, rules: &Arc<Oidc>, now: Timestam
     Ok(Holder {
         subject: subject.into(),
         expires: Timestamp::from_millisecond((expires * 1e3) as i64).unwrap_or(Timestamp::MAX),
+        withdrawal: Withdrawal::default(),
         groups: groups(claims, &rules.groups_claim),
         rules: rules.clone(),
     })

@@ -29,6 +29,7 @@ pub(super) struct Token<'a> {
     signature: Vec<u8>,
 }
 
+#[derive(PartialEq)]
 pub(super) struct Key {
     pub(super) id: Option<String>,
     /// The one algorithm that it may be used with, if the issuer says.
@@ -36,8 +37,9 @@ pub(super) struct Key {
     material: Material,
 }
 
+#[derive(PartialEq)]
 enum Material {
-    Rsa(RsaPublicKeyComponents<Vec<u8>>),
+    Rsa { n: Vec<u8>, e: Vec<u8> },
     Point { curve: String, bytes: Vec<u8> },
 }
 
@@ -118,8 +120,8 @@ impl<'a> Token<'a> {
             _ if key.algorithm_name.as_ref().is_some_and(|only| *only != self.algorithm_name) => {
                 return false;
             }
-            (Algorithm::Rsa(parameters), Material::Rsa(key)) => {
-                key.verify(parameters, self.signed, &self.signature)
+            (Algorithm::Rsa(parameters), Material::Rsa { n, e }) => {
+                RsaPublicKeyComponents { n, e }.verify(parameters, self.signed, &self.signature)
             }
             (Algorithm::Curve(needed, algorithm), Material::Point { curve, bytes }) if needed == curve => {
                 UnparsedPublicKey::new(algorithm, bytes).verify(self.signed, &self.signature)
@@ -143,7 +145,7 @@ impl Key {
         // Some issuers write a number with a leading zero.
         let number = |member| Some(bytes(member)?.into_iter().skip_while(|byte| *byte == 0).collect());
         let material = match jwk.kty.as_str() {
-            "RSA" => Material::Rsa(RsaPublicKeyComponents { n: number(jwk.n)?, e: number(jwk.e)? }),
+            "RSA" => Material::Rsa { n: number(jwk.n)?, e: number(jwk.e)? },
             "EC" => {
                 Material::Point { curve: jwk.crv?, bytes: [vec![4], bytes(jwk.x)?, bytes(jwk.y)?].concat() }
             }

@@ -10,6 +10,7 @@ use http::{Request, StatusCode, Uri};
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::jws::{Key, Token};
 use super::{Fault, Oidc};
@@ -35,8 +36,11 @@ pub(crate) struct Keys {
     rounds: watch::Sender<bool>,
 }
 
+/// Cancelled when the issuer no longer lists a key. Whoever has stolen one can give a token any expiry.
+pub(super) type Withdrawal = CancellationToken;
+
 struct KeySet {
-    keys: Vec<Key>,
+    keys: Vec<(Key, Withdrawal)>,
     rules: Arc<Oidc>,
     fetched: Instant,
 }
@@ -52,29 +56,46 @@ impl Keys {
         self.current(rules).is_some()
     }
 
-    /// A key that is not known may be new, so its token waits for the next fetch.
-    pub(super) async fn verify(&self, token: &Token<'_>, rules: &Oidc) -> Result<(), Fault> {
+    /// `attempt` gives None for a key that is not known. That may be new, so it is made again after the next fetch.
+    pub(super) async fn with_retry<T>(
+        &self,
+        attempt: impl Fn() -> Result<Option<T>, Fault>,
+    ) -> Result<T, Fault> {
         let mut rounds = self.rounds.subscribe();
-        if let Some(verdict) = self.check(token, rules) {
-            return verdict;
+        if let Some(done) = attempt()? {
+            return Ok(done);
         }
         self.wanted.notify_one();
         let is_fresh = timeout(PATIENCE, rounds.changed()).await.is_ok() && !*rounds.borrow();
         let unknown =
             if is_fresh { Fault::Invalid("is not signed by a key of the issuer's") } else { Fault::NoKeys };
-        self.check(token, rules).unwrap_or(Err(unknown))
+        attempt()?.ok_or(unknown)
     }
 
     /// None if its key is not here.
-    fn check(&self, token: &Token<'_>, rules: &Oidc) -> Option<Result<(), Fault>> {
-        let set = self.current(rules)?;
+    pub(super) fn verify(&self, token: &Token<'_>, rules: &Oidc) -> Result<Option<Withdrawal>, Fault> {
+        let Some(set) = self.current(rules) else { return Ok(None) };
         let mut named =
-            set.keys.iter().filter(|key| token.key_id.is_none() || key.id == token.key_id).peekable();
+            set.keys.iter().filter(|(key, _)| token.key_id.is_none() || key.id == token.key_id).peekable();
         let is_known = token.key_id.is_some() && named.peek().is_some();
-        match named.any(|key| token.is_signed_by(key)) {
-            true => Some(Ok(())),
-            false => is_known.then_some(Err(Fault::Invalid("has a bad signature"))),
+        match named.find(|(key, _)| token.is_signed_by(key)) {
+            None if is_known => Err(Fault::Invalid("has a bad signature")),
+            signer => Ok(signer.map(|(_, withdrawal)| withdrawal.clone())),
         }
+    }
+
+    fn replace(&self, fresh: Vec<Key>, rules: Arc<Oidc>) {
+        let earlier = self.latest.load_full();
+        let earlier = earlier.as_ref().map_or(&[][..], |set| &set.keys);
+        earlier
+            .iter()
+            .filter(|(key, _)| !fresh.contains(key))
+            .for_each(|(_, withdrawal)| withdrawal.cancel());
+        let keys = fresh.into_iter().map(|key| {
+            let kept = earlier.iter().find(|(known, _)| *known == key);
+            (key, kept.map(|(_, withdrawal)| withdrawal.clone()).unwrap_or_default())
+        });
+        self.latest.store(Some(KeySet { keys: keys.collect(), rules, fetched: Instant::now() }.into()));
     }
 }
 
@@ -90,9 +111,7 @@ pub(crate) async fn keep_keys(gateway: &Gateway) {
         };
         let outcome = Box::pin(fetch(&gateway.fetcher(), &rules)).await;
         gateway.pipeline.telemetry.count_exchange("oidc", outcome.is_ok());
-        let outcome = outcome.map(|fresh| {
-            keys.latest.store(Some(KeySet { keys: fresh, rules, fetched: Instant::now() }.into()))
-        });
+        let outcome = outcome.map(|fresh| keys.replace(fresh, rules));
         let earlier = std::mem::replace(&mut failure, outcome.err());
         match &failure {
             Some(why) if earlier != failure => {
@@ -169,9 +188,7 @@ mod tests {
     async fn keys_serve_only_their_issuer_and_not_for_ever() {
         let rules = |issuer: &str| Oidc { issuer: issuer.into(), ..Oidc::default() };
         let keys = Keys::default();
-        keys.latest.store(Some(
-            KeySet { keys: Vec::new(), rules: rules("a").into(), fetched: Instant::now() }.into(),
-        ));
+        keys.replace(Vec::new(), rules("a").into());
         tokio::time::advance(MAX_AGE - PAUSE).await;
         assert!(keys.are_at_hand(&rules("a")) && !keys.are_at_hand(&rules("b")));
         tokio::time::advance(PAUSE).await;

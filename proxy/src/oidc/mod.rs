@@ -15,6 +15,7 @@ use jiff::Timestamp;
 use reeve_policies::text::Quoted;
 
 use self::jws::Token;
+use self::keys::Withdrawal;
 pub(crate) use self::keys::{Keys, keep_keys};
 use crate::settings::{ClientSettings, Settings};
 
@@ -57,7 +58,9 @@ pub(crate) enum Fault {
 #[derive(Debug)]
 pub(crate) struct Holder {
     pub(crate) subject: String,
-    pub(crate) expires: Timestamp,
+    expires: Timestamp,
+    /// Of the key that signed it.
+    withdrawal: Withdrawal,
     /// None if the issuer has left them out.
     groups: Option<BTreeSet<String>>,
     /// What the token was checked against.
@@ -81,12 +84,38 @@ impl Hash for Holder {
 impl Holder {
     /// `path` is the MCP endpoint that is asked for, or empty for the proxy and the routes.
     pub(crate) async fn of(token: &[u8], path: &str, rules: &Arc<Oidc>, keys: &Keys) -> Result<Self, Fault> {
+        // It is read anew after a wait for keys. It may have expired by then, and until then a stranger's claims,
+        // which parse to many times their size, would be kept.
+        keys.with_retry(|| Holder::if_key_is_known(token, path, rules, keys)).await
+    }
+
+    fn if_key_is_known(
+        token: &[u8],
+        path: &str,
+        rules: &Arc<Oidc>,
+        keys: &Keys,
+    ) -> Result<Option<Self>, Fault> {
         let token = Token::parse(token)?;
         // First, so that only a token which could pass costs a signature check or a fetch.
         let holder = claims::read(&token.unverified_claims, path, rules, Timestamp::now())?;
-        keys.verify(&token, rules).await?;
+        let Some(withdrawal) = keys.verify(&token, rules)? else { return Ok(None) };
         // Last, since it tells the client that its token is good and that it should ask for more.
-        claims::has_scopes(&token.unverified_claims, &rules.scopes).then_some(holder).ok_or(Fault::Scope)
+        if !claims::has_scopes(&token.unverified_claims, &rules.scopes) {
+            return Err(Fault::Scope);
+        }
+        Ok(Some(Holder { withdrawal, ..holder }))
+    }
+
+    /// By its time, or with its key.
+    pub(crate) fn has_expired(&self) -> bool {
+        self.expires <= Timestamp::now() || self.withdrawal.is_cancelled()
+    }
+
+    /// Returns when that happens.
+    pub(crate) async fn expiry(&self) {
+        let left = self.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default();
+        // Each poll of a token takes its lock, and so no two streams share one.
+        self.withdrawal.child_token().run_until_cancelled_owned(tokio::time::sleep(left)).await;
     }
 
     /// The client that names its subject, else the first with one of its groups, else the one for anyone.

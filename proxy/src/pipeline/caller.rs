@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use reeve_control::counsel::Asker;
 use reeve_policies::Policy;
 use ring::digest::{SHA256, digest};
@@ -103,18 +102,17 @@ impl Caller {
         Asker { caller: self.name().into(), subject: self.subject().map(Into::into), binary }
     }
 
-    /// Whether the JWT that it was identified by has expired since.
+    /// Whether the JWT that it was identified by has expired since, or lost its key.
     pub(crate) fn has_expired(&self) -> bool {
-        self.holder.as_ref().is_some_and(|holder| holder.expires <= Timestamp::now())
+        self.holder.as_ref().is_some_and(|holder| holder.has_expired())
     }
 
     /// Returns when that happens, and so never for a caller without one.
     pub(crate) fn expiry(&self) -> impl Future<Output = ()> + use<> {
-        let expires = self.holder.as_ref().map(|holder| holder.expires);
+        let holder = self.holder.clone();
         async move {
-            let Some(expires) = expires else { return std::future::pending().await };
-            let left = expires.duration_since(Timestamp::now()).try_into().unwrap_or_default();
-            Box::pin(tokio::time::sleep(left)).await;
+            let Some(holder) = holder else { return std::future::pending().await };
+            Box::pin(holder.expiry()).await;
         }
     }
 

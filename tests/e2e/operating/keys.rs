@@ -5,10 +5,12 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
 
 use super::callers::knock;
-use super::issuer::{Issuer, jwk, sign};
+use super::issuer::{Issuer, in_seconds, jwk, sign};
 use super::{get, parsed, start};
+use crate::egress::stage::{FULL, Stage, ask, policy, rest};
 use crate::support::{Rig, eventually};
 
 #[tokio::test]
@@ -40,15 +42,56 @@ async fn a_new_key_works_at_once_and_unknown_ones_cause_few_fetches() {
     assert_eq!(issuer.fetches(), 1);
 
     let started = Instant::now();
+    let brief = sign("late", json!({}), &issuer.claims(json!({"exp": in_seconds(4)})));
     issuer.serve(json!([jwk("second")]));
     assert_eq!(status("second".into()).await, 200);
     let flood = (0..30).map(|number| format!("unknown-{number}")).chain(["first".into()]);
-    assert_eq!(join_all(flood.map(status)).await, [401; 31]);
+    issuer.serve(json!([jwk("second"), jwk("late")]));
+    // It expires while it waits for the next fetch.
+    let (flood, late) = tokio::join!(join_all(flood.map(status)), knock(&reeve, "/mcp", &brief));
+    assert_eq!(flood, [401; 31]);
+    assert!(late.status == 401 && late.body.raw.contains("has expired"), "{late:?}");
     assert!(issuer.fetches() as u64 <= 1 + started.elapsed().as_secs() / 5);
 
     issuer.serve(json!([jwk("third")]));
     reeve.signal(Signal::HUP);
     eventually("the key to be dropped", async || (status("second".into()).await == 401).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_withdrawn_key_ends_the_tunnels_that_it_opened_and_no_others() {
+    let issuer = Issuer::start().await;
+    issuer.serve(json!([jwk("stolen"), jwk("kept")]));
+    let endpoints =
+        policy(&[&format!("host: api.test, port: 80, {FULL}"), "host: other.test, port: 80, protocol: tcp"]);
+    let stage = Stage::new(&endpoints, issuer.for_anyone()).await;
+    let head = |host| format!("HEAD /a HTTP/1.1\r\nHost: {host}\r\n\r\n");
+    let open = async |key, host| {
+        let (mut stream, token) = (stage.port().await, sign(key, json!({}), &issuer.claims(json!({}))));
+        let connect = format!("CONNECT {host}:80 HTTP/1.1\r\nProxy-Authorization: Bearer {token}\r\n\r\n");
+        for request in [connect, head(host)] {
+            assert!(ask(&mut stream, &request).await.contains(" 200 "), "{request}");
+        }
+        stream
+    };
+    let mut tunnels = Vec::new();
+    for host in ["api.test", "other.test"] {
+        tunnels.push((host, open("stolen", host).await, open("kept", host).await));
+    }
+    // A key stays the same one through a fetch that still lists it.
+    for keys in [json!([jwk("kept"), jwk("stolen")]), json!([jwk("kept")])] {
+        issuer.fetches();
+        issuer.serve(keys);
+        stage.reeve.signal(Signal::HUP);
+        eventually("a fetch", async || (issuer.fetches() > 0).then_some(())).await;
+    }
+    for (host, mut stolen, mut kept) in tunnels {
+        rest(&mut stolen).await;
+        stage.origin.take();
+        stolen.write_all(head(host).as_bytes()).await.ok();
+        assert!(ask(&mut kept, &head(host)).await.contains(" 200 "));
+        stage.origin.only();
+    }
 }
 
 #[tokio::test]
