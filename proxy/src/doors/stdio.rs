@@ -107,7 +107,7 @@ impl Door {
                     .legacy
                     .as_ref()
                     .ok_or_else(|| Malformed::request("A batch needs `initialize` before it"));
-                match session.and_then(|session| session.batch(members, &self.outlet)) {
+                match session.and_then(|session| session.batch(members, &self.outlet, None)) {
                     Ok(replies) => return self.answer(replies, slot),
                     Err(malformed) => Rejection::new(Sighting::Unknown, malformed),
                 }

@@ -53,12 +53,16 @@ impl Telemetry {
     }
 }
 
-/// A resource's URI, or a text that ends in one, less the parts that may hold a key which Reeve does not know.
+/// A resource's URI, or a text that ends in some, less the parts that may hold a key which Reeve does not know.
 fn without_login_or_query(text: &str) -> String {
     let text = text.split(['?', '#']).next().unwrap_or_default();
-    let Some((scheme, rest)) = text.split_once("://") else { return text.into() };
-    let login_end = rest.split('/').next().and_then(|authority| authority.rfind('@'));
-    format!("{scheme}://{}", &rest[login_end.map_or(0, |at| at + 1)..])
+    let mut pieces = text.split_inclusive("://");
+    let start = pieces.next();
+    let rest = pieces.map(|piece| {
+        let login_end = piece.split('/').next().and_then(|authority| authority.rfind('@'));
+        &piece[login_end.map_or(0, |at| at + 1)..]
+    });
+    start.into_iter().chain(rest).collect()
 }
 
 #[cfg(test)]
@@ -70,6 +74,7 @@ mod tests {
         for (whole, kept) in [
             ("postgres://ada:p@ss@db/a@b?sslkey=k", "postgres://db/a@b"),
             ("main: https://x.test#token=k", "main: https://x.test"),
+            ("me@x: s3://k@a/1; me@x: s3://k@b/2", "me@x: s3://a/1; me@x: s3://b/2"),
             ("file:///a@b", "file:///a@b"),
             ("note:1?k", "note:1"),
         ] {

@@ -125,10 +125,31 @@ async fn a_collector_behind_a_placeholder_is_told_of_a_resource_without_its_logi
     let (_, reeve) = start(&rig, config).await;
     let client = reeve.client("/mcp/main").connect().await;
     client.request("resources/read", json!({"uri": "https://ada:private@x.test/a?sig=private"})).await;
+    let template = json!({"type": "ref/resource", "uri": "https://ada:private@x.test/{a}?sig=private"});
+    client
+        .request("completion/complete", json!({"ref": template, "argument": {"name": "a", "value": ""}}))
+        .await;
     let spans = spans(&rig, &reeve, &collector).await;
-    let read = spans.iter().find(|span| span["name"] == "resources/read").unwrap();
-    assert_eq!(read["attributes"]["mcp.resource.uri"], "https://x.test/a");
-    assert!(!json!(spans).to_string().contains("private"));
+    assert!(!json!(spans).to_string().contains("private"), "{spans:?}");
+    for (name, uri) in [("resources/read", "https://x.test/a"), ("completion/complete", "https://x.test/{a}")]
+    {
+        let span = spans.iter().find(|span| span["name"] == name).unwrap();
+        assert_eq!(span["attributes"]["mcp.resource.uri"], uri);
+    }
+}
+
+#[tokio::test]
+async fn the_members_of_a_batch_are_in_the_trace_of_its_headers() {
+    let (rig, (_collector, config)) = (Rig::new(), collector(200).await);
+    let (server, reeve) = start(&rig, config).await;
+    let client = reeve.client("/mcp/main").revision("2025-03-26").header("traceparent", &parent("01"));
+    let client = client.connect().await;
+    let call = || client.compose("tools/call", json!({"name": "echo", "arguments": hi()}));
+    client.send(json!([call(), call()]).to_string());
+    until("both calls", || server.calls_of("echo").len() == 2).await;
+    for call in server.calls_of("echo") {
+        assert!(call.body["params"]["_meta"]["traceparent"].as_str().unwrap().contains(TRACE));
+    }
 }
 
 #[tokio::test]

@@ -137,8 +137,8 @@ impl Endpoint<'_> {
             (Input::One(message), _) => return Ok(acknowledge(session.accept(message))),
             (Input::Batch(members), _) => {
                 let has_requests = members.iter().any(|member| matches!(member, Message::Request { .. }));
-                let replies =
-                    session.batch(members, &outlet).map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?;
+                let replies = session.batch(members, &outlet, self.trace(headers).as_ref());
+                let replies = replies.map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?;
                 if !has_requests {
                     return Ok(acknowledge(Ok(())));
                 }

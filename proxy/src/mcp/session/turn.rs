@@ -123,6 +123,7 @@ impl Session {
         self: &Arc<Self>,
         members: Vec<Message>,
         outlet: &Outlet,
+        trace: Option<&Context>,
     ) -> Result<BoxFuture<'static, Option<Vec<u8>>>, Malformed> {
         let client = self.client().filter(|client| client.revision.has_batches());
         let client = client
@@ -135,7 +136,7 @@ impl Session {
                         client: client.clone(),
                         outlet: outlet.clone(),
                         mirrored: None,
-                        trace: None,
+                        trace: trace.cloned(),
                     };
                     let reply = self.request(id.clone(), call, arrival);
                     requests

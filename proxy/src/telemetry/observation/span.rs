@@ -19,6 +19,9 @@ impl Observation {
         let (method_key, target_key) = match self.method {
             _ if !self.is_mcp => ("http.request.method", "url.path"),
             "tools/call" => ("mcp.method.name", "gen_ai.tool.name"),
+            "completion/complete" if target.is_some_and(|it| it.contains("://")) => {
+                ("mcp.method.name", RESOURCE_URI)
+            }
             "prompts/get" | "completion/complete" => ("mcp.method.name", "gen_ai.prompt.name"),
             _ => ("mcp.method.name", RESOURCE_URI),
         };
