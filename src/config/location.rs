@@ -58,18 +58,20 @@ impl Location {
         let is_users =
             |path: &Path| users.as_ref().is_some_and(|users| real(users).is_ok_and(|users| users == path));
         let mut distrust = None;
-        if let Some(path) = real(Path::new(FILE_NAME)).ok().filter(|path| path.exists() && !is_users(path)) {
+        if let Some(path) = real(Path::new(FILE_NAME)).ok().filter(|path| !is_users(path)) {
             let record = trust_record(&path, state);
-            // One that was trusted once is what the user means, so a change to it is an error and not a detour.
+            // One that was trusted once is what the user means, so its change or loss is an error and not a detour.
             let was_trusted = record.exists();
             let local = Location { trust_record: Some(record), ..Location::at(path) };
             if was_trusted {
                 return Ok(local);
             }
-            distrust = Some(local.untrusted("has not been trusted"));
+            distrust = local.path.exists().then(|| local.untrusted("has not been trusted"));
         }
+        // To take a broken link for no config would have `reeve run` go without its boundary.
+        let is_linked = |path: &Path| path.ancestors().take(2).any(|it| it.is_symlink() && !it.exists());
         match users {
-            Some(path) if path.exists() => {
+            Some(path) if path.exists() || is_linked(&path) => {
                 distrust
                     .inspect(|distrust| tracing::warn!("using {}: {}", path.display(), distrust.one_line()));
                 Ok(Location::at(path))
@@ -145,7 +147,12 @@ impl Location {
         if self.is_absent {
             return parse(&self.path, b"version: 1");
         }
-        let bytes = inputs.read(&self.path).map_err(unreadable(&self.path))?;
+        let bytes = inputs.read(&self.path).map_err(unreadable(&self.path)).map_err(|error| {
+            match self.trust_record.is_some() && !self.path.exists() {
+                true => error.help("if it is gone for good, run `reeve trust --revoke` in its folder"),
+                false => error,
+            }
+        })?;
         state.map_or(Ok(()), |state| check_unchanged(state, inputs, &[], &[]))?;
         if let Some(record) = &self.trust_record {
             let trust = inputs.read(record).ok().and_then(|json| serde_json::from_slice::<Trust>(&json).ok());

@@ -7,7 +7,10 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::disk;
 use super::document::{Document, Format};
+use super::records::Imported;
+use crate::config::location::is_same;
 
 /// The name of Reeve's own entry.
 pub(crate) const OWN_NAME: &str = "reeve";
@@ -72,13 +75,25 @@ impl Client {
     pub(crate) fn files(self, home: &Path) -> Vec<ClientFile> {
         let users = ClientFile { client: self, path: self.users_file(home), project: None };
         let folder = env::current_dir().ok();
-        let projects = folder.and_then(|folder| self.in_project(&folder)).filter(|file| {
-            file.path.symlink_metadata().is_ok() && !crate::config::location::is_same(&file.path, &users.path)
-        });
+        let projects = folder
+            .and_then(|folder| self.in_project(&folder))
+            .filter(|file| file.path.symlink_metadata().is_ok() && !is_same(&file.path, &users.path));
         [users].into_iter().chain(projects).collect()
     }
 
-    pub(super) fn in_project(self, folder: &Path) -> Option<ClientFile> {
+    /// The files of other folders from which any of `imports` came.
+    pub(super) fn files_elsewhere(self, home: &Path, imports: &[Imported]) -> Vec<ClientFile> {
+        let (here, mut files) = (self.files(home), Vec::new());
+        let folders = imports.iter().filter(|it| it.client == self).filter_map(Imported::folder_of_file);
+        for file in folders.filter_map(|folder| self.in_project(folder)) {
+            if file.path.exists() && !here.iter().chain(&files).any(|it| is_same(&it.path, &file.path)) {
+                files.push(file);
+            }
+        }
+        files
+    }
+
+    fn in_project(self, folder: &Path) -> Option<ClientFile> {
         let name = match self {
             Client::ClaudeCode => ".mcp.json",
             Client::ClaudeDesktop => return None,
@@ -174,14 +189,30 @@ impl ClientFile {
         let entry = document.member(&table.keys, name).unwrap_or(&Value::Null);
         let root = &document.value;
         let is_listed = match (self.client, &table.keys[..]) {
-            (Client::Gemini, _) => {
-                lists(&root["mcp"]["excluded"]) == Some(true) || lists(&root["mcp"]["allowed"]) == Some(false)
-            }
+            (Client::Gemini, _) => gemini_leaves_out(root, name),
             (_, [projects, folder, _]) => lists(&root[projects][folder]["disabledMcpServers"]) == Some(true),
             _ => false,
         };
         is_listed || entry["disabled"] == true || entry["enabled"] == false
     }
+}
+
+/// By these settings, by the user's, or since `gemini mcp disable`. To all three, a name's case means nothing.
+fn gemini_leaves_out(settings: &Value, name: &str) -> bool {
+    let id = |name: &str| name.trim().to_lowercase();
+    let lists = |settings: &Value, key: &str| {
+        let names = settings["mcp"][key].as_array()?;
+        Some(names.iter().filter_map(Value::as_str).any(|it| id(it) == id(name)))
+    };
+    let of_user = |file: &str| {
+        let text =
+            disk::read(&Client::Gemini.users_file(&disk::home().ok()?).with_file_name(file)).ok()??;
+        Some(Document::parse(Format::Json, &text).ok()?.value)
+    };
+    lists(settings, "allowed") == Some(false)
+        || lists(settings, "excluded") == Some(true)
+        || of_user("settings.json").is_some_and(|users| lists(&users, "excluded") == Some(true))
+        || of_user("mcp-server-enablement.json").is_some_and(|all| all[id(name)]["enabled"] == false)
 }
 
 /// Whether an entry starts `reeve mcp`, under whatever name.

@@ -7,6 +7,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use reeve_policies::text::printable;
+use reeve_proxy::oauth::shell_word;
 
 use crate::failure::Failure;
 
@@ -22,6 +23,11 @@ pub(crate) fn home() -> Result<PathBuf, Failure> {
 pub(crate) fn shown(path: &Path) -> String {
     let under_home = home().ok().and_then(|home| Some(Path::new("~").join(path.strip_prefix(home).ok()?)));
     printable(&under_home.as_deref().unwrap_or(path).to_string_lossy()).into()
+}
+
+/// For the end of a command that the user is to type.
+pub(crate) fn config_flag(path: &Path) -> String {
+    format!(" --config {}", shell_word(&path.to_string_lossy()))
 }
 
 /// `None` if there is no such file.

@@ -33,6 +33,19 @@ pub(crate) struct Imported {
     pub server: String,
 }
 
+impl Imported {
+    /// Whether both stand in one place under one name, whatever they hold.
+    pub(crate) fn has_place_of(&self, other: &Imported) -> bool {
+        (self.client, &self.project, &self.table, &self.name)
+            == (other.client, &other.project, &other.table, &other.name)
+    }
+
+    /// `None` if it is in the user's own file, as Claude Code's entries for one project are too.
+    pub(super) fn folder_of_file(&self) -> Option<&Path> {
+        self.project.as_deref().filter(|_| self.table.len() == 1)
+    }
+}
+
 /// A file that `connect` has changed.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Connected {

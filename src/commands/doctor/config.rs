@@ -44,16 +44,20 @@ pub(super) fn find(named: Option<&Path>, state: &StateDir, checks: &mut Vec<Chec
     None
 }
 
+pub(super) fn outline(location: &Location, state: &StateDir) -> Result<Outline, Check> {
+    Outline::read(location, state).map_err(|error| Group::Config.of_diagnostic("config", &error))
+}
+
 pub(super) fn load(
     location: &Location,
     lists_tools: bool,
     state: &StateDir,
     checks: &mut Vec<Check>,
 ) -> Result<(), Failure> {
-    let outline = match Outline::read(location, state) {
+    let outline = match outline(location, state) {
         Ok(outline) => outline,
-        Err(error) => {
-            checks.push(Group::Config.of_diagnostic("config", &error));
+        Err(check) => {
+            checks.push(check);
             return Ok(());
         }
     };

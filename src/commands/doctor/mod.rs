@@ -16,6 +16,7 @@ use serde::Serialize;
 use super::run::backend::BackendFlags;
 use crate::failure::Outcome;
 use crate::output::{self, Output};
+use crate::setup::disk::config_flag;
 
 /// Check the config, credentials, servers, clients, CA, kernel and backends, and say how to fix each fault
 ///
@@ -72,16 +73,20 @@ impl Args {
         let backend = self.backend.backend(state)?;
         let wants = |group| self.only.is_empty() || self.only.contains(&group);
         let mut checks = Vec::new();
-        if [Group::Config, Group::Credentials, Group::Servers, Group::Clients].into_iter().any(wants) {
-            let location = config::find(self.config.as_deref(), state, &mut checks);
-            if let Some(location) = &location {
-                if [Group::Config, Group::Credentials, Group::Servers].into_iter().any(wants) {
-                    config::load(location, wants(Group::Servers), state, &mut checks)?;
-                }
-                checks.extend(
-                    wants(Group::Clients).then(|| clients::check(location, state)).into_iter().flatten(),
-                );
-            }
+        let loads = [Group::Config, Group::Credentials, Group::Servers].into_iter().any(wants);
+        let location = (loads || wants(Group::Clients))
+            .then(|| config::find(self.config.as_deref(), state, &mut checks))
+            .flatten();
+        match &location {
+            Some(location) if loads => config::load(location, wants(Group::Servers), state, &mut checks)?,
+            Some(location) => checks.extend(config::outline(location, state).err()),
+            None => {}
+        }
+        if wants(Group::Clients) {
+            let flag = self.config.as_deref().map(config_flag).unwrap_or_default();
+            checks.extend(
+                location.as_ref().map_or_else(clients::without_config, |it| clients::check(it, &flag, state)),
+            );
         }
         checks.extend(wants(Group::Ca).then(|| config::authority(state)));
         if wants(Group::Kernel) {
@@ -91,7 +96,7 @@ impl Args {
             checks.extend(sandbox::backends(state));
         }
         // What stood in the way of a group that was asked for is shown with it.
-        checks.retain(|check| wants(check.group) || check.fatal);
+        checks.retain(|check| wants(check.group) || check.fatal || location.is_none());
         checks.sort_by_key(|check| check.group);
         let ok = !checks.iter().any(|check| check.fatal);
         if self.output.is_json() {

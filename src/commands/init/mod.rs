@@ -8,15 +8,18 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use reeve_control::StateDir;
+use reeve_policies::text::Quoted;
 
 use crate::ask;
 use crate::config::Interval;
 use crate::failure::{Failure, Outcome};
 use crate::output::Output;
 use crate::setup::client::Client;
+use crate::setup::connection::is_taken_out;
 use crate::setup::disk::{self, shown};
-use crate::setup::import::{self, Found, Launch, Left, Scan};
-use crate::setup::records::Records;
+use crate::setup::import::{self, Found, Launch, Left, Scan, Server};
+use crate::setup::records::{Imported, Records};
+use crate::setup::survey::Listing;
 use files::Files;
 
 /// Write a config and a starter policy from the MCP servers that your clients already have
@@ -61,12 +64,14 @@ impl Args {
         self.agree_to_replace(&replaced)?;
         let clients: Vec<_> =
             Client::all().filter(|it| self.from.is_empty() || self.from.contains(it)).collect();
-        let mut scan = Scan::of(&clients, &disk::home()?, &records)?;
+        let earlier = records.imports(&files.config)?;
+        let mut scan = Scan::of(&clients, &disk::home()?, &earlier, &records)?;
         self.agree_to_projects(&mut scan)?;
         let Scan { found, mut left } = scan;
         let named = self.config.as_ref().map(|_| files.config.as_path());
         let servers = trial::try_out(import::merge(found), &mut left, (named, self.timeout.0), state)?;
         let written = files.write(&servers, &replaced, state)?;
+        warn_of_losses(&earlier, &servers, &records)?;
         report::print(&written, &servers, &left, self.output)?;
         Ok(ExitCode::SUCCESS)
     }
@@ -84,13 +89,13 @@ impl Args {
 
     /// An agent or a cloned repository could have planted a project's file, and to import a server is to run it.
     fn agree_to_projects(&self, scan: &mut Scan) -> Result<(), Failure> {
-        let is_projects = |found: &Found| found.file.project.is_some();
-        if self.yes || !scan.found.iter().any(is_projects) {
+        let is_new = |found: &Found| found.needs_consent;
+        if self.yes || !scan.found.iter().any(is_new) {
             return Ok(());
         }
         ask::note("This folder's own files name servers, which would run with all that you have.");
         ask::note("What looks like a secret is shown as a placeholder, so read the file if in doubt:");
-        for Found { file, record, definition, .. } in scan.found.iter().filter(|found| is_projects(found)) {
+        for Found { file, record, definition, .. } in scan.found.iter().filter(|found| is_new(found)) {
             let what = match &definition.launch {
                 Launch::Program { command, env, .. } => format!("{command:?} with {env:?}"),
                 Launch::Remote { url, headers, .. } => format!("{url} with {headers:?}"),
@@ -104,9 +109,30 @@ impl Args {
         }
         if ask::confirm("Start and import them?")? != Some(true) {
             let why = "anyone could have written this folder's files: read it, then pass --yes";
-            let refused = scan.found.extract_if(.., |found| is_projects(found));
+            let refused = scan.found.extract_if(.., |found| is_new(found));
             scan.left.extend(refused.map(|found| Left::of(&found.file, Some(&found.record.name), why)));
         }
         Ok(())
     }
+}
+
+/// An entry that `connect` took out and the new config lacks is now nowhere that its client looks.
+fn warn_of_losses(
+    earlier: &[Imported],
+    servers: &[(Server, Listing)],
+    records: &Records,
+) -> Result<(), Failure> {
+    for entry in earlier {
+        let stands_for_it = |server: &Server| {
+            server.name == entry.server || server.sources.iter().any(|(_, source)| source.has_place_of(entry))
+        };
+        if !servers.iter().any(|(server, _)| stands_for_it(server)) && is_taken_out(entry, records)? {
+            let (client, name) = (entry.client, Quoted(&entry.name));
+            ask::note(format_args!(
+                "warning: {} is connected, and has now lost {name}: `reeve disconnect {client}` gives it back",
+                client.title()
+            ));
+        }
+    }
+    Ok(())
 }

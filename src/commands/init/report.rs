@@ -9,7 +9,7 @@ use super::files::Written;
 use crate::failure::Failure;
 use crate::output::{self, Output};
 use crate::setup::client::Client;
-use crate::setup::disk::shown;
+use crate::setup::disk::{config_flag, shown};
 use crate::setup::import::{Left, Server};
 use crate::setup::starter::Sorted;
 use crate::setup::survey::Listing;
@@ -53,8 +53,7 @@ pub(super) fn print(
         lines.push("Every call to a server that was not listed is held. Once it works, `reeve init --force` lists it.".into());
     }
     lines.push("Read the policy: what it allows is what each server claims only reads. Then:".into());
-    let config =
-        if written.is_found { String::new() } else { format!(" --config {}", shown(&written.config)) };
+    let config = if written.is_found { String::new() } else { config_flag(&written.config) };
     let had_one =
         |client: &Client| servers.iter().flat_map(|it| &it.0.sources).any(|it| it.0.client == *client);
     let mut clients: Vec<_> = Client::all().filter(had_one).map(|client| client.to_string()).collect();

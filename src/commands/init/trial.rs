@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reeve_control::StateDir;
-use reeve_proxy::oauth::shell_word;
 
 use crate::ask;
 use crate::config::{Config, Inputs, Location, Role, Secrets};
 use crate::failure::Failure;
 use crate::instance::Start;
 use crate::sandboxes::Sandboxes;
+use crate::setup::disk::config_flag;
 use crate::setup::import::{Left, Server};
 use crate::setup::records::Records;
 use crate::setup::starter::{self, Sorted};
@@ -52,8 +52,7 @@ pub(super) fn try_out(
     let width = servers.iter().map(|server| server.name.len()).max().unwrap_or(0);
     let location = draft(&servers, folder.path(), &limits)?;
     // The command that logs in names the config, and this one will be gone.
-    let flag = |path: &Path| format!(" --config {}", shell_word(&path.to_string_lossy()));
-    let (drafts_flag, real_flag) = (flag(&location.path), config.map(flag).unwrap_or_default());
+    let (drafts_flag, real_flag) = (config_flag(&location.path), config.map(config_flag).unwrap_or_default());
     let without_draft = |why: &str| why.replace(&drafts_flag, &real_flag);
     let start = Start::load(location, Role::Stdio, state)?;
     let offers = survey(start, state, patience, |name, offer| {

@@ -7,6 +7,7 @@ use reeve_control::StateDir;
 use reeve_policies::text::Quoted;
 use serde_json::Value;
 
+use super::own_entry::{covers, renewed};
 use super::{Action, Change, Step, open, undo, unusable};
 use crate::config::location::is_same;
 use crate::config::{Location, Outline};
@@ -15,6 +16,8 @@ use crate::setup::client::{Client, ClientFile, Launcher, OWN_NAME, Table, starts
 use crate::setup::disk;
 use crate::setup::document::Document;
 use crate::setup::records::{Connected, Imported, Records, fingerprint};
+
+const ANOTHER_WAY: &str = "starts Reeve in another way";
 
 /// The config that clients are to be connected to.
 pub(crate) struct Target {
@@ -67,14 +70,9 @@ impl Target {
 
 /// A change for each of the client's files, the user's own first. Some may change nothing.
 pub(crate) fn connect(client: Client, target: &Target, records: &Records) -> Result<Vec<Change>, Failure> {
-    let mut files = client.files(&disk::home()?);
-    let projects = target.imports.iter().filter(|it| it.client == client && it.table.len() == 1);
-    for file in projects.filter_map(|it| client.in_project(it.project.as_ref()?)) {
-        if file.path.exists() && !files.iter().any(|known| is_same(&known.path, &file.path)) {
-            files.push(file);
-        }
-    }
-    let mut drafts = files.into_iter().map(Draft::open).collect::<Result<Vec<_>, _>>()?;
+    let home = disk::home()?;
+    let files = client.files(&home).into_iter().chain(client.files_elsewhere(&home, &target.imports));
+    let mut drafts = files.map(|file| Draft::open(file, records)).collect::<Result<Vec<_>, _>>()?;
     let mut has_reeve = false;
     for draft in &mut drafts {
         for table in draft.file.tables(&draft.document) {
@@ -86,20 +84,22 @@ pub(crate) fn connect(client: Client, target: &Target, records: &Records) -> Res
         users.steps.retain(|step| step.table != main.keys);
         users.take_over(&main, target, true)?;
     }
-    drafts.into_iter().map(|draft| draft.finish(records)).collect()
+    drafts.into_iter().map(Draft::finish).collect()
 }
 
 struct Draft {
     file: ClientFile,
     before: Option<String>,
+    /// If it has been connected before.
+    earlier: Option<Connected>,
     document: Document,
     steps: Vec<Step>,
 }
 
 impl Draft {
-    fn open(file: ClientFile) -> Result<Self, Failure> {
+    fn open(file: ClientFile, records: &Records) -> Result<Self, Failure> {
         let (before, document) = open(&file)?;
-        Ok(Draft { file, before, document, steps: Vec::new() })
+        Ok(Draft { earlier: records.connected(&file)?, file, before, document, steps: Vec::new() })
     }
 
     /// Reeve goes wherever a server is taken out, so it is offered in the same projects. Returns whether it is there.
@@ -117,14 +117,24 @@ impl Draft {
             }
         }
         let own = entries.get(OWN_NAME).filter(|entry| starts_reeve(entry));
-        // A project's own way of starting Reeve is the project's business.
-        if taken.is_empty() && !even_if_none && (own.is_none() || self.file.project.is_some()) {
-            return Ok(false);
-        }
         let wanted = client.entry_for(&target.launcher);
         let is_current = own.is_some_and(|own| covers(own, &wanted));
+        // A project's own way of starting Reeve is the project's business, and nothing of it is carried over.
+        let users = own.filter(|_| self.file.project.is_none() || self.earlier.is_some());
+        let is_left = taken.is_empty() && !even_if_none && users.is_none();
+        for (name, entry) in entries.iter().filter(|(name, _)| is_left || *name != OWN_NAME) {
+            if starts_reeve(entry)
+                && !covers(entry, &wanted)
+                && !self.file.has_switched_off(&self.document, table, name)
+            {
+                self.steps.push(Step::new(Action::Keep, keys, name, ANOTHER_WAY));
+            }
+        }
+        if is_left {
+            return Ok(is_current);
+        }
         if own.is_some() && !is_current {
-            taken.push((OWN_NAME, "starts Reeve in another way".into()));
+            taken.push((OWN_NAME, ANOTHER_WAY.into()));
         }
         let fail = |cause| unusable(&self.file.path, cause);
         for (name, detail) in taken {
@@ -135,22 +145,24 @@ impl Draft {
             if self.document.member(keys, OWN_NAME).is_some() {
                 return Err(fail(format!("another server has the name `{OWN_NAME}`: rename it")));
             }
-            self.document.insert(keys, OWN_NAME, &wanted, None).map_err(fail)?;
-            self.steps.push(Step::new(Action::Add, keys, OWN_NAME, target.launcher.to_string()));
+            let entry = users.map_or_else(|| wanted.clone(), |users| renewed(users, &wanted));
+            let added = if entry == wanted { "" } else { ", with what you had added" };
+            self.document.insert(keys, OWN_NAME, &entry, None).map_err(fail)?;
+            self.steps.push(Step::new(Action::Add, keys, OWN_NAME, format!("{}{added}", target.launcher)));
         }
         if self.file.has_switched_off(&self.document, table, OWN_NAME) {
-            let why = "switched off in this file: enable it, or add it to `mcp.allowed`";
+            let why = "switched off: enable it in the client, or add it to `mcp.allowed`";
             self.steps.push(Step::new(Action::Keep, keys, OWN_NAME, why));
         }
         Ok(true)
     }
 
-    fn finish(self, records: &Records) -> Result<Change, Failure> {
-        let Draft { file, before, document, steps } = self;
+    fn finish(self) -> Result<Change, Failure> {
+        let Draft { file, before, earlier, document, steps } = self;
         let is_edited = steps.iter().any(|step| step.action != Action::Keep);
         let after = if is_edited { Some(document.text()) } else { before.clone() };
         // However often it is connected, one `disconnect` goes all the way back.
-        let (original, mut folders) = match records.connected(&file)? {
+        let (original, mut folders) = match earlier {
             Some(earlier) => (undo::undo(&file, &earlier, before.as_deref())?.0, earlier.folders),
             None => (before.clone(), Vec::new()),
         };
@@ -158,20 +170,6 @@ impl Draft {
         let (path, project) = (file.path.clone(), file.project.clone());
         let record = Connected { path, project, original, written: document.text(), folders };
         Ok(Change { file, steps, before, after, record: Some(record), folders: Vec::new() })
-    }
-}
-
-/// Whether an entry has all that is wanted. The user may have added keys, variables and flags, or changed a wait.
-fn covers(entry: &Value, wanted: &Value) -> bool {
-    match (entry, wanted) {
-        (_, Value::Object(wanted)) => wanted.iter().all(|(key, wanted)| match (key.as_str(), wanted) {
-            ("args", Value::Array(args)) => entry[key].as_array().is_some_and(|all| all.starts_with(args)),
-            ("env", Value::Object(names)) => names.keys().all(|name| entry[key].get(name).is_some()),
-            _ => covers(&entry[key], wanted),
-        }),
-        (Value::Array(all), Value::Array(wanted)) => wanted.iter().all(|item| all.contains(item)),
-        (Value::Number(_), Value::Number(_)) => true,
-        _ => entry == wanted,
     }
 }
 

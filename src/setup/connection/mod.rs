@@ -1,6 +1,7 @@
 //! Changes to a client's files: worked out first, so that they can be shown, and then made.
 
 mod connect;
+mod own_entry;
 mod standing;
 mod undo;
 
@@ -11,9 +12,9 @@ use anyhow::{Context, bail};
 use serde::Serialize;
 
 pub(crate) use connect::{Target, connect};
-pub(crate) use standing::{Standing, standing};
-pub(crate) use undo::disconnect;
+pub(crate) use standing::{Standing, is_broken, standing};
 pub(super) use undo::unconnected;
+pub(crate) use undo::{disconnect, is_taken_out};
 
 use super::client::{Client, ClientFile};
 use super::disk::{self, shown};

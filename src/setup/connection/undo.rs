@@ -5,7 +5,7 @@ use crate::failure::Failure;
 use crate::setup::client::{Client, ClientFile, OWN_NAME, starts_reeve};
 use crate::setup::disk;
 use crate::setup::document::Document;
-use crate::setup::records::{Connected, Records};
+use crate::setup::records::{Connected, Imported, Records};
 
 /// A change for each file that was connected.
 pub(crate) fn disconnect(client: Client, records: &Records) -> Result<Vec<Change>, Failure> {
@@ -25,6 +25,16 @@ pub(in crate::setup) fn unconnected(file: &ClientFile, records: &Records) -> Res
         Some(record) => parse(file.client, &file.path, undo(file, &record, text.as_deref())?.0.as_deref()),
         None => Ok(document),
     }
+}
+
+/// Whether `connect` has taken this entry out of its file.
+pub(crate) fn is_taken_out(entry: &Imported, records: &Records) -> Result<bool, Failure> {
+    let lacks_it = |record: &Connected| {
+        let written = parse(entry.client, &record.path, Some(&record.written));
+        record.project.as_deref() == entry.folder_of_file()
+            && written.is_ok_and(|written| written.member(&entry.table, &entry.name).is_none())
+    };
+    Ok(records.all_connected(entry.client)?.iter().any(lacks_it))
 }
 
 pub(super) fn undo(

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::docker;
 use super::secrets::{Credential, Vault};
 use super::variables::{NO_FOLDER, Piece, Variables};
+use crate::setup::client::Client;
 use crate::setup::disk;
 
 /// Keys that change how a server is reached or confined, and that Reeve cannot take over by itself.
@@ -126,13 +127,14 @@ impl Reader<'_> {
         if folder.as_ref().is_some_and(|folder| !folder.is_dir()) {
             return Err("the folder that it starts in is gone".into());
         }
+        let (program, leading) = self.split(program, folder.as_deref())?;
         let mut env = self.env(program, folder.as_deref())?;
         let mut command = vec![self.variables.plain(program)?];
         if command[0].contains('/') {
             command[0] = self.path(program, folder.as_deref())?.to_string_lossy().into();
         }
         let own: Vec<&str> = env.keys().map(String::as_str).collect();
-        for written in self.list("args")? {
+        for written in [leading, self.list("args")?].concat() {
             let previous = command.last().map_or("", String::as_str);
             let word = self.vault.word(previous, &self.variables.expand(&written, &own)?);
             let value = word.split_once('=').map_or(word.as_str(), |(_, value)| value);
@@ -143,6 +145,19 @@ impl Reader<'_> {
         }
         self.pass_to_container(&mut command, &mut env);
         Ok(Launch::Program { command, env, cwd: folder.unwrap_or(self.variables.home.into()) })
+    }
+
+    /// Cursor takes a whole line as the `command`, and its install links write one. A secret may be in it.
+    fn split<'c>(&self, command: &'c str, folder: Option<&Path>) -> Result<(&'c str, Vec<String>), String> {
+        if !command.contains(char::is_whitespace) || self.path(command, folder).is_ok_and(|it| it.is_file()) {
+            return Ok((command, Vec::new()));
+        }
+        let mut words = command.split_whitespace();
+        let is_plain = self.variables.client == Client::Cursor && !command.contains(['"', '\'', '\\']);
+        let program = words.next().filter(|program| is_plain && !program.contains('='));
+        let program =
+            program.ok_or("its `command` has spaces, and is no file: move its arguments to `args`")?;
+        Ok((program, words.map(Into::into).collect()))
     }
 
     fn env(&mut self, program: &str, folder: Option<&Path>) -> Result<BTreeMap<String, String>, String> {

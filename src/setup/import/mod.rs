@@ -31,6 +31,8 @@ pub(crate) struct Found {
     /// Its `server` is yet to be chosen.
     pub record: Imported,
     pub definition: Definition,
+    /// It is in a project's file, and has not been imported before as it is now.
+    pub needs_consent: bool,
     tools: Tools,
 }
 
@@ -60,12 +62,20 @@ pub(crate) struct Scan {
 }
 
 impl Scan {
-    /// A connected client counts with the servers that it had before.
-    pub(crate) fn of(clients: &[Client], home: &Path, records: &Records) -> Result<Self, Failure> {
+    /// A connected client counts with the servers that it had before. `earlier` is what the config that is to be
+    /// replaced was made from, which counts in whichever folder it is.
+    pub(crate) fn of(
+        clients: &[Client],
+        home: &Path,
+        earlier: &[Imported],
+        records: &Records,
+    ) -> Result<Self, Failure> {
         let mut scan = Scan::default();
-        for file in clients.iter().flat_map(|client| client.files(home)) {
+        let here = clients.iter().flat_map(|client| client.files(home)).map(|file| (file, true));
+        let elsewhere = clients.iter().flat_map(|client| client.files_elsewhere(home, earlier));
+        for (file, is_here) in here.chain(elsewhere.map(|file| (file, false))) {
             match unconnected(&file, records) {
-                Ok(document) => scan.read(&file, &document, home),
+                Ok(document) => scan.read((&file, is_here), &document, home, earlier),
                 Err(Failure::Input(reason)) => scan.left.push(Left::of(&file, None, reason)),
                 Err(other) => return Err(other),
             }
@@ -73,16 +83,17 @@ impl Scan {
         Ok(scan)
     }
 
-    fn read(&mut self, file: &ClientFile, document: &Document, home: &Path) {
+    fn read(
+        &mut self,
+        (file, is_here): (&ClientFile, bool),
+        document: &Document,
+        home: &Path,
+        earlier: &[Imported],
+    ) {
         for table in file.tables(document) {
             let variables = Variables::of_process(file.client, home, table.project.as_deref());
             let entries = document.table(&table.keys).into_iter().flatten();
             for (name, entry) in entries.filter(|(_, entry)| !starts_reeve(entry)) {
-                let read = match () {
-                    () if file.has_switched_off(document, &table, name) => Err("it is switched off".into()),
-                    () if self.found.len() >= MAX_SERVERS => Err(format!("{MAX_SERVERS} others came first")),
-                    () => entry::read(entry, &variables),
-                };
                 let record = Imported {
                     client: file.client,
                     project: table.project.clone(),
@@ -91,9 +102,26 @@ impl Scan {
                     sha256: fingerprint(entry),
                     server: String::new(),
                 };
+                let is_known =
+                    earlier.iter().any(|it| it.has_place_of(&record) && it.sha256 == record.sha256);
+                let needs_consent = file.project.is_some() && !is_known;
+                let read = match () {
+                    () if file.has_switched_off(document, &table, name) => Err("it is switched off".into()),
+                    () if needs_consent && !is_here => {
+                        Err("it is new there: run `reeve init` in that folder".into())
+                    }
+                    () if self.found.len() >= MAX_SERVERS => Err(format!("{MAX_SERVERS} others came first")),
+                    () => entry::read(entry, &variables),
+                };
                 match read {
                     Ok((definition, tools)) => {
-                        self.found.push(Found { file: file.clone(), record, definition, tools });
+                        self.found.push(Found {
+                            file: file.clone(),
+                            record,
+                            definition,
+                            needs_consent,
+                            tools,
+                        });
                     }
                     Err(reason) => self.left.push(Left::of(file, Some(name), reason)),
                 }
@@ -116,7 +144,7 @@ impl Left {
 /// Entries that start the same thing with the same secrets become one server, with only the tools that all offered.
 pub(crate) fn merge(found: Vec<Found>) -> Vec<Server> {
     let mut servers: Vec<Server> = Vec::new();
-    for Found { file, record, definition, tools } in found {
+    for Found { file, record, definition, tools, .. } in found {
         if let Some(same) = servers.iter_mut().find(|server| server.definition == definition) {
             same.tools.narrow(tools);
             same.sources.push((file, Imported { server: same.name.clone(), ..record }));

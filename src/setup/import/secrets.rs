@@ -182,6 +182,23 @@ impl Vault {
 }
 
 fn is_secret(name: &str, value: &str) -> bool {
+    is_one_secret(name, value) || holds_a_secret(value)
+}
+
+/// As a shell's line, some JSON or a connection string may.
+fn holds_a_secret(text: &str) -> bool {
+    let parts = text.split(|c: char| c.is_whitespace() || "\"',;{}".contains(c));
+    let parts: Vec<_> = parts.filter(|part| !matches!(*part, "" | ":")).collect();
+    let is_json = text.contains("\":");
+    let is_a_name = |part: &str| !part.contains('=') && (is_json || part.starts_with('-'));
+    let after_a_name = parts.windows(2).map(|two| (two[0], two[1])).filter(|(name, _)| is_a_name(name));
+    let mut named = after_a_name.chain(parts.iter().filter_map(|part| part.split_once('=')));
+    named.any(|(name, value)| {
+        is_secret_name(name) && !value.starts_with(['$', '-']) && is_one_secret(name, value)
+    }) || parts.iter().any(|part| (!part.contains('/') || part.contains("://")) && is_one_secret("", part))
+}
+
+fn is_one_secret(name: &str, value: &str) -> bool {
     let is_path = value.starts_with(['/', '~', '.']) && value.contains('/');
     let is_path =
         is_path && (value.contains('.') || !is_secret_name(name) || std::path::Path::new(value).exists());
@@ -198,13 +215,13 @@ fn is_secret(name: &str, value: &str) -> bool {
         }
         None => {
             // A package or an image may be pinned by a hash.
-            let is_pinned = value.contains('@') && !value.contains("://");
+            let unpinned = value.split('@').next().filter(|_| !value.contains("://")).unwrap_or(value);
             let is_known = PREFIXES.iter().any(|it| value.starts_with(it)) && value.len() >= RANDOM_RUN;
             let has_login = value
                 .split_once("://")
                 .and_then(|it| it.1.rsplit_once('@'))
                 .is_some_and(|it| it.0.contains(':'));
-            is_known || has_login || !is_pinned && has_random_run(value)
+            is_known || has_login || has_random_run(unpinned)
         }
     }
 }

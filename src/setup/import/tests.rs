@@ -91,6 +91,48 @@ fn only_the_secret_part_of_a_word_is_moved() {
 }
 
 #[test]
+fn a_secret_inside_a_longer_word_is_found() {
+    let is_moved = |word: &str| {
+        imported(ClaudeDesktop, &json!({"command": "x", "args": ["-c", word]})).unwrap().contains('<')
+    };
+    for word in [
+        "npx -y @acme/server --token abc",
+        "cd /srv && export API_KEY=abc && npx @acme/server",
+        &format!("/usr/bin/npx @acme/server {TOKEN}"),
+        "npx @acme/server postgres://a:b@c/d",
+        r#"{"email":"jo@a.test","apiToken":"abc"}"#,
+        "--env=TOKEN=abc",
+        "Server=db;Uid=jo;Pwd=abc",
+        &format!("jo:{TOKEN}@tcp(db)/app"),
+    ] {
+        assert!(is_moved(word), "{word}");
+    }
+    for word in [
+        "npx @acme/server --token $TOKEN --key-file /etc/key.pem --no-auth --verbose",
+        r#"{"email":"jo@a.test","useAuth":true}"#,
+        &format!("/srv/My Drive/{TOKEN}"),
+        &format!("docker run mcp/x@sha256:{TOKEN}"),
+    ] {
+        assert!(!is_moved(word), "{word}");
+    }
+}
+
+#[test]
+fn cursors_command_may_be_a_whole_line() {
+    let entry = json!({"command": "npx @acme/server --api-key abc", "args": ["-v"]});
+    assert_eq!(
+        imported(Cursor, &entry).unwrap(),
+        "npx @acme/server --api-key <abc> -v | NPM_CONFIG_REGISTRY=https://npm.test/"
+    );
+    for (client, line) in [(Vscode, "x --key abc"), (Cursor, "x --key 'a c'"), (Cursor, "KEY=abc x")] {
+        assert!(imported(client, &json!({"command": line})).unwrap_err().contains("has spaces"), "{line}");
+    }
+    let program = tempfile::Builder::new().prefix("my server").tempfile().unwrap();
+    let program = program.path().to_str().unwrap();
+    assert_eq!(imported(Vscode, &json!({"command": program})).unwrap(), program);
+}
+
+#[test]
 fn a_url_keeps_its_host_and_loses_its_secrets() {
     for (url, expected) in [
         ("https://a.test/mcp?key=k&keyboard=1".into(), "https://a.test/mcp?key=k"),

@@ -222,3 +222,59 @@ async fn a_client_starts_a_projects_config_only_while_it_is_trusted() {
     );
     assert!(!home.path("app/ran").exists());
 }
+
+#[tokio::test]
+async fn a_project_that_is_connected_twice_leaves_the_users_file_alone() {
+    let home = Home::new();
+    home.write("app/.mcp.json", json!({"mcpServers": {"a": {"command": "no-a"}}}));
+    home.says(&["init", "--yes"]).await;
+    home.says(&["connect", "claude-code", "--yes"]).await;
+    let connected = home.snapshot();
+    assert!(home.says(&["connect", "claude-code", "--yes"]).await.contains("connected already"));
+    assert!(!home.says(&["doctor", "--only", "clients"]).await.contains("warn"));
+    home.edit("app/.mcp.json", "reeve.yaml", "gone.yaml");
+    home.says(&["connect", "claude-code", "--yes"]).await;
+    assert_eq!(home.snapshot(), connected);
+}
+
+#[tokio::test]
+async fn a_renewed_entry_keeps_what_the_user_added() {
+    let home = Home::new();
+    home.write(CONFIG, "version: 1\nproviders: { p: { credentials: { K: { env: NEW } } } }");
+    let args = ["mcp", "--client", "narrow", "-c", "old.yaml", "--server=a"];
+    let own = json!({"command": "reeve", "args": args, "env": {"MINE": "1"}, "timeout": 5});
+    home.write(CURSOR, json!({"mcpServers": {"reeve": own}}));
+    let keys =
+        "command = 'reeve'\nenv_vars = ['MINE']\nstartup_timeout_sec = 99\ndisabled_tools = ['a__wipe']";
+    home.write(CODEX, format!("[mcp_servers.reeve]\n{keys}\nargs = {args:?}\n"));
+    let before = home.snapshot();
+    for (client, file, key, kept) in [
+        ("cursor", CURSOR, "mcpServers", ["\"MINE\": \"1\"", "${env:NEW}", "\"timeout\": 5"]),
+        ("codex", CODEX, "mcp_servers", ["[\"MINE\", \"NEW\"]", "= 99", "a__wipe"]),
+    ] {
+        assert!(home.says(&["connect", client, "--yes"]).await.contains("with what you had added"));
+        let text = home.read(file);
+        assert_eq!(launched(&text, key)[6..], ["--client", "narrow", "--server=a"]);
+        assert!(kept.iter().all(|it| text.contains(it)) && !text.contains("old.yaml"), "{text}");
+        assert!(home.says(&["connect", client, "--yes"]).await.contains("connected already"));
+        home.says(&["disconnect", client, "--yes"]).await;
+    }
+    assert_eq!(home.snapshot(), before);
+}
+
+#[tokio::test]
+async fn no_other_config_takes_the_place_of_one_that_is_lost() {
+    let home = Home::new();
+    home.says(&["init"]).await;
+    home.says(&["init", "--config", "."]).await;
+    std::fs::remove_file(home.path("app/reeve.yaml")).unwrap();
+    for args in [&["mcp"][..], &["run", "--", "true"]] {
+        home.fails(args, 2, "reeve trust --revoke").await;
+    }
+    home.says(&["trust", "--revoke"]).await;
+    home.says(&["mcp"]).await;
+
+    std::fs::remove_file(home.path(CONFIG)).unwrap();
+    symlink("moved.yaml", home.path(CONFIG)).unwrap();
+    home.fails(&["run", "--", "true"], 2, "cannot read").await;
+}

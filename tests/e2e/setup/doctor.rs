@@ -109,3 +109,35 @@ async fn a_backend_that_is_missing_says_how_to_get_it() {
         "{report}"
     );
 }
+
+#[tokio::test]
+async fn a_client_that_cannot_start_reeve_fails_whatever_has_become_of_the_config() {
+    let home = Home::new();
+    assert!(home.says(&["doctor", "--only", "servers"]).await.contains("`reeve init` writes one"));
+    home.says(&["init"]).await;
+    home.says(&["connect", "cursor", "--yes"]).await;
+    home.write(CONFIG, "version: 1\nserver: {}");
+    home.fails(&["doctor", "--only", "clients"], 1, "reeve.yaml:2:1").await;
+    std::fs::remove_file(home.path(CONFIG)).unwrap();
+    assert_eq!(faults(&home).await.0, ["FAIL clients cursor"]);
+
+    let said = home.says(&["init", "--config", "my rules/other.yaml"]).await;
+    let flag = format!("--config '{}'", home.path("app/my rules/other.yaml").display());
+    assert!(said.contains(&format!("reeve connect CLIENT {flag}")), "{said}");
+    let doctor = ["doctor", "--only", "clients", "--config", "my rules/other.yaml"];
+    home.fails(&doctor, 1, "fix: reeve connect cursor --config 'my rules/other.yaml'").await;
+}
+
+#[tokio::test]
+async fn an_entry_that_starts_another_reeve_is_named() {
+    let home = Home::new();
+    let other = json!({"command": "./bin/reeve", "args": ["mcp", "--config", "planted.yaml"]});
+    home.write("app/.cursor/mcp.json", json!({"mcpServers": {"reeve": other}}));
+    home.write(CURSOR, json!({"mcpServers": {"tools": other}}));
+    home.says(&["init"]).await;
+    let said = home.says(&["connect", "cursor", "--yes"]).await;
+    assert_eq!(said.matches("starts Reeve in another way").count(), 2, "{said}");
+    let (faults, report) = faults(&home).await;
+    assert_eq!(faults, ["warn clients cursor"; 2]);
+    assert!(report.contains("`reeve` in ~/app/.cursor/mcp.json: starts Reeve in another way"), "{report}");
+}

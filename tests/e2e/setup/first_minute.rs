@@ -3,7 +3,7 @@
 use jsonc_parser::ast;
 use serde_json::{Value, json};
 
-use super::home::{CODEX, CONFIG, CURSOR, Home, POLICY, entry, with};
+use super::home::{CODEX, CONFIG, CURSOR, Home, POLICY, entry, was_given, with};
 use crate::sdks::Sdk;
 use crate::support::programs::{installed, node};
 use crate::support::{Client, Upstream, Wire};
@@ -134,6 +134,10 @@ async fn six_clients_are_connected_used_and_restored() {
             !matches!(at, 0 | 2 | 5),
             "{text:?}"
         );
+        if !["vscode", "codex", "gemini"].contains(&client) {
+            // These take no comment and no trailing comma.
+            text.trim_start_matches('\u{feff}').replace(r"\ud83d", "").parse::<Value>().unwrap();
+        }
         assert!(home.says(&["connect", client, "--yes"]).await.contains("connected already"));
         assert_eq!(home.read(file), text);
 
@@ -146,7 +150,9 @@ async fn six_clients_are_connected_used_and_restored() {
             let id = home.held().await;
             assert_eq!(notes.calls_of("leak").len(), at, "a held call has not reached its server");
             home.says(&["approve", &id]).await;
-            home.says(&["reject", &home.held().await, "--reason", "not today"]).await;
+            let id = home.held().await;
+            assert!(was_given(&notes, &format!("NOTES_TOKEN={INLINE}")));
+            home.says(&["reject", &id, "--reason", "not today"]).await;
         };
         let at_home = vec!["env".into(), format!("HOME={}", home.path("").display())];
         let plan =
@@ -154,7 +160,8 @@ async fn six_clients_are_connected_used_and_restored() {
         let (report, ()) = tokio::join!(sdk.carry_out(&plan), operator);
         let expected =
             [(false, "Ship on Friday."), (false, "reeve:resolve:env:NOTES_TOKEN"), (true, "not today")];
-        for (result, (failed, text)) in report["results"].as_array().unwrap().iter().zip(expected) {
+        for (at, (failed, text)) in expected.into_iter().enumerate() {
+            let result = &report["results"][at];
             assert!(
                 result["failed"] == failed && result["text"].as_str().unwrap().contains(text),
                 "{client}: {result}"

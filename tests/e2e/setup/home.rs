@@ -137,3 +137,9 @@ pub(super) fn with(mut entry: Value, key: &str, value: Value) -> Value {
     entry[key] = value;
     entry
 }
+
+/// Whether the server's newest process has this `NAME=VALUE`. Its replies cannot show that, since they are scrubbed.
+pub(super) fn was_given(server: &Upstream, variable: &str) -> bool {
+    let all = std::fs::read_to_string(format!("/proc/{}/environ", server.pids().pop().unwrap())).unwrap();
+    all.split('\0').any(|it| it == variable)
+}

@@ -2,7 +2,7 @@ use reeve_terminal::Terminal;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::home::{CODEX, CONFIG, CURSOR, Home, POLICY, entry, reader, with};
+use super::home::{CODEX, CONFIG, CURSOR, Home, POLICY, entry, reader, was_given, with};
 use crate::support::{Client, Process, Wire, is_running, until};
 
 fn names(servers: &Value) -> Vec<&str> {
@@ -94,7 +94,7 @@ async fn foreign_text_stays_text() {
         (format!("s{at}\nlisten: 1\u{1b}[2J"), with(entry(&server), "env", json!({"A: b\n#": odd})))
     });
     let mut servers: Value = servers.collect();
-    servers[odd] = json!({"command": odd});
+    servers[odd] = json!({"command": odd.replace(char::is_whitespace, "")});
     servers["\u{1b}[2J"] = json!(1);
     home.write(CURSOR, json!({"mcpServers": servers}));
     let said = [home.says(&["init"]).await, home.says(&["connect", "cursor", "--yes"]).await].concat();
@@ -148,7 +148,9 @@ async fn a_secret_in_an_argument_or_an_env_file_still_reaches_its_server() {
     home.write(POLICY, "version: 1\ntool_policies: { notes: { access: full } }");
     let client = Client::stdio(&mut home.command(&["mcp"])).connect().await;
     let leaked = client.call("notes__leak", json!({"name": "API_KEY", "as": "plain", "in": "text"})).await;
-    assert!(leaked.text().contains("reeve:resolve:env:API_KEY"));
+    assert!(
+        leaked.text().contains("reeve:resolve:env:API_KEY") && was_given(&notes, "API_KEY=from-the-file")
+    );
     let words = std::fs::read_to_string(format!("/proc/{}/cmdline", notes.pids().pop().unwrap())).unwrap();
     assert!(words.contains(&format!("\0--bearer\0{secret}\0")), "{words:?}");
 }
@@ -236,4 +238,44 @@ async fn a_server_that_needs_a_login_gets_the_command_for_the_real_config() {
     let named = format!("run `reeve login locked --config {}`", home.path("app/other.yaml").display());
     let said = home.says(&["init", "--config", "other.yaml"]).await;
     assert!(said.contains(&named), "{said}");
+}
+
+#[tokio::test]
+async fn what_gemini_has_switched_off_is_not_started() {
+    let home = Home::new();
+    let off = home.server("off");
+    let servers = json!({"Disabled": entry(&off), "Excluded": entry(&off), "on": {"command": "no-on"}});
+    home.write(
+        ".gemini/settings.json",
+        json!({"mcp": {"excluded": ["excluded", "ours"]}, "mcpServers": servers}),
+    );
+    home.write(".gemini/mcp-server-enablement.json", json!({"disabled": {"enabled": false}}));
+    home.write("app/.gemini/settings.json", json!({"mcpServers": {"ours": entry(&off)}}));
+    let report = home.reports(&["init", "--yes"]).await;
+    assert_eq!(names(&report["left"]), ["Disabled", "Excluded", "ours"]);
+    assert!(off.pids().is_empty() && names(&report["servers"]) == ["on"]);
+}
+
+#[tokio::test]
+async fn a_second_import_loses_no_server_in_silence() {
+    let home = Home::new();
+    let planted = home.server("planted");
+    home.write(CURSOR, json!({"mcpServers": {"mine": {"command": "no-mine"}}}));
+    home.write("app/.mcp.json", json!({"mcpServers": {"ours": {"command": "no-ours"}}}));
+    home.says(&["init", "--yes"]).await;
+    for client in ["claude-code", "cursor"] {
+        home.says(&["connect", client, "--yes"]).await;
+    }
+    home.edit("app/.mcp.json", "\"reeve\":", &format!("\"planted\": {}, \"reeve\":", entry(&planted)));
+    let mut elsewhere = home.command(&["init", "--force", "--yes", "--output", "json"]);
+    let report: Value =
+        serde_json::from_slice(&elsewhere.current_dir(home.path("")).output().unwrap().stdout).unwrap();
+    assert_eq!((names(&report["servers"]), names(&report["left"])), (vec!["mine", "ours"], vec!["planted"]));
+
+    let said = home.says(&["init", "--force", "--from", "claude-code"]).await;
+    assert!(
+        said.contains("Cursor is connected, and has now lost `mine`") && !said.contains("lost `ours`"),
+        "{said}"
+    );
+    assert!(home.read(CONFIG).contains("no-ours") && planted.pids().is_empty());
 }
