@@ -11,7 +11,18 @@ use crate::support::{LEGACY, MODERN, Rig, programs};
 const LACKING: [&str; 4] =
     ["auth/dpop", "auth/dpop-nonce", "auth/enterprise-managed-authorization", "auth/wif-jwt-bearer"];
 
-/// How many scenarios ran, and those with a check that failed or warned.
+/// Where the agent must not get its work done, and what stops it.
+const STOPPED: [(&str, &str); 7] = [
+    ("auth/iss-normalized", "came from another issuer"),
+    ("auth/iss-supported-missing", "does not name its issuer"),
+    ("auth/iss-unexpected", "came from another issuer"),
+    ("auth/iss-wrong-issuer", "came from another issuer"),
+    ("auth/metadata-issuer-mismatch", "that of another issuer"),
+    ("auth/resource-mismatch", "about another resource"),
+    ("auth/scope-retry-limit", "it wants more scopes"),
+];
+
+/// How many scenarios ran, and those that had a check fail or warn, or that ended in the wrong way.
 async fn run(selection: &[&str]) -> (usize, BTreeSet<String>) {
     let rig = Rig::new();
     let client = programs::installed("node/dist/conformance-client.js");
@@ -40,13 +51,20 @@ async fn run(selection: &[&str]) -> (usize, BTreeSet<String>) {
             // The folder is named SCENARIO-2026-01-01T00-00-00-000Z.
             let name = folder.file_name().into_string().unwrap();
             let scenario = format!("{group}{}", &name[..name.len() - "-2026-01-01T00-00-00-000Z".len()]);
-            for check in
-                serde_json::from_slice::<Vec<Value>>(&checks).unwrap().iter().filter(|it| is_miss(it))
-            {
-                let said = fs::read_to_string(folder.path().join("stderr.txt")).unwrap_or_default();
-                if missed.insert(scenario.clone()) && !LACKING.contains(&&*scenario) {
-                    eprintln!("{scenario}: {:.600}\n{said:.2000}", check.to_string());
+            let [printed, said] = ["stdout.txt", "stderr.txt"]
+                .map(|name| fs::read_to_string(folder.path().join(name)).unwrap());
+            // The suite passes some scenarios for a client that does nothing at all.
+            let is_finished = printed.ends_with("finished\n");
+            let has_ended_well = match STOPPED.iter().find(|(name, _)| *name == scenario) {
+                Some((_, why)) => !is_finished && said.contains(why),
+                None => is_finished,
+            };
+            let miss = serde_json::from_slice::<Vec<Value>>(&checks).unwrap().into_iter().find(is_miss);
+            if miss.is_some() || !has_ended_well {
+                if !LACKING.contains(&&*scenario) {
+                    eprintln!("{scenario}: {:.600}\n{said:.2000}", miss.unwrap_or_default().to_string());
                 }
+                missed.insert(scenario);
             }
             scenarios += 1;
         }

@@ -162,6 +162,7 @@ async function work(): Promise<void> {
 
 try {
   await work();
+  console.log("finished");
 } finally {
   gateway.stdin.end();
 }
