@@ -44,7 +44,7 @@ impl Args {
                 Logout::NotLoggedIn => format!("{server}: not logged in"),
                 Logout::Revoked => format!("{server}: logged out, and the tokens are revoked"),
                 Logout::Forgotten(why) => {
-                    format!("{server}: logged out, but the tokens are not revoked ({why})")
+                    format!("{server}: logged out, but not every token is revoked ({why})")
                 }
             }])?;
         }

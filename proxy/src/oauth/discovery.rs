@@ -66,12 +66,20 @@ pub(super) fn lists(list: &Option<Vec<String>>, item: &str) -> bool {
 }
 
 pub(super) async fn discover(terms: &Terms, fetcher: &Fetcher) -> Result<Found, String> {
+    if let Some(server) = &terms.server {
+        web::check_private(fetcher, &server.url)?;
+    }
     let (mut named, mut scopes) = (terms.issuer.clone(), Vec::new());
     let mut resource = terms.server.as_ref().map(|server| canonical(&server.url));
     if let Some(server) = terms.server.as_ref().filter(|_| terms.token_url.is_none()) {
         let web = Web::of_server(fetcher, &server.url);
         let challenge = probe(&web, server).await?;
         if let Some(protected) = protected(&web, &server.url, &challenge).await? {
+            let claimed = &protected.resource;
+            // Otherwise a server could have a token made for another one, and be handed it.
+            if !covers(claimed, &server.url) && terms.resource.as_ref() != Some(claimed) {
+                return Err(format!("the server's metadata is about another resource, {claimed:.200}"));
+            }
             named = Some(choose(&protected.authorization_servers, named.as_deref())?.clone());
             scopes = challenge::scopes(protected.scopes_supported.iter().flatten().map(String::as_str));
             resource = Some(protected.resource);
@@ -126,15 +134,9 @@ async fn protected(web: &Web<'_>, server: &Url, challenge: &Challenge) -> Result
     places.splice(..0, challenge.resource_metadata.clone());
     places.dedup();
     for place in places {
-        let Some(protected) = web.document::<Protected>(&place).await? else { continue };
-        // Otherwise a server could have a token made for another one, and be handed it.
-        if !covers(&protected.resource, server) {
-            return Err(format!(
-                "the server's metadata is about another resource, {:.200}",
-                protected.resource
-            ));
+        if let Some(protected) = web.document(&place).await? {
+            return Ok(Some(protected));
         }
-        return Ok(Some(protected));
     }
     Ok(None)
 }

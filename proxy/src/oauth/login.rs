@@ -38,7 +38,7 @@ pub struct Answer(Vec<(String, String)>);
 pub enum Logout {
     NotLoggedIn,
     Revoked,
-    /// The tokens are gone from here, but for this reason they stay good until they expire.
+    /// The tokens are gone from here, but for this reason some stay good until they expire.
     Forgotten(String),
 }
 
@@ -179,23 +179,26 @@ impl Account {
     /// Removes the login, and has its issuer revoke the tokens (RFC 7009).
     pub async fn log_out(&self, fetcher: &Fetcher) -> Result<Logout, String> {
         let locked = self.store.lock().await?;
-        let Some(Record { login: Some(login), access, refresh_token, .. }) = self.store.read()? else {
-            return Ok(Logout::NotLoggedIn);
-        };
+        let record = self.store.read()?;
+        // A damaged file too, since tokens may be left in it.
         locked.remove()?;
         drop(locked);
+        let Some(Record { login: Some(login), access, refresh_token, .. }) = record else {
+            return Ok(Logout::NotLoggedIn);
+        };
         let Some(endpoint) = &login.revocation_endpoint else {
             return Ok(Logout::Forgotten("the issuer has no way to revoke them".into()));
         };
         let (web, client) = (Web::of_issuer(fetcher, &self.terms), self.terms.client_of(&login));
         let caller = Caller { web: &web, client: &client, issuer: &login.issuer };
         let refresh = refresh_token.map(|token| ("refresh_token", token));
+        let mut failures = Vec::new();
         for (hint, token) in refresh.into_iter().chain([("access_token", access.token)]) {
             let form = vec![("token", token.expose()), ("token_type_hint", hint)];
             if let Err(why) = caller.post(endpoint, form).await {
-                return Ok(Logout::Forgotten(why.into()));
+                failures.push(format!("`{hint}`: {why}"));
             }
         }
-        Ok(Logout::Revoked)
+        Ok(if failures.is_empty() { Logout::Revoked } else { Logout::Forgotten(failures.join("; ")) })
     }
 }

@@ -12,6 +12,8 @@ mod grant;
 mod login;
 mod registration;
 mod store;
+#[cfg(test)]
+mod tests;
 mod token;
 mod web;
 
@@ -113,7 +115,7 @@ impl Terms {
         }
     }
 
-    fn is_login(&self) -> bool {
+    pub(crate) fn is_login(&self) -> bool {
         matches!(self.grant, Grant::Login { .. })
     }
 }

@@ -167,7 +167,10 @@ impl Locked<'_> {
     }
 
     pub(super) fn remove(&self) -> Result<(), String> {
-        fs::remove_file(&self.store.path).map_err(|error| self.store.failed("remove", &error))
+        match fs::remove_file(&self.store.path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(self.store.failed("remove", &error)),
+            _ => Ok(()),
+        }
     }
 }
 

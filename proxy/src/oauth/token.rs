@@ -38,7 +38,7 @@ pub(super) struct Tokens {
 }
 
 pub(super) enum Rebuff {
-    /// The issuer said no, with one of OAuth's error codes.
+    /// The issuer said no, with one of OAuth's error codes, or an empty one.
     Refused { code: String, said: String },
     /// It may go better another time.
     Failed(String),
@@ -70,12 +70,19 @@ impl Caller<'_> {
         let Client { id, secret, secret_in, key } = self.client;
         let assertion =
             key.as_ref().map(|key| key.assert(id, self.issuer)).transpose().map_err(Rebuff::Failed)?;
-        let (mut head, mut form) = (Request::builder(), form);
+        let (mut head, mut form, mut sent) = (Request::builder(), form, Vec::from_iter(secret.clone()));
         match (secret, secret_in) {
             (Some(secret), Some(SecretIn::Body)) => {
                 form.extend([("client_id", id.as_str()), ("client_secret", secret.expose())]);
             }
-            (Some(secret), _) => head = head.header(AUTHORIZATION, basic(id, secret)?),
+            (Some(secret), _) => {
+                let pair = basic(id, secret);
+                let value = HeaderValue::try_from(format!("Basic {}", pair.expose()));
+                let mut value = value.map_err(|error| Rebuff::Failed(error.to_string()))?;
+                value.set_sensitive(true);
+                head = head.header(AUTHORIZATION, value);
+                sent.push(pair);
+            }
             (None, _) => form.push(("client_id", id)),
         }
         if let Some(assertion) = &assertion {
@@ -84,18 +91,15 @@ impl Caller<'_> {
         }
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(&form).finish();
         let response = self.web.post(url, head, "application/x-www-form-urlencoded", body).await;
-        let sent =
-            form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name)).map(|&(_, value)| value.into());
-        read(&response.map_err(Rebuff::Failed)?, &sent.chain(secret.clone()).collect::<Vec<_>>())
+        let fields = form.iter().filter(|(name, _)| SECRET_FIELDS.contains(name));
+        sent.extend(fields.map(|&(_, value)| Secret::from(value)));
+        read(&response.map_err(Rebuff::Failed)?, &sent)
     }
 }
 
-fn basic(id: &str, secret: &Secret) -> Result<HeaderValue, Rebuff> {
+fn basic(id: &str, secret: &Secret) -> Secret {
     let [id, secret] = [id, secret.expose()].map(|part| utf8_percent_encode(part, IN_QUERY));
-    let value = HeaderValue::try_from(format!("Basic {}", BASE64_STANDARD.encode(format!("{id}:{secret}"))));
-    let mut value = value.map_err(|error| Rebuff::Failed(error.to_string()))?;
-    value.set_sensitive(true);
-    Ok(value)
+    BASE64_STANDARD.encode(format!("{id}:{secret}")).as_str().into()
 }
 
 /// An issuer's error may quote what it was `sent`. Some give theirs with status 200.
@@ -103,8 +107,13 @@ pub(super) fn read(response: &Response<Bytes>, sent: &[Secret]) -> Result<Value,
     let (status, json) =
         (response.status(), serde_json::from_slice::<Value>(response.body()).unwrap_or_default());
     let Some(code) = json["error"].as_str().filter(|code| !code.is_empty()) else {
-        let failed = || Rebuff::Failed(format!("the issuer answered HTTP {status}"));
-        return status.is_success().then_some(json).ok_or_else(failed);
+        return match status.as_u16() {
+            200..300 => Ok(json),
+            400..500 if !matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS) => {
+                Err(Rebuff::Refused { code: String::new(), said: format!("HTTP {status}") })
+            }
+            _ => Err(Rebuff::Failed(format!("the issuer answered HTTP {status}"))),
+        };
     };
     let said = describe(code, json["error_description"].as_str());
     let said = Scrubber::new(sent.iter().map(|secret| ("[hidden]", secret))).scrub_text(&said).into_owned();

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use http::{Request, Response, StatusCode, Uri};
 use serde::de::DeserializeOwned;
-use url::Url;
+use url::{Host, Url};
 
 use super::Terms;
 use crate::{Bounds, Fetcher, NamedBy};
@@ -41,7 +41,7 @@ impl<'a> Web<'a> {
             let response = self.send(Request::get(url.as_str()), Bytes::new(), &url).await?;
             let (status, location) = (response.status(), response.headers().get(LOCATION));
             match location.and_then(|location| url.join(location.to_str().ok()?).ok()) {
-                Some(next) if status.is_redirection() => url = next,
+                Some(next) if status.is_redirection() => url = parse(next.as_str())?,
                 _ if status.is_success() => return Ok(serde_json::from_slice(response.body()).ok()),
                 _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
                     return Err(format!("{} answered HTTP {status}", origin(&url)));
@@ -66,6 +66,7 @@ impl<'a> Web<'a> {
     /// For an address that a person's browser is sent to. It gets the guards of one that Reeve would fetch.
     pub(super) async fn for_browser(&self, url: &str) -> Result<Url, String> {
         let url = parse(url)?;
+        check_private(self.fetcher, &url)?;
         let uri = url.as_str().parse().map_err(|_| NOT_A_URL)?;
         let vetted = self.fetcher.vet(&uri, NamedBy::Peer(&self.peers)).await;
         vetted.map_err(|why| format!("the page at {} is not opened: {why}", origin(&url)))?;
@@ -78,6 +79,7 @@ impl<'a> Web<'a> {
         body: Bytes,
         url: &Url,
     ) -> Result<Response<Bytes>, String> {
+        check_private(self.fetcher, url)?;
         let request = head.header(ACCEPT, "application/json").body(body).map_err(|_| NOT_A_URL)?;
         let response = self.fetcher.fetch(request, NamedBy::Peer(&self.peers), BOUNDS).await;
         response.map_err(|why| format!("{}: {why}", origin(url)))
@@ -91,6 +93,22 @@ pub(super) fn parse(url: &str) -> Result<Url, String> {
         matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
     };
     Url::parse(url).ok().filter(is_plain).ok_or_else(|| NOT_A_URL.into())
+}
+
+/// That the way there is TLS, stays on this machine, or is one that the operator has laid in `hosts`.
+pub(super) fn check_private(fetcher: &Fetcher, url: &Url) -> Result<(), String> {
+    let is_near = url.host().is_some_and(|host| match host {
+        Host::Domain(name) => name == "localhost" || fetcher.0.settings.hosts.contains_key(name),
+        Host::Ipv4(ip) => ip.is_loopback(),
+        Host::Ipv6(ip) => ip.is_loopback(),
+    });
+    if is_near || url.scheme() == "https" {
+        return Ok(());
+    }
+    Err(format!(
+        "{} is not `https`, which OAuth needs but on loopback and for a name in `hosts`",
+        origin(url)
+    ))
 }
 
 pub(super) fn origin(url: &Url) -> String {

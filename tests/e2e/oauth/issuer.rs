@@ -16,7 +16,7 @@ pub(super) const ISSUER: &str = "https://sso.test";
 pub(super) const SERVER: &str = "https://mcp.test/mcp";
 /// Of the client `robot`, and how RFC 6749 has it in `Basic`.
 pub(super) const CLIENT_SECRET: &str = "s3cret: of+robot";
-const BASIC: &str = "robot:s3cret%3A%20of%2Brobot";
+pub(super) const BASIC: &str = "robot:s3cret%3A%20of%2Brobot";
 
 pub(super) type Form = HashMap<String, String>;
 
@@ -41,6 +41,10 @@ pub(super) struct Books {
     pub turned_down: usize,
     pub lifetime: Option<f64>,
     pub is_down: bool,
+    /// The answer to every request for a token, in place of the right one.
+    pub rebuff: Option<(u16, Value)>,
+    /// It cannot revoke an access token.
+    pub keeps_access: bool,
     /// The server takes no token at all.
     pub is_deaf: bool,
     /// The server wants no token for the handshake.
@@ -130,6 +134,9 @@ impl Books {
             }
             "/token" => {
                 self.asked.push(form.clone());
+                if let Some((status, body)) = &self.rebuff {
+                    return json(*status, body);
+                }
                 match self.token(seen, &form) {
                     _ if self.is_down => reply(503, &[], "down"),
                     Ok(tokens) => json(200, &tokens),
@@ -138,6 +145,9 @@ impl Books {
                         &json!({"error": error, "error_description": format!("not {:?}", form.get("refresh_token"))}),
                     ),
                 }
+            }
+            "/revoke" if self.keeps_access && self.access.contains_key(&form["token"]) => {
+                json(400, &json!({"error": "unsupported_token_type"}))
             }
             "/revoke" => {
                 self.access.remove(&form["token"]).or(self.refresh.remove(&form["token"]));

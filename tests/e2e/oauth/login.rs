@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::issuer::{CLIENT_SECRET, ISSUER};
 use super::{Site, cause, robot, visit};
-use crate::support::{LEGACY, Process, eventually, programs, until};
+use crate::support::{LEGACY, eventually, programs, until};
 
 #[tokio::test]
 async fn a_running_agent_gets_the_tools_after_a_login_and_never_a_token() {
@@ -189,20 +189,21 @@ async fn a_logout_revokes_the_tokens_and_reaches_running_instances() {
 }
 
 #[tokio::test]
-async fn a_newer_store_is_left_untouched_and_a_damaged_one_is_replaced() {
+async fn a_session_ends_with_its_login_though_the_token_is_still_good() {
     let site = Site::new(Value::Null).await;
+    site.issuer.books().keeps_access = true;
     site.log_in(&[]).await;
-    let (file, newer) = (&site.token_files()[0], r#"{"version": 2, "unknown": true}"#);
-    fs::write(file, newer).unwrap();
-    for subcommand in ["login", "logout"] {
-        let command = Process::spawn(&mut site.command(subcommand, &["crm"]));
-        command.logged("is of version 2").await;
-        assert_eq!(command.exited().await.code(), Some(1));
-    }
-    assert!(cause(&site.agent().await.call("crm__read", json!({})).await).contains("upgrade Reeve"));
-    assert_eq!(fs::read_to_string(file).unwrap(), newer);
-    fs::write(file, r#"{"version": 1, "acc"#).unwrap();
-    assert!(cause(&site.agent().await.call("crm__read", json!({})).await).contains("login needed"));
+    let client = site.agent().await;
+    client.call("crm__read", json!({})).await.text();
+
+    site.issuer.origin.take();
     site.log_in(&[]).await;
-    site.agent().await.call("crm__read", json!({})).await.text();
+    client.notified("notifications/tools/list_changed").await;
+    assert!(site.issuer.origin.take().iter().any(|seen| seen.text().contains(r#""initialize""#)));
+
+    let said = programs::run(site.command("logout", &["crm"])).await.1;
+    assert!(said.contains("revoked (`access_token`: the issuer refused: unsupported_token_type)"), "{said}");
+    client.process().logged("login needed").await;
+    assert!(cause(&client.call("crm__read", json!({})).await).contains("login needed"));
+    assert_eq!(site.issuer.books().calls.len(), 1);
 }

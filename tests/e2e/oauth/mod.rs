@@ -6,6 +6,7 @@ mod issuer;
 mod login;
 mod providers;
 mod renewal;
+mod store;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};

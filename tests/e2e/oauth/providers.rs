@@ -59,9 +59,10 @@ async fn client_credentials_are_traded_only_for_a_request_that_is_allowed() {
             && !format!("{}{}", site.rig.audit_log(), reeve.stderr()).contains("minted")
     );
 
-    // The agent's request is never sent twice, so it sees this one 401.
+    // The agent's request is never sent twice, so it sees a 401, and more only if the renewal is slow.
     site.issuer.books().access.clear();
-    assert_eq!([get(&reeve).await.status, get(&reeve).await.status], [401, 200]);
+    assert_eq!(get(&reeve).await.status, 401);
+    eventually("a new token", async || (get(&reeve).await.status == 200).then_some(())).await;
     reeve.signal(Signal::HUP);
     reeve.logged("reloaded").await;
     assert!(!get(&reeve).await.body.raw.contains("minted"));

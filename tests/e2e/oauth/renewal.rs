@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::time::Instant;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::{join, join_all};
 use serde_json::{Value, json};
 
+use super::issuer::BASIC;
 use super::{Site, cause, robot};
 use crate::support::{eventually, until};
 
@@ -88,6 +90,48 @@ async fn an_issuer_that_is_down_does_not_end_the_login() {
     eventually("the pause to end", works).await;
     // However many calls were made meanwhile.
     assert_eq!(site.issuer.grants().len(), 3);
+}
+
+#[tokio::test]
+async fn a_refusal_in_any_words_names_the_command_and_no_secret() {
+    let site = Site::new(robot(json!({}))).await;
+    site.log_in(&[]).await;
+    site.issuer.books().access.clear();
+    let quoted = format!("access-minted-0002 of Basic {}", BASE64_STANDARD.encode(BASIC));
+    for (body, said) in [
+        (json!({"message": "Unauthorized"}), "HTTP 401 Unauthorized"),
+        (
+            json!({"error": "revoked", "error_description": quoted}),
+            "revoked, reeve:oauth:crm of Basic [hidden]",
+        ),
+    ] {
+        site.issuer.books().rebuff = Some((401, body));
+        let client = site.agent().await;
+        let refused = client.call("crm__read", json!({})).await;
+        let expected = format!("login needed (the issuer refused: {said}): run `{}`", site.login_command());
+        assert!(cause(&refused).contains(&expected), "{refused:?}");
+        client.process().logged(&expected).await;
+        assert!(!client.process().stderr().contains("minted"));
+    }
+    // Only `invalid_grant` ends a login.
+    site.issuer.books().rebuff = None;
+    site.agent().await.call("crm__read", json!({})).await.text();
+}
+
+#[tokio::test]
+async fn a_foreign_resource_is_taken_only_from_the_config_and_gives_no_token_away() {
+    let site = Site::new(robot(json!({"grant": "client_credentials", "resource": "api://crm"}))).await;
+    site.issuer.books().resource["resource"] = "api://crm".into();
+    let client = site.agent().await;
+    client.call("crm__read", json!({})).await.text();
+    assert_eq!(site.issuer.books().asked[0]["resource"], "api://crm");
+
+    site.issuer.books().resource["resource"] = "api://access-minted-0001".into();
+    site.issuer.books().access.clear();
+    let refused = client.call("crm__read", json!({})).await;
+    assert!(cause(&refused).contains("another resource, api://reeve:oauth:crm"), "{refused:?}");
+    client.process().logged("another resource").await;
+    assert!(!client.process().stderr().contains("minted") && site.issuer.grants().len() == 1);
 }
 
 #[tokio::test]

@@ -223,7 +223,7 @@ impl State {
 
     /// No back-off grows, since the next call may follow a login. Returns when there is a reason to try again.
     async fn await_login(&self, cause: Failure, setups: &mut watch::Receiver<Arc<Setup>>) {
-        let login = self.next_login();
+        let login = self.login_change();
         self.back_off(cause, 1, &mut setups.clone()).await;
         let mut phases = self.phase.subscribe();
         self.phase.send_replace(Phase::Idle);
@@ -234,8 +234,8 @@ impl State {
         }
     }
 
-    fn next_login(&self) -> impl Future<Output = ()> + use<> {
-        OptionFuture::from(self.upstream.setup().transport.account().cloned().map(Account::next_login))
+    fn login_change(&self) -> impl Future<Output = ()> + use<> {
+        OptionFuture::from(self.upstream.setup().transport.account().cloned().map(Account::login_change))
             .map(drop)
     }
 
@@ -262,8 +262,8 @@ impl State {
         tokio::select! {
             () = inbox.retired.cancelled() => return (true, inbox.failure().map_or(Ending::Stopped, Ending::Failed)),
             _ = setups.changed() => {}
-            // It may be another user's, with other tools, so it gets a session of its own.
-            () = inbox.lacks_login.notified().then(|()| self.next_login()) => {}
+            // A session and its streams are one user's, and the next login may be another's.
+            () = inbox.rests_on_login.notified().then(|()| self.login_change()) => {}
         }
         inbox.retired.cancel();
         (true, Ending::Reconfigured)

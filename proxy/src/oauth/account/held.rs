@@ -75,6 +75,12 @@ impl Held {
         self.teach(terms);
     }
 
+    /// For words of a server or an issuer, which know the tokens.
+    pub(super) fn scrub(&self, text: &str) -> String {
+        let scrubbers = self.scrubbers.iter().filter_map(Weak::upgrade);
+        scrubbers.fold(text.into(), |text, scrubber| scrubber.scrub_text(&text).into_owned())
+    }
+
     fn teach(&mut self, terms: &Terms) {
         self.scrubbers.retain(|scrubber| scrubber.strong_count() > 0);
         for scrubber in self.scrubbers.iter().filter_map(Weak::upgrade).filter(|_| !self.known.is_empty()) {

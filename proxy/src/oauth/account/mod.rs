@@ -148,17 +148,18 @@ impl Account {
     /// The scopes go into the command and not the store, so that the person sees what an agent's call has asked for.
     pub(crate) fn lacks(&self, challenge: &Challenge) -> Trouble {
         let scopes = challenge.scopes.iter().filter(|scope| scope.len() <= 200).take(MAX_NAMED_SCOPES);
-        let flags: String = scopes.clone().map(|scope| format!(" --scope={}", shell_word(scope))).collect();
-        let listed = scopes.map(String::as_str).collect::<Vec<_>>().join(", ");
+        let scopes: Vec<_> = scopes.map(|scope| self.held.lock().scrub(scope)).collect();
+        let flags: String = scopes.iter().map(|scope| format!(" --scope={}", shell_word(scope))).collect();
+        let listed = scopes.join(", ");
         self.terms.trouble("it wants more scopes", &flags, &format!("add them to `scopes`: [{listed}]"))
     }
 
-    /// Ends when there is a login other than the one that is known at this call.
-    pub(crate) fn next_login(self: Arc<Self>) -> impl Future<Output = ()> {
+    /// Ends at the first login or logout since what is known at this call.
+    pub(crate) fn login_change(self: Arc<Self>) -> impl Future<Output = ()> {
         let began = |held: &Held| held.login().map(|(_, login)| login.began);
         let before = began(&self.held.lock());
         async move {
-            while self.held(REREAD).ok().and_then(|held| began(&held)).is_none_or(|now| Some(now) == before) {
+            while !self.held(REREAD).is_ok_and(|held| began(&held) != before) {
                 sleep(REREAD).await;
             }
         }
@@ -208,20 +209,21 @@ impl Account {
             }
             Err(rebuff) => rebuff,
         };
+        let why = self.held.lock().scrub(&rebuff.to_string());
         let Rebuff::Refused { code, .. } = &rebuff else {
-            return Err(self.fail(Trouble::Other(format!("cannot get a token: {rebuff}"))));
+            return Err(self.fail(Trouble::Other(format!("cannot get a token: {why}"))));
         };
         if let Some(mut record) = last.filter(|_| code == "invalid_grant")
             && let Some(login) = &mut record.login
         {
-            login.ended = Some(rebuff.to_string());
+            login.ended = Some(why.clone());
             keep(record);
         }
         let advice = match self.terms.grant {
             Grant::RefreshToken(_) if code == "invalid_grant" => "put a new token where `refresh_token` says",
             _ => "check its `oauth` in the config",
         };
-        Err(self.fail(self.terms.trouble(&rebuff.to_string(), "", advice)))
+        Err(self.fail(self.terms.trouble(&why, "", advice)))
     }
 
     /// Logs a failure, unless it repeats the last one.

@@ -75,8 +75,8 @@ pub(super) struct Inbox {
     pub(super) stopped: CancellationToken,
     /// Cancelled when the connection should take no new calls. Those in flight may still finish.
     pub(super) retired: CancellationToken,
-    /// Told when a request has failed for want of a login.
-    pub(super) lacks_login: Notify,
+    /// Told when a request has carried a login's token, or has failed for want of one.
+    pub(super) rests_on_login: Notify,
     /// Why it was retired, unless that was our own wish.
     failure: OnceLock<Failure>,
     sharing: Sharing,
@@ -104,7 +104,7 @@ impl Inbox {
             catalog: Catalog::default(),
             retired: stopped.child_token(),
             stopped,
-            lacks_login: Notify::new(),
+            rests_on_login: Notify::new(),
             failure: OnceLock::new(),
             sharing,
             listeners: listeners.clone(),

@@ -40,6 +40,9 @@ impl Endpoint {
         }
         let fetcher = Fetcher(self.inbox.setup.dialler.clone());
         let sent = account.token(&fetcher).await?;
+        if sent.is_some() && account.terms.is_login() {
+            self.inbox.rests_on_login.notify_one();
+        }
         let response = self.with_token(request.clone(), sent.as_deref()).await?;
         let next = match objection(&response) {
             None => return Ok(response),
@@ -51,14 +54,14 @@ impl Endpoint {
             }
             Some(Objection::Token) => account.replace(sent, &fetcher).await?,
             Some(Objection::Scopes(challenge)) => {
-                account.newer_than(sent.as_ref()).ok_or_else(|| self.scrubbed(account.lacks(&challenge)))?
+                account.newer_than(sent.as_ref()).ok_or_else(|| account.lacks(&challenge))?
             }
         };
         let response = self.with_token(request, Some(&next)).await?;
         match objection(&response) {
             None => Ok(response),
             Some(Objection::Token) => Err(account.spurned().into()),
-            Some(Objection::Scopes(challenge)) => Err(self.scrubbed(account.lacks(&challenge))),
+            Some(Objection::Scopes(challenge)) => Err(account.lacks(&challenge).into()),
         }
     }
 
@@ -80,13 +83,6 @@ impl Endpoint {
             request.headers_mut().insert(AUTHORIZATION, value);
         }
         self.dial(request).await
-    }
-
-    /// For a trouble that repeats the server's words.
-    fn scrubbed(&self, mut trouble: Trouble) -> Failure {
-        let (Trouble::LoginNeeded(why) | Trouble::Other(why)) = &mut trouble;
-        *why = self.inbox.upstream.setup().scrubber.scrub_text(why).into_owned();
-        trouble.into()
     }
 }
 

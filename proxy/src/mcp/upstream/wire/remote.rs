@@ -55,7 +55,7 @@ impl Endpoint {
         match &response {
             Ok(_) => health.reached(),
             Err(failure @ Failure::LoginNeeded(_)) => {
-                self.inbox.lacks_login.notify_one();
+                self.inbox.rests_on_login.notify_one();
                 // A server may keep only its stream for those who have logged in.
                 if is_post {
                     health.unreachable(failure);
