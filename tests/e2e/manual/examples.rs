@@ -8,7 +8,7 @@ use std::process::Command;
 use base64::prelude::*;
 use serde_json::Value;
 
-use super::{ROOT, as_json, pages, read};
+use super::{ROOT, as_json, offline, pages, read};
 use crate::policy::run;
 use crate::support::{Process, Rig};
 
@@ -50,9 +50,7 @@ pub(super) fn examples() -> Vec<Example> {
     for page in pages() {
         let text = read(&page);
         let lines: Vec<_> = text.lines().collect();
-        for (at, fence) in
-            lines.iter().enumerate().filter(|(_, it)| matches!(it.trim(), "```yaml" | "```yml"))
-        {
+        for (at, fence) in lines.iter().enumerate().filter(|(_, it)| it.trim() == "```yaml") {
             let indent = fence.find('`').unwrap();
             let block = lines[at + 1..].iter().take_while(|line| line.trim() != "```");
             let block = block.map(|line| line.get(indent..).unwrap_or_default().to_owned() + "\n");
@@ -61,6 +59,18 @@ pub(super) fn examples() -> Vec<Example> {
     }
     add(APPLIANCE.into(), read(APPLIANCE));
     examples
+}
+
+/// An example with no language on its fence would go untested.
+#[test]
+fn every_block_says_what_it_is() {
+    for page in pages() {
+        for block in read(&page).split("```").skip(1).step_by(2) {
+            let language = block.lines().next().unwrap();
+            let known = ["console", "json", "rust", "sh", "text", "toml", "yaml"];
+            assert!(known.contains(&language), "{}: {block}", page.display());
+        }
+    }
 }
 
 #[test]
@@ -103,20 +113,14 @@ fn every_step_of_a_workflow_fits_the_action() {
     }
 }
 
-/// With no network, so that nothing that an example names is dialled, and no port is in use.
 #[tokio::test]
 async fn every_config_is_served() {
     let configs: Vec<_> = examples().into_iter().filter(|example| example.kind == Kind::Config).collect();
     assert!(configs[0].place.starts_with("README.md"));
     for Example { place, text, .. } in configs {
         let (rig, mut config) = (Rig::new(), as_json(&place, &text));
-        let mut serve = Command::new("bwrap");
-        serve.args(["--unshare-net", "--die-with-parent", "--dev-bind", "/", "/"]);
-        serve
-            .args([env!("CARGO_BIN_EXE_reeve"), "serve", "--config", "reeve.yaml"])
-            .current_dir(rig.path(""));
-        serve.env_clear().env("PATH", format!("{}:/usr/bin:/bin", rig.path("bin").display()));
-        serve.env("HOME", rig.path("home")).env("SSL_CERT_FILE", "/dev/null");
+        let mut serve = offline(&rig);
+        serve.args(["serve", "--config", "reeve.yaml"]);
         rig.issue_certificate();
         supply(&mut config, &rig, &mut serve);
         rig.write("reeve.yaml", config.to_string());
