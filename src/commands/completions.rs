@@ -2,8 +2,9 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
+use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
+use reeve_policies::Preset;
 
 use super::Cli;
 use crate::failure::Outcome;
@@ -24,8 +25,8 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Outcome {
         // The generators would offer hidden commands, and panic on a closed pipe.
-        let all = Cli::command();
-        let mut shown = clap::Command::new("reeve")
+        let all = with_presets(Cli::command());
+        let mut shown = Command::new("reeve")
             .version(env!("CARGO_PKG_VERSION"))
             .args(all.get_arguments())
             .subcommands(all.get_subcommands().filter(|command| !command.is_hide_set()));
@@ -34,4 +35,11 @@ impl Args {
         output::line(String::from_utf8_lossy(&script).trim_end())?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Offers the presets' names. The parser itself cannot list them, since some take a value after a colon.
+fn with_presets(command: Command) -> Command {
+    let names = || Preset::ALL.iter().map(|preset| preset.name).collect::<Vec<_>>();
+    let offer = |arg: Arg| if arg.get_long() == Some("preset") { arg.value_parser(names()) } else { arg };
+    command.mut_args(offer).mut_subcommands(with_presets)
 }

@@ -18,6 +18,8 @@ fn bash_completes_commands_flags_and_values() {
     assert_eq!(complete("reeve dem"), "demo\n");
     assert_eq!(complete("reeve policy sch"), "schema\n");
     assert_eq!(complete("reeve run --pre"), "--preset\n");
+    assert_eq!(complete("reeve run --preset cl"), "claude-code\n");
+    assert_eq!(complete("reeve policy test --preset py"), "pypi\n");
     assert_eq!(complete("reeve run --backend pod"), "podman\n");
     assert_eq!(complete("reeve init-program --st"), "--state-dir\n");
     for (shell, flag) in [("zsh", "--preset"), ("fish", "-l preset")] {
