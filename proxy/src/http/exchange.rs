@@ -36,16 +36,31 @@ pub(crate) struct Way {
     pub(crate) route: Option<Arc<Route>>,
 }
 
-pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, mut request: Request<Incoming>) -> Response {
+pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<Incoming>) -> Response {
+    if !waiting::takes_events(&request) {
+        return observe(gateway, way, request, None).await;
+    }
+    let ((reporter, reports), limit) =
+        (mpsc::channel(1), gateway.pipeline.settings().limits.max_message_bytes);
+    waiting::with_reports(Box::pin(observe(gateway, way, request, Some(reporter))), reports, limit).await
+}
+
+/// Up to the real response, which a held request gets after the head that carries its progress.
+async fn observe(
+    gateway: Arc<Gateway>,
+    way: Way,
+    mut request: Request<Incoming>,
+    reporter: Option<mpsc::Sender<Report>>,
+) -> Response {
     let parent = || Context::in_headers(request.headers());
     let Some(observation) = Observation::begin(&gateway, request.method().as_str(), false, parent) else {
-        return answer(gateway, way, request).await;
+        return answer(gateway, way, request, reporter).await;
     };
     // Before it is judged, so that what is judged is sent. A request with no trace is told of none.
     if let Some(own) = observation.in_place_of_parent().filter(|_| !signs_its_trace(request.headers())) {
         own.write(request.headers_mut());
     }
-    Box::pin(observation.of_request(Box::pin(answer(gateway, way, request)))).await
+    Box::pin(observation.of_request(Box::pin(answer(gateway, way, request, reporter)))).await
 }
 
 /// As AWS's signatures and RFC 9421's list the headers that they cover.
@@ -54,7 +69,12 @@ fn signs_its_trace(headers: &HeaderMap) -> bool {
     lists.filter_map(|list| list.to_str().ok()).any(|list| list.contains("traceparent"))
 }
 
-async fn answer(gateway: Arc<Gateway>, way: Way, request: Request<Incoming>) -> Response {
+async fn answer(
+    gateway: Arc<Gateway>,
+    way: Way,
+    request: Request<Incoming>,
+    reporter: Option<mpsc::Sender<Report>>,
+) -> Response {
     // An HTTP/2 client can ignore being told that its tunnel is closing.
     if way.passage.caller.has_expired() {
         let denial = Denial::by_policy("the token that opened this tunnel has expired; open a new one");
@@ -69,13 +89,7 @@ async fn answer(gateway: Arc<Gateway>, way: Way, request: Request<Incoming>) -> 
     if way.passage.is_to_advisor() && way.route.is_none() {
         return Box::pin(advisor::answer(&gateway, &way.passage, request)).await;
     }
-    if !waiting::takes_events(&request) {
-        return judge_and_forward(gateway, way, request, None).await;
-    }
-    let ((reporter, reports), limit) =
-        (mpsc::channel(1), gateway.pipeline.settings().limits.max_message_bytes);
-    waiting::with_reports(Box::pin(judge_and_forward(gateway, way, request, Some(reporter))), reports, limit)
-        .await
+    judge_and_forward(gateway, way, request, reporter).await
 }
 
 async fn judge_and_forward(

@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::{POLICY, hi, lines, parsed, start};
 use crate::egress::stage::{BEARER, READ_ONLY, SECRET, Stage, api, merged, provider};
+use crate::support::http::content_headers;
 use crate::support::origin::{Origin, reply};
-use crate::support::{ERAS, Reeve, Rig, Wire, until};
+use crate::support::{ERAS, Reeve, Rig, Wire, in_time, until};
 
 const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 const SPAN: &str = "b7ad6b7169203331";
@@ -150,6 +151,23 @@ async fn the_members_of_a_batch_are_in_the_trace_of_its_headers() {
     for call in server.calls_of("echo") {
         assert!(call.body["params"]["_meta"]["traceparent"].as_str().unwrap().contains(TRACE));
     }
+}
+
+#[tokio::test]
+async fn a_held_request_that_is_sent_progress_is_traced_to_its_answer() {
+    let (collector, config) = collector(200).await;
+    let keys = "enforcement: enforce, protocol: mcp, rules: [{ allow: { method: ping } }], ask_rules: [{ method: tools/call }]";
+    let stage = Stage::new(&api(keys), config).await;
+    let params = json!({"name": "write", "_meta": {"progressToken": "p"}});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    let request =
+        stage.agent().post("https://api.test/mcp").headers(content_headers()).body(call.to_string());
+    let response = in_time("a head", request.send()).await.unwrap();
+    stage.rig.answer_held(&["approve"]).await;
+    in_time("the outcome", response.text()).await.unwrap();
+    let span = spans(&stage.rig, &stage.reeve, &collector).await.pop().unwrap();
+    assert_eq!(json!([span["is_error"], span["attributes"]["reeve.verdict"]]), json!([false, "allow"]));
+    assert_eq!(stage.records().pop().unwrap()["trace_id"], span["trace"]);
 }
 
 #[tokio::test]
