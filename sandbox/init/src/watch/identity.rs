@@ -9,7 +9,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use reeve_init::message::Program;
 use sha2::{Digest, Sha256};
@@ -30,7 +30,8 @@ type FileId = (u64, u64);
 pub(super) struct Identities {
     /// By process id: when it started, and the executable that forked it, if that could be seen.
     origins: Mutex<HashMap<i32, (u64, Option<FileId>)>>,
-    pins: Mutex<HashMap<String, Pin>>,
+    /// By path. Each is locked while its program is read, so that connections made at once share one reading.
+    pins: Mutex<HashMap<String, Arc<Mutex<Option<Pin>>>>>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,21 +92,24 @@ impl Identities {
         let file = File::from(executable);
         let about = file.metadata().map_err(unreadable)?;
         let stamp = (file_id(&about), about.len(), about.ctime(), about.ctime_nsec());
-        if lock(&self.pins).get(path).is_some_and(|pin| pin.stamp == stamp) {
-            return Ok(path.into());
+        let pin = self.pin_of(path)?;
+        let mut pin = lock(&pin);
+        if pin.is_none_or(|pin| pin.stamp != stamp) {
+            let now = Pin { stamp, sha256: sha256(file).map_err(unreadable)? };
+            if pin.is_some_and(|pin| pin.sha256 != now.sha256) {
+                return Err(format!("the program {path} has changed since its first connection"));
+            }
+            *pin = Some(now);
         }
-        let now = Pin { stamp, sha256: sha256(file).map_err(unreadable)? };
+        Ok(path.into())
+    }
+
+    fn pin_of(&self, path: &str) -> Result<Arc<Mutex<Option<Pin>>>, String> {
         let mut pins = lock(&self.pins);
-        match pins.get(path) {
-            Some(pin) if pin.sha256 != now.sha256 => {
-                Err(format!("the program {path} has changed since its first connection"))
-            }
-            None if pins.len() >= MAX_PINS => Err(format!("more than {MAX_PINS} programs have connected")),
-            _ => {
-                pins.insert(path.into(), now);
-                Ok(path.into())
-            }
+        if pins.len() >= MAX_PINS && !pins.contains_key(path) {
+            return Err(format!("more than {MAX_PINS} programs have connected"));
         }
+        Ok(pins.entry(path.into()).or_default().clone())
     }
 }
 
