@@ -1,5 +1,6 @@
 //! Asks a server what it offers, for the operator. No policy filters this, and no agent can ask for it.
 
+use futures_util::future::BoxFuture;
 use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::mcp::Revision;
 
@@ -16,7 +17,11 @@ pub struct Offer {
 
 impl Gateway {
     /// Starts the server, lists its tools, and stops it again. No tool is called.
-    pub async fn survey(&self, server: &str) -> Result<Offer, String> {
+    pub fn survey<'a>(&'a self, server: &'a str) -> BoxFuture<'a, Result<Offer, String>> {
+        Box::pin(self.offer_of(server))
+    }
+
+    async fn offer_of(&self, server: &str) -> Result<Offer, String> {
         let upstream = self.upstream(server).ok_or("it is not in the config")?;
         // Some tools are offered only to a client that can be asked things, as a policy by default lets it be.
         let capabilities = Json::parse(br#"{"elicitation":{}}"#).unwrap_or(Json::EMPTY_OBJECT).to_buf();

@@ -107,8 +107,8 @@ impl reeve_sandbox::Outside for Outside {
 
     async fn carry(&self, passage: Passage, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
         match passage {
-            Passage::Gateway(program) => Box::pin(self.egress.serve(program, stream)).await,
-            Passage::Tunnel(tunnel) => Box::pin(tunnel.carry(stream)).await,
+            Passage::Gateway(program) => self.egress.serve(program, Box::new(stream)).await,
+            Passage::Tunnel(tunnel) => tunnel.carry(Box::new(stream)).await,
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::net::{TcpStream, lookup_host};
 /// Streams have no time limit, so the kernel is what notices a peer that has vanished.
 const TCP_KEEPALIVE: Duration = Duration::from_secs(30);
 
-pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
+pub trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
 
 pub(crate) type Stream = Box<dyn Io>;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use futures_util::future::BoxFuture;
 use reeve_policies::{Host, Policy};
-use tokio::io::{AsyncRead, AsyncWrite};
 
 use crate::Gateway;
-use crate::dial::Place;
+use crate::dial::{Place, Stream};
 pub use crate::http::{AuthorityError, Opening};
 use crate::pipeline::{Caller, Passage};
 pub use crate::pipeline::{Denial, Program};
@@ -25,19 +25,15 @@ impl Egress {
     }
 
     /// Decides a connection, and records that. Hand the workload's stream to [`Opening::carry`].
-    pub async fn connect(&self, program: Program, host: Host, port: u16) -> Result<Opening, Denial> {
+    pub fn connect(&self, program: Program, host: Host, port: u16) -> BoxFuture<'_, Result<Opening, Denial>> {
         let passage =
             Passage { caller: self.caller.clone(), program: Some(program), place: Place { host, port } };
-        Opening::new(&self.gateway, passage).await
+        Box::pin(Opening::new(&self.gateway, passage))
     }
 
     /// Serves the agents' port (`/mcp`, `/routes` and the forward proxy) on one of the workload's connections.
-    pub async fn serve(
-        &self,
-        program: Program,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    ) {
-        super::http::serve_vouched(self.gateway.clone(), self.caller.clone(), program, stream).await;
+    pub fn serve(&self, program: Program, stream: Stream) -> BoxFuture<'static, ()> {
+        Box::pin(super::http::serve_vouched(self.gateway.clone(), self.caller.clone(), program, stream))
     }
 
     /// The policy in force.

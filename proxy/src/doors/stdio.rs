@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use reeve_policies::json::JsonBuf;
 use reeve_policies::jsonrpc::{Call, Malformed, Message, Reply};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
@@ -14,6 +15,7 @@ use tokio::net::UnixStream;
 use tokio::net::unix::pipe;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Input, Rejection, parse};
 use crate::Gateway;
@@ -28,7 +30,11 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Serves `server` alone, or all servers merged, under the policy of `client`, or the config's own.
 /// Returns when the input has ended and the calls in flight are answered, or when the output is closed.
-pub async fn serve(gateway: Arc<Gateway>, server: Option<String>, client: Option<String>) -> io::Result<()> {
+pub fn serve(
+    gateway: Arc<Gateway>,
+    server: Option<String>,
+    client: Option<String>,
+) -> BoxFuture<'static, io::Result<()>> {
     let (outlet, mut inlet) = Outlet::new();
     let mut door = Door {
         caller: Caller::on_stdio(client.as_deref()),
@@ -49,12 +55,13 @@ pub async fn serve(gateway: Arc<Gateway>, server: Option<String>, client: Option
         write(&mut output, &mut inlet, is_done).await
     };
     // On a task, not on the thread that blocks on this future: that would cost two more wake-ups a call.
-    match tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async { tokio::try_join!(reading, writing) }))
-        .await?
-    {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-        _ => Ok(()),
-    }
+    let task = AbortOnDropHandle::new(tokio::spawn(async { tokio::try_join!(reading, writing) }));
+    Box::pin(async {
+        match task.await? {
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
+            _ => Ok(()),
+        }
+    })
 }
 
 struct Door {

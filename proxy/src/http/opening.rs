@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 
@@ -12,6 +12,7 @@ use super::sniff::{Kind, Peekable};
 use super::tunnel::{HANDSHAKE_TIMEOUT, Tunnel};
 use super::{Way, exchange, serve};
 use crate::Gateway;
+use crate::dial::Stream;
 use crate::pipeline::{Denial, Passage};
 
 /// A connection that was accepted, waiting for the agent's end of it.
@@ -36,12 +37,12 @@ impl Opening {
     }
 
     /// Carries the agent's bytes until either side is done.
-    pub async fn carry(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+    pub fn carry(self, stream: Stream) -> BoxFuture<'static, ()> {
         match self.0 {
-            Course::Through(tunnel) => tunnel.carry(stream).await,
+            Course::Through(tunnel) => Box::pin(tunnel.carry(stream)),
             // Its refusal is in the audit log already.
             Course::Answered(gateway, passage) => {
-                drop(Box::pin(answer(gateway, passage, Peekable::new(Box::new(stream)))).await);
+                Box::pin(async { drop(answer(gateway, passage, Peekable::new(stream)).await) })
             }
         }
     }

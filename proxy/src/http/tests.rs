@@ -140,7 +140,7 @@ impl World {
 
     async fn stream(&self, host: &str, port: u16) -> DuplexStream {
         let (client, carried) = duplex(1 << 16);
-        tokio::spawn(self.connect(host, port).await.unwrap().carry(carried));
+        tokio::spawn(self.connect(host, port).await.unwrap().carry(Box::new(carried)));
         client
     }
 

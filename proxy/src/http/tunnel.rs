@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rustls::ServerConfig;
 use rustls::server::Acceptor;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::LazyConfigAcceptor;
 
@@ -45,8 +45,8 @@ impl Tunnel {
     }
 
     /// Carries the agent's bytes until either side is done: TLS, HTTP, or whatever else the endpoint allows.
-    pub(super) async fn carry(self, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
-        let (client, upstream) = (Peekable::new(Box::new(stream)), self.upstream.lock().take());
+    pub(super) async fn carry(self, stream: Stream) {
+        let (client, upstream) = (Peekable::new(stream), self.upstream.lock().take());
         let outcome = match upstream {
             Some(server) => self.relay(client, server).await,
             None => Box::pin(self.read(client)).await,

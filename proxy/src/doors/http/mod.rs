@@ -10,6 +10,7 @@ mod response;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::BoxFuture;
 use http::header::WWW_AUTHENTICATE;
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
@@ -49,12 +50,18 @@ pub(super) async fn serve_vouched(gateway: Arc<Gateway>, caller: Caller, program
 }
 
 /// Never returns. A drain closes the port.
-pub async fn serve(gateway: Arc<Gateway>, listener: TcpListener, tls: Option<Arc<rustls::ServerConfig>>) {
+pub fn serve(
+    gateway: Arc<Gateway>,
+    listener: TcpListener,
+    tls: Option<Arc<rustls::ServerConfig>>,
+) -> BoxFuture<'static, ()> {
     let is_loopback = listener.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback());
     listener.local_addr().into_iter().for_each(|address| gateway.dialler().listeners.add(address));
     let port = Arc::new(Port { gateway, tls: tls.map(Into::into), is_loopback, vouched: None });
-    let (gateway, accepting) = (&port.gateway, port.accept(listener));
-    tokio::join!(gateway.drain.closed.run_until_cancelled(accepting), oidc::keep_keys(gateway));
+    Box::pin(async move {
+        let (gateway, accepting) = (&port.gateway, port.accept(listener));
+        tokio::join!(gateway.drain.closed.run_until_cancelled(accepting), oidc::keep_keys(gateway));
+    })
 }
 
 /// The answer to `/healthz` or `/readyz`, which anyone may ask.
