@@ -14,8 +14,6 @@ mod setup;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
-    commands::Cli::parse().run().unwrap_or_else(failure::Failure::report)
+    commands::Cli::read().run().unwrap_or_else(failure::Failure::report)
 }

@@ -94,7 +94,15 @@ async fn answer_line(line: UnixStream, outside: Arc<impl Outside>, slots: Arc<Se
             break;
         }
         let Ok((passage, slot)) = verdict else { continue };
-        let Ok(socket) = receive(line.get_ref()).await else { break };
+        let socket = match receive(line.get_ref()).await {
+            Ok(socket) => socket,
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+            // The init takes this line to be free again, so it stays open.
+            Err(error) => {
+                tracing::warn!("a connection was closed, most likely for want of open files: {error}");
+                continue;
+            }
+        };
         while carried.try_join_next().is_some() {}
         let outside = outside.clone();
         carried.spawn(async move {

@@ -67,9 +67,13 @@ pub(crate) fn variables(spec: &Spec, user: &str, places: &Places) -> Vec<(String
     all.into_iter().collect()
 }
 
-/// The real path of the system's roots, if it has any, and a bundle of them with Reeve's certificate.
-pub(crate) fn bundle(spec: &Spec) -> (Option<PathBuf>, String) {
-    let system = SYSTEM_BUNDLES.iter().find_map(|path| fs::canonicalize(path).ok());
-    let roots = system.as_ref().and_then(|path| fs::read(path).ok()).unwrap_or_default();
-    (system, format!("{}\n{}", String::from_utf8_lossy(&roots), spec.authority))
+/// The real path of the system's roots, if it has any.
+pub(crate) fn system_roots() -> Option<PathBuf> {
+    SYSTEM_BUNDLES.iter().find_map(|path| fs::canonicalize(path).ok())
+}
+
+/// The roots in that file, and then Reeve's certificate.
+pub(crate) fn bundle(roots: Option<&Path>, spec: &Spec) -> String {
+    let roots = roots.and_then(|path| fs::read(path).ok()).unwrap_or_default();
+    format!("{}\n{}", String::from_utf8_lossy(&roots), spec.authority)
 }

@@ -40,7 +40,8 @@ impl Trail {
                 Component::ParentDir => drop(self.real.pop()),
                 Component::Normal(name) => {
                     self.real.push(name);
-                    let place = root.join(self.real.strip_prefix("/").unwrap_or(&self.real));
+                    let mut place = root.as_os_str().to_owned();
+                    place.push(&self.real);
                     if let Some(target) = fs::read_link(place).ok().filter(|_| self.links.len() < MAX_LINKS) {
                         self.links.push((self.real.clone(), target.clone()));
                         self.real.pop();

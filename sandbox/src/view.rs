@@ -29,6 +29,19 @@ const SOCKET_DEPTH: u32 = 3;
 struct Tree {
     entries: BTreeMap<PathBuf, Entry>,
     grants: Vec<Grant>,
+    /// The init shares this process's kernel and files.
+    is_beside: bool,
+    extended: Option<PathBuf>,
+}
+
+/// For an init that this process starts itself.
+pub(crate) fn plan_beside(
+    spec: &Spec,
+    layout: &Layout,
+    account: &Account,
+    limits: Limits,
+) -> Result<Plan, Refusal> {
+    plan_on(Tree { is_beside: true, ..Tree::default() }, spec, layout, account, limits, Around::Namespaces)
 }
 
 /// The caller says what is around the workload, and so who builds the view.
@@ -39,7 +52,17 @@ pub(crate) fn plan(
     limits: Limits,
     around: impl FnOnce(View) -> Around,
 ) -> Result<Plan, Refusal> {
-    let mut tree = Tree::default();
+    plan_on(Tree::default(), spec, layout, account, limits, around)
+}
+
+fn plan_on(
+    mut tree: Tree,
+    spec: &Spec,
+    layout: &Layout,
+    account: &Account,
+    limits: Limits,
+    around: impl FnOnce(View) -> Around,
+) -> Result<Plan, Refusal> {
     // The tree holds only what is granted, and tools list the folders above their own.
     tree.grant("/", Access::List);
     for own in ["full", "null", "pts", "random", "shm", "tty", "urandom", "zero"] {
@@ -56,7 +79,7 @@ pub(crate) fn plan(
     let covers = tree.covers(layout);
     let places = tree.add_own_files(spec, layout, account, home);
     Ok(Plan {
-        around: around(View { entries: tree.entries.into_iter().collect(), covers }),
+        around: around(View { entries: tree.entries.into_iter().collect(), covers, extended: tree.extended }),
         user: account.user,
         grants: tree.grants,
         withheld: layout.in_image.withheld.clone(),
@@ -64,7 +87,7 @@ pub(crate) fn plan(
         workdir: spec.workdir.clone(),
         env: environment::variables(spec, &account.name, &places),
         limits,
-        hands_over: false,
+        hands_over: tree.is_beside,
     })
 }
 
@@ -202,7 +225,9 @@ impl Tree {
     /// What makes names resolve, certificates verify and the user have a name.
     fn add_own_files(&mut self, spec: &Spec, layout: &Layout, account: &Account, home: PathBuf) -> Places {
         let (name, uid, gid) = (&account.name, account.user.uid, account.user.gid);
-        let (system, roots) = environment::bundle(spec);
+        let system = environment::system_roots();
+        self.extended = system.clone().filter(|_| self.is_beside);
+        let roots = environment::bundle(system.as_deref().filter(|_| !self.is_beside), spec);
         let bundle =
             system.filter(|_| spec.image.is_none()).unwrap_or_else(|| Path::new(OWN).join("ca-bundle.pem"));
         let places = Places { tmp: None, authority: Path::new(OWN).join("ca.pem"), bundle, home };

@@ -32,8 +32,10 @@ mod tests;
 mod trust;
 mod tui;
 
+use std::env;
 use std::path::{self, PathBuf};
 
+use clap::{Args, FromArgMatches, Parser};
 use reeve_control::StateDir;
 use tracing::level_filters::LevelFilter;
 
@@ -53,6 +55,12 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
 
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(clap::Args)]
+struct Global {
     /// Where the audit log, control sockets, logins and trust are kept [default: ~/.local/state/reeve]
     #[arg(long, global = true, env = "REEVE_STATE_DIR", value_name = "FOLDER")]
     state_dir: Option<PathBuf>,
@@ -107,7 +115,19 @@ enum Command {
 }
 
 impl Cli {
+    /// The two commands that every agent waits for are parsed without building the thirty others.
+    pub(crate) fn read() -> Self {
+        let alone = match env::args_os().nth(1) {
+            Some(name) if name == "run" => run::Args::augment_args(clap::Command::new("run")),
+            Some(name) if name == "mcp" => mcp::Args::augment_args(clap::Command::new("mcp")),
+            _ => return Cli::parse(),
+        };
+        let matches = Global::augment_args(clap::Command::new("reeve")).subcommand(alone).try_get_matches();
+        matches.and_then(|matches| Cli::from_arg_matches(&matches)).unwrap_or_else(|_| Cli::parse())
+    }
+
     pub(crate) fn run(self) -> Outcome {
+        let Global { state_dir: named, log, log_format } = self.global;
         let usual = match self.command {
             // `run` shares its terminal with the command, and the others draw on theirs.
             Command::Run(_) => LevelFilter::WARN,
@@ -122,9 +142,9 @@ impl Cli {
         } else {
             usual
         };
-        crate::logs::start(self.log.unwrap_or(usual), self.log.unwrap_or(progress), self.log_format);
+        crate::logs::start(log.unwrap_or(usual), log.unwrap_or(progress), log_format);
         let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(crate::logs::queue);
-        let state = || state_dir(self.state_dir);
+        let state = || state_dir(named);
         match self.command {
             Command::Init(args) => args.run(&state()?),
             Command::Connect(args) => args.run(&state()?),

@@ -124,11 +124,28 @@ impl Sandboxes {
         layout.warnings.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
         own_files.prepare(&layout)?;
         let exposed = own_files.loaded().filter(|(path, _)| layout.exposes(path));
-        let exposure = Exposure::begin(&self.state, exposed, layout.writable().map(Into::into).collect())
-            .context("cannot note which policies the workload can reach")?;
         let outside = Arc::new(Outside::new(egress, &name, audit.clone()));
-        let mut unused = Unused(Some(exposure));
-        let sandbox = Sandbox::start(&backend, &spec, &layout, outside.clone()).await?;
+        let writable = layout.writable().map(Into::into).collect();
+        let noting = async {
+            Exposure::begin(&self.state, exposed, writable)
+                .map(|exposure| Unused(Some(exposure)))
+                .context("cannot note which policies the workload can reach")
+        };
+        let building = Sandbox::start(&backend, &spec, &layout, outside.clone());
+        let (sandbox, noted) = if let Backend::Native = backend {
+            // Nothing runs in a fence until it is handed out, so the notes can be taken while the init builds it.
+            tokio::join!(biased; building, noting)
+        } else {
+            let noted = noting.await?;
+            (building.await, Ok(noted))
+        };
+        let (sandbox, mut unused) = match (sandbox?, noted) {
+            (sandbox, Ok(unused)) => (sandbox, unused),
+            (sandbox, Err(error)) => {
+                sandbox.end().await;
+                return Err(error);
+            }
+        };
         for missing in sandbox.protections.iter().filter(|protection| !protection.applied) {
             tracing::warn!(
                 "{name} runs without the protection `{}`: {}",

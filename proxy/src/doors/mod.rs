@@ -1,7 +1,7 @@
 //! The ways in. A door frames messages, says who is calling, and hands each one on.
 //!
-//! A door returns a boxed future. That of an `async fn` is compiled in the crate that awaits it, which would put the
-//! whole data path among the commands, and those are built for size.
+//! A door returns a boxed future. That of an `async fn` is compiled again in each crate that awaits it, and with it
+//! the whole data path.
 
 pub mod http;
 pub mod monitor;

@@ -48,7 +48,7 @@ impl Egress {
 
     /// The certificate that the workload must trust, as PEM.
     pub fn ca_certificate(&self) -> Result<String, AuthorityError> {
-        self.gateway.authority.certificate()
+        self.gateway.authority.certificate_alone()
     }
 
     /// The variables of the workload's providers, each with its placeholder.

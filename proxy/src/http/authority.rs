@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -21,6 +21,7 @@ use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use crate::dial::crypto;
@@ -28,6 +29,7 @@ use crate::dial::crypto;
 /// The file's first line. The key follows, and then the certificate.
 const VERSION: &str = "# Reeve certificate authority, version 1\n";
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----";
+const DAMAGED: &str = "it is damaged, or of a later version; remove it to have a new one made";
 const AUTHORITY_DAYS: i64 = 20 * 365;
 const LEAF_DAYS: i64 = 30;
 const LEAF_KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -37,6 +39,8 @@ const MAX_COMMON_NAME: usize = 64;
 
 pub struct Authority {
     path: PathBuf,
+    /// Apart from the signer, whose keys take time to make ready, and which a sandbox's start has no need of.
+    stored: OnceLock<Stored>,
     signer: Mutex<Option<Signer>>,
 }
 
@@ -49,9 +53,14 @@ pub struct AuthorityError {
 
 type Fallible<T> = Result<T, Box<dyn std::error::Error>>;
 
+/// Both in PEM.
+struct Stored {
+    key: String,
+    certificate: String,
+}
+
 struct Signer {
     issuer: Issuer<'static, KeyPair>,
-    certificate: String,
     /// Of every leaf. It never leaves this process.
     leaf_key: KeyPair,
     leaves: HashMap<Host, (Timestamp, Arc<ServerConfig>)>,
@@ -59,7 +68,11 @@ struct Signer {
 
 impl Authority {
     pub fn new(state: &StateDir) -> Self {
-        Authority { path: state.ca().join("authority.pem"), signer: Mutex::default() }
+        Authority {
+            path: state.ca().join("authority.pem"),
+            stored: OnceLock::new(),
+            signer: Mutex::default(),
+        }
     }
 
     /// Whether it has been made yet.
@@ -67,9 +80,15 @@ impl Authority {
         self.path.try_exists().unwrap_or(true)
     }
 
-    /// The public certificate, as PEM.
+    /// The public certificate, as PEM, if its key is fit to sign with.
     pub fn certificate(&self) -> Result<String, AuthorityError> {
-        self.with_signer(|signer| Ok(signer.certificate.clone()))
+        self.with_signer(|_| Ok(())).and_then(|()| self.certificate_alone())
+    }
+
+    /// The same, leaving the key for the first handshake to find fault with.
+    pub(crate) fn certificate_alone(&self) -> Result<String, AuthorityError> {
+        let _alone = self.signer.lock();
+        self.stored().map(|stored| stored.certificate.clone()).map_err(|cause| self.error(cause))
     }
 
     /// What ends TLS for `host`, offering HTTP/2 and HTTP/1.1.
@@ -92,15 +111,26 @@ impl Authority {
     fn with_signer<T>(&self, work: impl FnOnce(&mut Signer) -> Fallible<T>) -> Result<T, AuthorityError> {
         let outcome = match &mut *self.signer.lock() {
             Some(signer) => work(signer),
-            unread => Signer::open(&self.path).and_then(|signer| work(unread.insert(signer))),
+            unmade => self.stored().and_then(Signer::new).and_then(|signer| work(unmade.insert(signer))),
         };
-        outcome.map_err(|cause| AuthorityError { path: self.path.clone(), cause: cause.to_string() })
+        outcome.map_err(|cause| self.error(cause))
+    }
+
+    /// Call it under the signer's lock, so that only one thread makes the file.
+    fn stored(&self) -> Fallible<&Stored> {
+        match self.stored.get() {
+            Some(stored) => Ok(stored),
+            None => Stored::read(&self.path).map(|stored| self.stored.get_or_init(|| stored)),
+        }
+    }
+
+    fn error(&self, cause: Box<dyn std::error::Error>) -> AuthorityError {
+        AuthorityError { path: self.path.clone(), cause: cause.to_string() }
     }
 }
 
-impl Signer {
-    fn open(path: &Path) -> Fallible<Self> {
-        const DAMAGED: &str = "it is damaged, or of a later version; remove it to have a new one made";
+impl Stored {
+    fn read(path: &Path) -> Fallible<Self> {
         if !path.try_exists()? {
             create(path)?;
         }
@@ -111,11 +141,18 @@ impl Signer {
         file.read_to_string(&mut text)?;
         let pems = text.strip_prefix(VERSION).ok_or(DAMAGED)?;
         let (key, certificate) = pems.split_at(pems.find(CERTIFICATE).ok_or(DAMAGED)?);
-        let key = KeyPair::from_pem(key).map_err(|_| DAMAGED)?;
+        PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| DAMAGED)?;
+        Ok(Stored { key: key.into(), certificate: certificate.into() })
+    }
+}
+
+impl Signer {
+    fn new(stored: &Stored) -> Fallible<Self> {
+        let key = KeyPair::from_pem(&stored.key).map_err(|_| DAMAGED)?;
         Ok(Signer {
             issuer: Issuer::new(authority_params(&key)?, key),
-            certificate: certificate.into(),
-            leaf_key: KeyPair::generate()?,
+            // It signs each handshake, which takes ten times as long on the authority's curve, P-384.
+            leaf_key: KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
             leaves: HashMap::new(),
         })
     }

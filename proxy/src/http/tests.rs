@@ -147,7 +147,7 @@ impl World {
     /// Sends a request to the agents' port, as this program.
     async fn at_the_port(&self, binary: &'static str, request: &str) -> DuplexStream {
         let ((mut client, served), egress) = (duplex(1 << 16), self.egress.clone());
-        tokio::spawn(async move { egress.serve(program(binary), served).await });
+        tokio::spawn(async move { egress.serve(program(binary), Box::new(served)).await });
         client.write_all(request.as_bytes()).await.unwrap();
         client
     }

@@ -80,6 +80,8 @@ pub struct View {
     pub entries: Vec<(PathBuf, Entry)>,
     /// Laid over the entries, parents first.
     pub covers: Vec<(PathBuf, Cover)>,
+    /// The [`Entry::File`] whose text follows that of the host's own file at its path, which is too long to send.
+    pub extended: Option<PathBuf>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

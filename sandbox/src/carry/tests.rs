@@ -96,7 +96,7 @@ impl Scene {
             limits: Limits::default(),
         };
         let entries = vec![(self.work.clone(), Entry::Bind { source: self.work.clone(), writable: true })];
-        let cargo = Cargo::new(View { entries, covers: Vec::new() }, &spec, &Layout::of(&spec).unwrap());
+        let cargo = Cargo::new(View { entries, ..View::default() }, &spec, &Layout::of(&spec).unwrap());
         let mut wire = Vec::new();
         let (original, remarks) = cargo.write(&mut wire).unwrap();
         (original, String::from_utf8_lossy(&wire).into(), remarks)

@@ -31,7 +31,11 @@ pub(super) fn plan(native: &Plan, view: &View, image: Option<&Image>) -> Plan {
     let mut plan = Plan { user: User { is_real: true, ..native.user }, ..native.clone() };
     plan.limits.cgroups = vec![Path::new(CGROUP).join("cgroup.procs")];
     let covers = image.map(|image| lay_over(image, &mut entries, &mut plan)).unwrap_or_default();
-    plan.around = Around::Namespaces(View { entries: entries.into_iter().collect(), covers: covers.list() });
+    plan.around = Around::Namespaces(View {
+        entries: entries.into_iter().collect(),
+        covers: covers.list(),
+        extended: None,
+    });
     plan
 }
 

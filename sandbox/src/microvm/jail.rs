@@ -83,7 +83,11 @@ pub(super) fn plan(
     view.covers.iter().for_each(|(path, cover)| covers.add(&below(SHARE, path), *cover));
     grants.extend(workload.grants.iter().map(|it| Grant { path: below(SHARE, &it.path), access: it.access }));
     Plan {
-        around: Around::Namespaces(View { entries: entries.into_iter().collect(), covers: covers.list() }),
+        around: Around::Namespaces(View {
+            entries: entries.into_iter().collect(),
+            covers: covers.list(),
+            extended: None,
+        }),
         user: workload.user,
         grants,
         withheld: Vec::new(),

@@ -103,8 +103,8 @@ fn furnish(spec: &Spec, layout: &Layout, user: User) -> io::Result<(TempDir, Pla
     };
     let tmp = layout.has_own_tmp.then(|| private("tmp")).transpose()?;
     let places = Places { home, tmp, authority: folder.join("ca.pem"), bundle: folder.join("ca-bundle.pem") };
-    for (path, text) in [(&places.authority, &spec.authority), (&places.bundle, &environment::bundle(spec).1)]
-    {
+    let bundle = environment::bundle(environment::system_roots().as_deref(), spec);
+    for (path, text) in [(&places.authority, &spec.authority), (&places.bundle, &bundle)] {
         fs::write(path, text)?;
         fs::set_permissions(path, Permissions::from_mode(0o644))?;
     }

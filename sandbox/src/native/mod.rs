@@ -4,42 +4,34 @@
 mod alone;
 mod cgroups;
 mod files;
+mod init;
 mod probe;
 mod shield;
 
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
-use std::process::Stdio;
 use std::time::Duration;
 
 pub use files::raise_open_files;
+pub(crate) use init::Init;
+pub use init::start_ahead;
 pub use probe::{Feature, probe};
-use reeve_init::message::{self, Started};
-use reeve_init::plan::{Around, Plan};
+use reeve_init::message::Started;
 pub use shield::Shield;
-use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
 use self::cgroups::Cgroups;
 use crate::backend::Fence;
 use crate::user::Account;
-use crate::{Layout, Protection, Refusal, Spec, calls, program, view};
+use crate::{Layout, Protection, Refusal, Spec, calls, view};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 /// Only a process that is stuck in the kernel outlasts `SIGKILL` for this long.
 pub(crate) const END_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) const ALLOW_NAMESPACES: &str = "allow user namespaces: `reeve doctor` says how";
 
-pub(crate) struct Init {
-    pub(crate) process: Child,
-    pub(crate) stream: tokio::net::UnixStream,
-}
-
 pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
     let account = Account::for_policy(spec.policy.files());
     let cgroups = Cgroups::make(spec.limits)?;
-    let mut plan = view::plan(spec, layout, &account, cgroups.limits(true)?, Around::Namespaces)?;
-    plan.hands_over = true;
+    let mut plan = view::plan_beside(spec, layout, &account, cgroups.limits(true)?)?;
     let mut scratch = None;
     let mut protections = vec![
         Protection::applied("namespaces", "its own processes, mounts and network, with no network device"),
@@ -86,30 +78,4 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
         original: None,
         removal,
     })
-}
-
-impl Init {
-    pub(crate) async fn start(plan: &Plan) -> Result<(Self, Started), Refusal> {
-        let started = async {
-            let (ours, theirs) = UnixStream::pair()?;
-            let theirs = OwnedFd::from(theirs);
-            let process = Command::from(program::command()?)
-                .stdin(theirs.try_clone()?)
-                .stdout(theirs)
-                .stderr(Stdio::null())
-                .spawn()?;
-            ours.set_nonblocking(true)?;
-            let mut stream = tokio::net::UnixStream::from_std(ours)?;
-            message::send(&mut stream, plan).await?;
-            let started = message::receive(&mut stream).await?;
-            std::io::Result::Ok((Init { process, stream }, started))
-        };
-        let started = timeout(START_TIMEOUT, started).await.map_err(std::io::Error::from).flatten();
-        started.map_err(Refusal::cannot("start the sandbox's init"))
-    }
-
-    async fn end(mut self) {
-        drop(self.stream);
-        let _ = timeout(END_TIMEOUT, self.process.wait()).await;
-    }
 }

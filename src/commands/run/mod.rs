@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use reeve_control::StateDir;
-use reeve_sandbox::{End, Limits, Sandbox, attach};
+use reeve_sandbox::{Backend, End, Limits, Sandbox, attach, native};
 use ring::rand::{SystemRandom, generate};
 use rustix::fs::{FlockOperation, flock};
 use tokio::net::TcpListener;
@@ -105,6 +105,13 @@ impl Args {
         }
         let name = self.name.clone().map_or_else(fresh_name, Ok)?;
         let backend = self.backend.backend(state)?;
+        // One workload needs one thread, and both starts and connects sooner on it.
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+        // For a limit, this process may have to be alone in its control group.
+        if matches!(backend, Backend::Native) && self.memory.is_none() && self.pids.is_none() {
+            native::start_ahead(runtime.handle().clone());
+        }
         let run = Run {
             name: name.clone(),
             policy: self.policy.as_deref().map(path::absolute).transpose().map_err(Failure::input)?,
@@ -134,9 +141,6 @@ impl Args {
             },
             own_files: start.config.own_files.clone(),
         };
-        // One workload needs one thread, and both starts and connects sooner on it.
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
         let (mut status, mut detached) = (ExitCode::SUCCESS, Detached::default());
         let outcome = start.run(runtime, state, async |instance| {
             status = self.supervise(instance, wanted, state, &mut detached).await?;

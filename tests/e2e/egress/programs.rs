@@ -215,6 +215,9 @@ async fn the_authority_and_its_leaves_pass_strict_checks() {
     let key = stage.rig.path("state/ca/authority.pem");
     assert_eq!(key.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     assert!(!std::fs::read_to_string(stage.rig.path("ca.pem")).unwrap().contains("PRIVATE"));
+    let stored = std::fs::read_to_string(&key).unwrap();
+    std::fs::write(&key, stored.replace(stored.lines().nth(2).unwrap(), "AAAA")).unwrap();
+    assert!(run(stage.rig.reeve(&["ca"])).await.2.contains("it is damaged"));
     std::fs::set_permissions(&key, PermissionsExt::from_mode(0o644)).unwrap();
     assert!(run(stage.rig.reeve(&["ca"])).await.2.contains("other users can read it"));
 }

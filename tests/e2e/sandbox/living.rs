@@ -7,12 +7,13 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::yard::{Fence, SECRET, User, Yard, on_every_backend, ran, rest, rule, started};
+use super::yard::{Fence, SECRET, User, Yard, in_every_yard, on_every_backend, ran, rest, rule, started};
 use crate::support::{Process, is_running, programs, until};
 
 on_every_backend!(@on_this_machine streams_and_statuses_pass_through);
 // These look at the workload from the host. A guest has tests of its own for the same.
 on_every_backend!(@sharing_the_kernel the_workload_dies_with_its_supervisor, limits_hold_or_are_refused);
+in_every_yard!(the_supervisor_raises_its_limit_on_open_files_and_the_workload_keeps_yours);
 
 async fn streams_and_statuses_pass_through(yard: Yard) {
     let bytes: Vec<u8> = (0..if yard.fence.backend() == "native" { 3_000_000_u32 } else { 100_000_000 })
@@ -52,6 +53,16 @@ async fn the_workload_dies_with_its_supervisor(yard: Yard) {
         until("the workload to end", || marked(&mark).is_empty()).await;
         assert_eq!(supervisor.exited().await.code(), (signal == Signal::TERM).then_some(143));
     }
+}
+
+async fn the_supervisor_raises_its_limit_on_open_files_and_the_workload_keeps_yours(yard: Yard) {
+    // With the supervisor's own files, 40 connections take more descriptors than it was given.
+    let script = "ulimit -Sn; for i in $(seq 10 49); do eval \"exec $i<>/dev/tcp/127.0.0.1/7411\" || exit; done; \
+                  printf 'GET /healthz HTTP/1.0\\r\\n\\r\\n' >&49; head -n 1 <&49";
+    let run = yard.run(&[], &["bash", "-c", script]);
+    let mut limited = yard.outside(&["sh", "-c", "ulimit -Sn 50; exec \"$@\"", "sh"]);
+    limited.arg(run.get_program()).args(run.get_args());
+    assert_eq!(ran(limited).await.ok(), "50\nHTTP/1.0 200 OK\r\n");
 }
 
 async fn limits_hold_or_are_refused(yard: Yard) {

@@ -63,6 +63,7 @@ impl Own {
             sources.push(copied.doing(format_args!("share {}", source.display()))?);
         }
         let mut sources = sources.into_iter();
+        let mut extended = view.extended.as_ref().and_then(|path| Some((path, File::open(path).ok()?)));
         pivot(&self.root).doing("change the root")?;
 
         let mask = rustix::process::umask(Mode::from_raw_mode(0o022));
@@ -75,7 +76,10 @@ impl Own {
                 Entry::Sealed => place(sealed.push_mut(empty_folder()?), path)?,
                 Entry::Bind { .. } => sources.next().map_or(Ok(()), |source| place(&source, path))?,
                 Entry::Scratch { mode } => place(&scratch(*mode, user)?, path)?,
-                Entry::File(text) => place(&file_with(text, &self.root).doing("write a file")?, path)?,
+                Entry::File(text) => {
+                    let start = extended.take_if(|(at, _)| *at == path).map(|(_, file)| file);
+                    place(&file_with(start, text, &self.root).doing("write a file")?, path)?
+                }
                 Entry::Link(target) => link(path, target).doing(format_args!("link {}", path.display()))?,
                 Entry::Folder => drop(make(path, true).doing(format_args!("make {}", path.display()))?),
             }
@@ -104,11 +108,12 @@ fn scratch(mode: u32, user: User) -> io::Result<OwnedFd> {
 }
 
 /// A read-only mount of a new file. The file keeps its name: the kernel mounts none that has been removed.
-fn file_with(text: &str, root: &OwnedFd) -> io::Result<OwnedFd> {
+fn file_with(start: Option<File>, text: &str, root: &OwnedFd) -> io::Result<OwnedFd> {
     static MADE: AtomicUsize = AtomicUsize::new(0);
     let name = format!(".reeve/files/{}", MADE.fetch_add(1, Ordering::Relaxed));
     make(&Path::new("/").join(&name), false)?;
     let mut file = File::from(fs::openat(root, name, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?);
+    start.map(|mut start| io::copy(&mut start, &mut file)).transpose()?;
     file.write_all(text.as_bytes())?;
     copy(file, MOUNT_ATTR_RDONLY)
 }

@@ -1,14 +1,14 @@
 //! Calls to a supervisor on the same kernel. It takes the socket itself, so no byte of a connection passes through here.
 
 use std::io;
-use std::net::TcpStream;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Mutex;
 
 use reeve_init::descriptors;
 use reeve_init::message::{self, Call, Refused};
 
+use super::loopback::Trap;
 use crate::lock;
 
 /// A line carries one call at a time, so there are as many as threads have ever called at once.
@@ -24,18 +24,16 @@ impl Lines {
         Ok(Lines { exchange: pair_through(supervisor)?, free: Mutex::default() })
     }
 
-    /// If the call is allowed, `capture` gives the socket to hand over.
-    pub(super) fn call(
-        &self,
-        call: &Call,
-        capture: impl FnOnce() -> io::Result<TcpStream>,
-    ) -> io::Result<Result<(), Refused>> {
+    /// If the call is allowed, the socket is connected and the supervisor gets its other end.
+    pub(super) fn call(&self, call: &Call, socket: &OwnedFd) -> io::Result<Result<(), Refused>> {
         let free = lock(&self.free).pop();
         let mut line = free.map_or_else(|| pair_through(&self.exchange), Ok)?;
         message::send_blocking(&mut line, call)?;
+        // While the supervisor judges.
+        let trap = Trap::set(socket)?;
         let verdict: Result<(), Refused> = message::receive_blocking(&mut line)?;
         if verdict.is_ok() {
-            descriptors::send(&line, &[capture()?.as_fd()])?;
+            descriptors::send(&line, &[trap.spring()?.as_fd()])?;
         }
         lock(&self.free).push(line);
         Ok(verdict)

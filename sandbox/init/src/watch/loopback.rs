@@ -63,15 +63,29 @@ impl Loopback {
             _ => self.bind(socket, (Ipv4Addr::UNSPECIFIED, 0).into()),
         }
     }
+}
 
-    /// Connects the workload's socket to the init, and returns the init's end.
-    pub(super) fn capture(&self, socket: &OwnedFd) -> io::Result<TcpStream> {
+/// A listener for one socket of the workload's.
+pub(super) struct Trap<'a> {
+    socket: &'a OwnedFd,
+    listener: TcpListener,
+    address: SocketAddr,
+}
+
+impl<'a> Trap<'a> {
+    pub(super) fn set(socket: &'a OwnedFd) -> io::Result<Self> {
         let is_v6_only = sockopt::ipv6_v6only(socket) == Ok(true);
         let ip: IpAddr =
             if is_v6_only { std::net::Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
         let listener = TcpListener::bind((ip, 0))?;
         sockopt::set_socket_timeout(&listener, sockopt::Timeout::Recv, Some(ACCEPT_TIMEOUT))?;
-        connect(socket, listener.local_addr()?).or_else(|error| match error.raw_os_error() {
+        Ok(Trap { socket, address: listener.local_addr()?, listener })
+    }
+
+    /// Connects the socket, and returns the other end.
+    pub(super) fn spring(&self) -> io::Result<TcpStream> {
+        let Trap { socket, listener, address } = self;
+        connect(socket, *address).or_else(|error| match error.raw_os_error() {
             Some(libc::EINPROGRESS) => Ok(()),
             _ => Err(error),
         })?;

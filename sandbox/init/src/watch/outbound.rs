@@ -10,6 +10,7 @@ use rustix::io::Errno;
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::net::TcpStream;
 
+use super::loopback::Trap;
 use super::task::Task;
 use super::{Watch, fail};
 
@@ -41,7 +42,7 @@ impl Watch {
             Call::Connect { host: name.unwrap_or_else(|| ip.to_string()), port, program }
         };
         let verdict = match &self.lines {
-            Some(lines) => lines.call(&call, || self.loopback.capture(socket))?,
+            Some(lines) => lines.call(&call, socket)?,
             None => self.relay(&call, socket)?,
         };
         verdict.or_else(|refused| match refused {
@@ -70,7 +71,7 @@ impl Watch {
     }
 
     fn capture(&self, socket: &OwnedFd) -> io::Result<TcpStream> {
-        let stream = self.loopback.capture(socket)?;
+        let stream = Trap::set(socket)?.spring()?;
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
         stream.try_into()

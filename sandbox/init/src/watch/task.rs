@@ -86,7 +86,9 @@ impl Task<'_> {
 
     /// A copy of one of the caller's descriptors. Containers refuse this.
     pub(super) fn borrow(&self, descriptor: i32) -> io::Result<OwnedFd> {
-        let process = pidfd_open(Pid::from_raw(self.process()?).ok_or(Errno::SRCH)?, PidfdFlags::empty())?;
+        let open =
+            |id| io::Result::Ok(pidfd_open(Pid::from_raw(id).ok_or(Errno::SRCH)?, PidfdFlags::empty())?);
+        let process = open(self.thread).or_else(|_| open(self.process()?))?;
         self.still(pidfd_getfd(process, descriptor, PidfdGetfdFlags::empty())?)
     }
 

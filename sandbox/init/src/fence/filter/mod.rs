@@ -44,15 +44,28 @@ enum Action {
     Ask,
 }
 
+/// The usual filter, compiled while the init waits for its plan.
+pub(crate) struct Usual(io::Result<Vec<u8>>);
+
+impl Usual {
+    pub(crate) fn new() -> Self {
+        Usual(compile(&[table::IN_NAMESPACES]))
+    }
+}
+
 /// Filters the calling thread and all that it starts.
-pub(crate) fn install(around: &Around) -> io::Result<Listener> {
-    let mut filter = new_filter().map_err(io::Error::other)?;
-    let tables: &[&[Rule]] = match around {
-        Around::Namespaces(_) => &[table::IN_NAMESPACES],
-        Around::Container => &[table::MADE_SOCKETS],
-        Around::Pod => &[table::MADE_SOCKETS, table::WITH_A_DEVICE],
-        Around::Host => &[table::MADE_SOCKETS, table::WITH_A_DEVICE, table::ON_THE_HOST],
+pub(crate) fn install(around: &Around, usual: Usual) -> io::Result<Listener> {
+    let program = match around {
+        Around::Namespaces(_) => usual.0,
+        Around::Container => compile(&[table::MADE_SOCKETS]),
+        Around::Pod => compile(&[table::MADE_SOCKETS, table::WITH_A_DEVICE]),
+        Around::Host => compile(&[table::MADE_SOCKETS, table::WITH_A_DEVICE, table::ON_THE_HOST]),
     };
+    Listener::install(&program?).doing("install a seccomp filter with notifications")
+}
+
+fn compile(tables: &[&[Rule]]) -> io::Result<Vec<u8>> {
+    let mut filter = new_filter().map_err(io::Error::other)?;
     for rule in table::ALWAYS.iter().chain(tables.iter().copied().flatten()) {
         rule.add_to(&mut filter).map_err(io::Error::other).doing(format_args!("filter {}", rule.why))?;
     }
@@ -60,7 +73,7 @@ pub(crate) fn install(around: &Around) -> io::Result<Listener> {
     filter.export_bpf(&file).map_err(io::Error::other)?;
     let mut program = Vec::new();
     file.rewind().and_then(|()| file.read_to_end(&mut program))?;
-    Listener::install(&program).doing("install a seccomp filter with notifications")
+    Ok(program)
 }
 
 fn new_filter() -> Result<ScmpFilterContext, SeccompError> {
