@@ -12,6 +12,7 @@ mod writer;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 pub use reader::{Entry, Reader};
 pub use recent::recent;
@@ -19,21 +20,21 @@ pub use record::{Record, ascii};
 pub use verify::{Finding, Report, verify};
 pub use writer::{AuditLog, DEFAULT_MAX_FILE_BYTES};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Clone, thiserror::Error)]
 #[error("cannot {action} the audit log at {}: {cause}", path.display())]
 pub struct AuditError {
     action: &'static str,
     path: PathBuf,
-    cause: io::Error,
+    cause: Arc<io::Error>,
 }
 
 impl AuditError {
     fn reading(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| AuditError { action: "read", path: path.to_owned(), cause }
+        move |cause| AuditError { action: "read", path: path.to_owned(), cause: cause.into() }
     }
 
     fn writing(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| AuditError { action: "write", path: path.to_owned(), cause }
+        move |cause| AuditError { action: "write", path: path.to_owned(), cause: cause.into() }
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) const VERSION: u32 = 1;
 pub(super) const DECISION: &str = "decision";
 pub(super) const ANSWER: &str = "answer";
 pub(super) const RECOVERY: &str = "recovery";
+/// The most that a line has besides its own members.
+pub(super) const FRAME_BYTES: usize = 288;
 const HASH_KEY: &str = r#","hash":""#;
 
 /// What every record has, whatever its kind.
@@ -71,18 +73,23 @@ impl Head {
         Head { version: VERSION, seq: 0, hash: "0".repeat(64) }
     }
 
-    /// The line that follows this head, newline included, and the head after it.
-    pub(super) fn extend(&self, instance: &str, kind: &str, members: &str) -> (String, Head) {
-        let (seq, time, prev) = (self.seq + 1, Timestamp::now(), &self.hash);
-        let mut line = String::with_capacity(members.len() + 288);
+    /// That of the last whole line.
+    pub(super) fn after(lines: &[u8]) -> Option<Self> {
+        let Record { seq, hash, .. } = Record::parse(lines.rsplit(|byte| *byte == b'\n').nth(1)?).ok()?;
+        Some(Head { version: VERSION, seq, hash })
+    }
+
+    /// Adds the line that follows this head, newline included, and moves on to it.
+    pub(super) fn extend(&mut self, lines: &mut String, instance: &str, kind: &str, members: &str) {
+        self.seq += 1;
+        let (start, seq, time, prev) = (lines.len(), self.seq, Timestamp::now(), &self.hash);
         // Writing to a string cannot fail.
         let _ = write!(
-            line,
+            lines,
             r#"{{"version":{VERSION},"time":"{time:.6}","instance":"{instance}","seq":{seq},"kind":"{kind}",{members},"prev":"{prev}""#
         );
-        let hash = sha256(&line);
-        line.extend([HASH_KEY, &hash, "\"}\n"]);
-        (line, Head { version: VERSION, seq, hash })
+        self.hash = sha256(&lines[start..]);
+        lines.extend([HASH_KEY, &self.hash, "\"}\n"]);
     }
 }
 

@@ -91,12 +91,58 @@ fn removed_and_reordered_records_are_named() {
     cut.assert_fault(6, "wrote 6 records");
 }
 
+#[tokio::test]
+async fn records_that_share_a_write_are_each_in_the_file_when_told_so_and_keep_to_its_size() {
+    let fixture = fixture(0);
+    fixture.log.set_max_file_bytes(3000);
+    let texts = || fixture.files().into_iter().map(|file| fs::read_to_string(file).unwrap());
+    let append = async |n| {
+        fixture.log.append_among_others(&call(&format!("t{n}"))).await.unwrap();
+        assert!(texts().any(|text| text.contains(&format!(r#""t{n}""#))));
+    };
+    futures_util::future::join_all((0..40).map(append)).await;
+    assert!(texts().all(|text| text.len() <= 3000));
+    assert_eq!(texts().map(|text| text.lines().count()).sum::<usize>(), 40);
+    assert!(fixture.report().faults.is_empty());
+}
+
+#[tokio::test]
+async fn a_shared_write_that_fails_fails_every_record_and_leaves_the_chain_whole() {
+    let (fixture, event) = (fixture(0), call("t"));
+    fs::remove_dir(fixture.state.audit()).unwrap();
+    fs::write(fixture.state.audit(), "").unwrap();
+    let (first, second) =
+        tokio::join!(fixture.log.append_among_others(&event), fixture.log.append_among_others(&event));
+    assert!(first.is_err() && second.is_err());
+
+    fs::remove_file(fixture.state.audit()).unwrap();
+    // One that is given up while it waits is written all the same.
+    assert!(futures_util::FutureExt::now_or_never(fixture.log.append_among_others(&event)).is_none());
+    let text = fs::read_to_string(&fixture.files()[0]).unwrap();
+    assert!(text.lines().count() == 1 && text.contains(r#""seq":1,"#), "{text}");
+    assert!(fixture.report().faults.is_empty());
+}
+
+#[test]
+fn a_write_that_is_cut_anywhere_leaves_the_head_of_its_last_whole_line() {
+    let (mut head, mut lines, mut ends) = (record::Head::empty(), String::new(), vec![(0, None)]);
+    for _ in 0..3 {
+        head.extend(&mut lines, "instance", record::DECISION, &record::members(&call("t")).unwrap());
+        ends.push((lines.len(), Some(head.clone())));
+    }
+    for cut in 0..=lines.len() {
+        let (_, expected) = ends.iter().rfind(|(end, _)| *end <= cut).unwrap();
+        assert_eq!(&record::Head::after(&lines.as_bytes()[..cut]), expected);
+    }
+}
+
 #[test]
 fn a_record_sealed_anew_breaks_the_link_after_it() {
     let fixture = fixture(6);
     let members = record::members(&call("forged")).unwrap();
     fixture.edit(0, |lines| {
-        lines[0] = record::Head::empty().extend(fixture.log.instance(), record::DECISION, &members).0
+        lines[0].clear();
+        record::Head::empty().extend(&mut lines[0], fixture.log.instance(), record::DECISION, &members);
     });
     fixture.assert_fault(2, "does not follow");
 }

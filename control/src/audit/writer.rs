@@ -2,9 +2,10 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
+use std::mem;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -21,6 +22,7 @@ use crate::{Answer, Event, StateDir};
 
 pub const DEFAULT_MAX_FILE_BYTES: u64 = 64 << 20;
 
+const MAX_BATCH_BYTES: u64 = 64 << 10;
 /// How far a live subscriber may fall behind before it misses records.
 const SUBSCRIBER_BACKLOG: usize = 1024;
 
@@ -34,12 +36,29 @@ pub struct AuditLog {
 }
 
 struct Tail {
+    /// Of what is in the file.
     head: Head,
+    batch: Batch,
     /// None before the first record, so that an instance which decides nothing leaves nothing.
     part: Option<Part>,
     parts_made: u64,
     max_file_bytes: u64,
     error: Option<String>,
+}
+
+/// Records that follow the head, and wait for one write.
+struct Batch {
+    lines: String,
+    head: Head,
+    outcome: Outcome,
+}
+
+type Outcome = Arc<OnceLock<Result<(), AuditError>>>;
+
+/// A record in a batch. It is written even if this is dropped.
+struct Queued<'a> {
+    log: &'a AuditLog,
+    outcome: Outcome,
 }
 
 /// The file being written.
@@ -65,6 +84,7 @@ impl AuditLog {
             chain: Chain { started: Timestamp::now(), instance: record::hex(&id) },
             tail: Mutex::new(Tail {
                 head: Head::empty(),
+                batch: Batch { lines: String::new(), head: Head::empty(), outcome: Outcome::default() },
                 part: None,
                 parts_made: 0,
                 max_file_bytes,
@@ -89,6 +109,13 @@ impl AuditLog {
         self.append_as(record::DECISION, event)
     }
 
+    /// The same, but it first lets the other tasks that are ready add their records, so that one write takes all.
+    pub async fn append_among_others(&self, event: &Event) -> Result<(), AuditError> {
+        let queued = self.enqueue(record::DECISION, event)?;
+        tokio::task::yield_now().await;
+        queued.written()
+    }
+
     pub fn append_answer(&self, answer: &Answer) -> Result<(), AuditError> {
         self.append_as(record::ANSWER, answer)
     }
@@ -101,26 +128,47 @@ impl AuditLog {
     }
 
     fn append_as(&self, kind: &str, content: &impl Serialize) -> Result<(), AuditError> {
+        self.enqueue(kind, content)?.written()
+    }
+
+    fn enqueue(&self, kind: &str, content: &impl Serialize) -> Result<Queued<'_>, AuditError> {
         let members =
             record::members(content).map_err(io::Error::from).map_err(AuditError::writing(&self.folder))?;
         let mut tail = self.tail.lock();
-        let (line, head) = tail.head.extend(self.instance(), kind, &members);
-        if let Err(cause) = self.write(&mut tail, line.as_bytes()) {
-            let error = AuditError::writing(&self.folder)(cause);
+        let room = tail.max_file_bytes.saturating_sub(tail.part.as_ref().map_or(0, |part| part.size));
+        if (tail.batch.lines.len() + members.len() + record::FRAME_BYTES) as u64 > room.min(MAX_BATCH_BYTES) {
+            self.flush(&mut tail);
+        }
+        let Batch { lines, head, outcome } = &mut tail.batch;
+        head.extend(lines, self.instance(), kind, &members);
+        Ok(Queued { log: self, outcome: outcome.clone() })
+    }
+
+    /// Every record of the batch gets the same outcome.
+    fn flush(&self, tail: &mut Tail) {
+        if tail.batch.lines.is_empty() {
+            return;
+        }
+        let mut lines = mem::take(&mut tail.batch.lines);
+        let outcome = self.write(tail, lines.as_bytes()).map_err(AuditError::writing(&self.folder));
+        if let Err(error) = &outcome {
+            tail.batch.head = tail.head.clone();
             if tail.error.replace(error.to_string()).is_none() {
                 tracing::error!("{error}; every request is refused until it can be written");
             }
-            return Err(error);
+        } else {
+            tail.head = tail.batch.head.clone();
+            if tail.error.take().is_some() {
+                tracing::info!("the audit log can be written again");
+            }
+            if self.live.receiver_count() > 0 {
+                // Fails only if the last subscriber has just left.
+                lines.lines().for_each(|line| drop(self.live.send(line.into())));
+            }
         }
-        tail.head = head;
-        if tail.error.take().is_some() {
-            tracing::info!("the audit log can be written again");
-        }
-        if self.live.receiver_count() > 0 {
-            // Fails only if the last subscriber has just left.
-            let _ = self.live.send(line.trim_end().into());
-        }
-        Ok(())
+        lines.clear();
+        tail.batch.lines = lines;
+        mem::take(&mut tail.batch.outcome).get_or_init(|| outcome);
     }
 
     /// Each record from now on, as its line of JSON.
@@ -148,7 +196,7 @@ impl AuditLog {
         Ok(())
     }
 
-    fn write(&self, tail: &mut Tail, line: &[u8]) -> io::Result<()> {
+    fn write(&self, tail: &mut Tail, lines: &[u8]) -> io::Result<()> {
         if let Some(lost) = tail.part.take_if(|part| !part.is_in_place()) {
             tracing::error!(
                 "the audit file {} was removed or changed while in use; the chain goes on in a new file, \
@@ -156,7 +204,7 @@ impl AuditLog {
                 lost.path.display()
             );
         }
-        tail.part.take_if(|part| part.size > 0 && part.size + line.len() as u64 > tail.max_file_bytes);
+        tail.part.take_if(|part| part.size > 0 && part.size + lines.len() as u64 > tail.max_file_bytes);
         let part = match &mut tail.part {
             Some(part) => part,
             none => {
@@ -170,14 +218,34 @@ impl AuditLog {
             }
         };
         // One write(2) unless the disk fills midway, when the second tells why.
-        let written = part.file.write_all(line);
+        let written = part.file.write_all(lines);
         if written.is_ok() {
-            part.size += line.len() as u64;
+            part.size += lines.len() as u64;
         } else if part.file.set_len(part.size).is_err() {
-            // The piece cannot be taken back, so it stays as the torn last line of a finished file.
+            // What got there cannot be taken back. The chain goes on from its whole lines, in a new file.
+            let size = part.file.metadata().map_or(0, |now| now.len().saturating_sub(part.size));
+            if let Some(head) = Head::after(&lines[..lines.len().min(size as usize)]) {
+                tail.head = head;
+            }
             tail.part = None;
         }
         written
+    }
+}
+
+impl Queued<'_> {
+    fn written(&self) -> Result<(), AuditError> {
+        if self.outcome.get().is_none() {
+            self.log.flush(&mut self.log.tail.lock());
+        }
+        // Whoever flushed its batch has set this under the lock, so there is no wait.
+        self.outcome.wait().clone()
+    }
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        let _ = self.written();
     }
 }
 

@@ -50,34 +50,7 @@ pub(crate) fn decide_http<'p>(
     head: &Head<'_>,
     body: Option<&[u8]>,
 ) -> Decision<'p> {
-    on_route(policy, to, head, |route, endpoint| {
-        let body = match (route.body_limit(), body) {
-            (None, _) => &[],
-            (Some(limit), Some(body)) if body.len() <= limit => body,
-            (Some(limit), _) => return Err(too_large(limit)),
-        };
-        let parsed = if route.reads_arguments() { Body::of_request(head, body) } else { Ok(Body::Empty) }
-            .map_err(ambiguous)?;
-        let input = input(&parsed)
-            .shadowed_by(route.query.iter().map(|(key, _)| key.split('[').next().unwrap_or(key)).collect());
-        let judge = |method: &str| {
-            let tally = route.tally_exchange(method, &input);
-            match endpoint.protocol {
-                Protocol::Graphql => {
-                    let items = graphql::of_request(head, &route.query, body).map_err(Decision::deny)?;
-                    Ok(all(items.iter().map(|item| route.judge_operation(item, &tally))))
-                }
-                Protocol::JsonRpc | Protocol::Mcp => {
-                    route.judge_calls(endpoint, &rpc::calls(endpoint, head, body)?, tally)
-                }
-                _ => Ok(route.conclude_exchange(method, &input, tally)),
-            }
-        };
-        // Under `access: full` a server may act on an override, so the deny rules must see that method too.
-        head.method_overrides()
-            .flatten()
-            .try_fold(judge(head.method)?, |decision, method| Ok(decision.and(judge(method)?)))
-    })
+    policy.route(to, head).map_or_else(|refusal| refusal, |route| route.decide(body))
 }
 
 /// `upgrade` is the request that opened the socket. A message passes only while that would not be refused.
@@ -91,7 +64,11 @@ pub(crate) fn decide_frame<'p>(
     if opening.verdict() == Verdict::Deny {
         return opening;
     }
-    on_route(policy, to, upgrade, |route, endpoint| {
+    let route = match policy.route(to, upgrade) {
+        Ok(route) => route,
+        Err(refusal) => return refusal,
+    };
+    route.inspect(|endpoint| {
         let parsed = match frame {
             Frame::Text(_) if endpoint.protocol == Protocol::Rest => {
                 return Ok(Decision::allow("messages on a REST endpoint are not inspected"));
@@ -122,19 +99,6 @@ pub(crate) fn decide_frame<'p>(
             (_, false) => Ok(route.conclude_exchange(WEBSOCKET_TEXT, &input, tally)),
         }
     })
-}
-
-fn on_route<'p>(
-    policy: &'p Policy,
-    destination: &Destination<'_>,
-    head: &Head<'_>,
-    judge: impl FnOnce(&Route<'p, '_>, &'p Inspection) -> Judged<'p>,
-) -> Decision<'p> {
-    let judged = policy.route(destination, head).and_then(|route| match &route.endpoint.inspection {
-        Some(inspection) => Ok(judge(&route, inspection)?.under(inspection.enforcement)),
-        None => Ok(Decision::allow(UNINSPECTED).by(&route.endpoint.origin)),
-    });
-    judged.unwrap_or_else(|refusal| refusal)
 }
 
 fn too_large(limit: usize) -> Decision<'static> {
@@ -172,6 +136,48 @@ fn find_nearest<'p>(
 }
 
 impl<'p> Route<'p, '_> {
+    /// The rest of [`decide`](crate::decide), for one who has the request's route already.
+    pub fn decide(&self, body: Option<&[u8]>) -> Decision<'p> {
+        self.inspect(|endpoint| self.judge_request(endpoint, body))
+    }
+
+    fn inspect(&self, judge: impl FnOnce(&'p Inspection) -> Judged<'p>) -> Decision<'p> {
+        let Some(inspection) = &self.endpoint.inspection else {
+            return Decision::allow(UNINSPECTED).by(&self.endpoint.origin);
+        };
+        judge(inspection).map_or_else(|refusal| refusal, |decision| decision.under(inspection.enforcement))
+    }
+
+    fn judge_request(&self, endpoint: &'p Inspection, body: Option<&[u8]>) -> Judged<'p> {
+        let head = self.head;
+        let body = match (self.body_limit(), body) {
+            (None, _) => &[],
+            (Some(limit), Some(body)) if body.len() <= limit => body,
+            (Some(limit), _) => return Err(too_large(limit)),
+        };
+        let parsed = if self.reads_arguments() { Body::of_request(head, body) } else { Ok(Body::Empty) }
+            .map_err(ambiguous)?;
+        let input = input(&parsed)
+            .shadowed_by(self.query.iter().map(|(key, _)| key.split('[').next().unwrap_or(key)).collect());
+        let judge = |method: &str| {
+            let tally = self.tally_exchange(method, &input);
+            match endpoint.protocol {
+                Protocol::Graphql => {
+                    let items = graphql::of_request(head, &self.query, body).map_err(Decision::deny)?;
+                    Ok(all(items.iter().map(|item| self.judge_operation(item, &tally))))
+                }
+                Protocol::JsonRpc | Protocol::Mcp => {
+                    self.judge_calls(endpoint, &rpc::calls(endpoint, head, body)?, tally)
+                }
+                _ => Ok(self.conclude_exchange(method, &input, tally)),
+            }
+        };
+        // Under `access: full` a server may act on an override, so the deny rules must see that method too.
+        head.method_overrides()
+            .flatten()
+            .try_fold(judge(head.method)?, |decision, method| Ok(decision.and(judge(method)?)))
+    }
+
     /// What the REST rules say, whatever the protocol.
     fn tally_exchange(&self, method: &str, body: &Input<'_>) -> Tally<'p> {
         let (mut tally, exchange) = (Tally::default(), self.exchange(method));

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 use reeve_control::counsel::Counsel;
-use reeve_control::{AuditLog, Event, Side};
+use reeve_control::{AuditError, AuditLog, Event, Side};
 use reeve_policies::jsonrpc::Call;
 use reeve_policies::mcp::{self, Subject};
 use reeve_policies::{Decision, Policy, Request, Verdict, decide};
@@ -239,15 +239,26 @@ impl Pipeline {
 
     /// An allow that cannot be recorded is no allow.
     fn record(&self, mut event: Event, outcome: Result<(), Refusal>) -> Result<(), Refusal> {
-        self.scrub(&mut event);
-        telemetry::note(&self.telemetry, &self.settings(), &mut event);
-        let written = self.audit.append(&event).map_err(|error| {
-            if self.log_budget.spend(|| ()) {
-                tracing::error!("refusing requests: {error}");
-            }
-            Refusal::Unaudited
-        });
-        outcome.and(written)
+        self.finish(&mut event);
+        outcome.and(self.audit.append(&event).map_err(|error| self.unaudited(&error)))
+    }
+
+    /// The same, in one write with the other requests that are ready. They may overtake this one.
+    async fn record_among_others(&self, mut event: Event) -> Result<(), Refusal> {
+        self.finish(&mut event);
+        self.audit.append_among_others(&event).await.map_err(|error| self.unaudited(&error))
+    }
+
+    fn finish(&self, event: &mut Event) {
+        self.scrub(event);
+        telemetry::note(&self.telemetry, &self.settings(), event);
+    }
+
+    fn unaudited(&self, error: &AuditError) -> Refusal {
+        if self.log_budget.spend(|| ()) {
+            tracing::error!("refusing requests: {error}");
+        }
+        Refusal::Unaudited
     }
 }
 

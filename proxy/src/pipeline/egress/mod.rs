@@ -30,7 +30,7 @@ pub(crate) use self::connection::{Carriage, ConnectionPermit};
 pub use self::denial::Denial;
 pub(crate) use self::hold::Report;
 pub(crate) use self::request::{Asked, Grant, RequestPermit};
-use super::{Approval, Caller, Origin, Pipeline, event, note_decision};
+use super::{Approval, Caller, Origin, Pipeline, Refusal, event, note_decision};
 use crate::credentials::Site;
 use crate::dial::{Dialler, Naming, Place, Unresolved, Vetted};
 use crate::settings::Settings;
@@ -53,6 +53,14 @@ pub(crate) struct Passage {
 
 /// The pipeline's word that something was allowed, and is in the audit log.
 pub(crate) struct Recorded(());
+
+impl Recorded {
+    /// An allow that cannot be recorded is no allow.
+    fn with<T>(outcome: Result<T, Denial>, written: Result<(), Refusal>) -> Result<(T, Self), Denial> {
+        let allowed = outcome?;
+        written.map(|()| (allowed, Recorded(()))).map_err(Denial::unaudited)
+    }
+}
 
 /// Tells a permit of reloads since it was judged.
 struct Lease {
@@ -167,7 +175,7 @@ impl Pipeline {
         }
     }
 
-    /// Writes the audit record of an outcome. An allow that cannot be recorded is no allow.
+    /// Writes the audit record of an outcome.
     fn conclude<T>(&self, event: Event, outcome: Result<T, Denial>) -> Result<(T, Recorded), Denial> {
         self.conclude_with(event, outcome, || None)
     }
@@ -176,9 +184,20 @@ impl Pipeline {
     fn conclude_with<T>(
         &self,
         mut event: Event,
-        mut outcome: Result<T, Denial>,
+        outcome: Result<T, Denial>,
         for_draft: impl FnOnce() -> Option<String>,
     ) -> Result<(T, Recorded), Denial> {
+        let outcome = self.note_outcome(&mut event, outcome, for_draft);
+        Recorded::with(outcome, self.record(event, Ok(())))
+    }
+
+    /// Puts a refusal in the event, and tells the advisor of it.
+    fn note_outcome<T>(
+        &self,
+        event: &mut Event,
+        mut outcome: Result<T, Denial>,
+        for_draft: impl FnOnce() -> Option<String>,
+    ) -> Result<T, Denial> {
         // A name that does not resolve is no verdict on the request.
         if let Some(denial) = outcome.as_ref().err().filter(|denial| !denial.is_failure()) {
             let was_allowed = event.verdict == reeve_control::Verdict::Allow;
@@ -188,15 +207,12 @@ impl Pipeline {
             (event.reason, event.error) = (denial.to_string(), Some(denial.code().into()));
             event.credentials.clear();
             let lacks_a_rule = denial.is_by_rules() && !was_allowed;
-            self.advise(&event, || lacks_a_rule.then(for_draft).flatten());
+            self.advise(event, || lacks_a_rule.then(for_draft).flatten());
             if lacks_a_rule && self.counsel.takes_proposals() {
                 outcome = outcome.map_err(Denial::inviting_proposal);
             }
         }
-        let recorded = self.record(event, Ok(()));
-        let allowed = outcome?;
-        recorded.map_err(Denial::unaudited)?;
-        Ok((allowed, Recorded(())))
+        outcome
     }
 
     /// Returns when a reload has brought settings that `judge` refuses. The first to notice records it.

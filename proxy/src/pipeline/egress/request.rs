@@ -7,7 +7,6 @@ use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, HOST, TRAILER};
 use http::{HeaderMap, Method, Request};
 use reeve_control::Event;
 use reeve_control::counsel::MAX_PROPOSAL_BYTES;
-use reeve_policies::decide;
 use reeve_policies::network::{self, DEFAULT_MAX_BODY_BYTES, Endpoint, Head, Transport};
 use tokio::sync::mpsc;
 
@@ -123,7 +122,7 @@ impl Asked {
             let (endpoint, host) = (route.endpoint(), destination.host);
             (event.target, event.protocol) = (Some(route.path().into()), protocol(endpoint));
             let mut judge = |body: Option<&[u8]>| {
-                let decision = decide(policy, &reeve_policies::Request::Http { destination, head, body });
+                let decision = route.decide(body);
                 if is_itemised(endpoint, &decision) {
                     event.operations = route.operations(body.unwrap_or_default());
                 }
@@ -250,7 +249,8 @@ impl Pipeline {
         };
         let outcome = outcome.await;
         let path = if outcome.is_err() { event.target.clone() } else { None };
-        let concluded = self.conclude_with(event, outcome, || asked.for_draft());
+        let outcome = self.note_outcome(&mut event, outcome, || asked.for_draft());
+        let concluded = Recorded::with(outcome, self.record_among_others(event).await);
         let ((examined, vetted, tokens), recorded) =
             concluded.map_err(|denial| refuse(&asked, path.as_deref(), denial))?;
         let Examined { target, injection, redacted, may_know_secrets, .. } = examined;
