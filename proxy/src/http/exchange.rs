@@ -162,7 +162,7 @@ fn refuse_unread(
 }
 
 /// Closing a connection with bytes unread would reset it, and the client would never see why.
-pub(super) fn drain(mut body: Body) {
+pub(crate) fn drain(mut body: Body) {
     tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, async move {
         while let Some(Ok(_)) = body.frame().await {}
     }));

@@ -23,7 +23,7 @@ mod waiting;
 mod websocket;
 
 pub use authority::{Authority, AuthorityError};
-pub(crate) use exchange::{Way, exchange, turn_away};
+pub(crate) use exchange::{Way, drain, exchange, turn_away};
 pub use opening::Opening;
 pub(crate) use serve::serve;
 

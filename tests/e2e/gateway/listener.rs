@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{ERAS, MODERN, Rig, http};
+use crate::support::{ERAS, MODERN, Rig, http, programs};
 
 const READER: &str = "the-token-of-the-reader-0123456789";
 const ADDER: &str = "the-token-of-the-adder-9876543210";
@@ -111,6 +111,25 @@ async fn with_tls_the_listener_speaks_nothing_else() {
         let client = reeve.client("/mcp").trusting(&rig.path("ca.pem")).revision(era).connect().await;
         assert_eq!(client.call("a__echo", json!({"text": "hi"})).await.text(), "hi");
     }
+}
+
+#[tokio::test]
+async fn a_stranger_that_is_still_sending_over_http2_is_told_why_it_is_refused() {
+    let rig = Rig::new();
+    rig.issue_certificate();
+    let server = rig.fixture("a").stdio();
+    let tls = json!({"cert": "cert.pem", "key": "key.pem"});
+    rig.configure(&[&server], json!({"tls": tls, "clients": two_clients(&rig)}));
+    rig.allow_all(&[&server]);
+    let reeve = rig.serve().await;
+    let body = rig.write("body", vec![b' '; 3 << 20]);
+    for path in ["/mcp", "/routes/any"] {
+        let mut curl = std::process::Command::new("curl");
+        curl.args(["-sk", "--noproxy", "*", "-o", "/dev/null", "-w", "%{http_version} %{http_code}"]);
+        curl.args(["--data-binary", &format!("@{}", body.display()), &reeve.url(path)]);
+        assert_eq!(programs::run(curl).await.1, "2 401", "{path}");
+    }
+    assert!(server.received().is_empty());
 }
 
 #[tokio::test]

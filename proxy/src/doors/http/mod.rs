@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use http::header::WWW_AUTHENTICATE;
-use http::{Method, Request, StatusCode};
+use http::{Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::OwnedSemaphorePermit;
@@ -125,7 +125,7 @@ impl Port {
         let cors = guard::cors(&self.gateway.pipeline.settings(), request.headers());
         let is_preflight = request.method() == Method::OPTIONS && !cors.is_empty();
         let mut response =
-            if is_preflight { text(StatusCode::NO_CONTENT, "") } else { self.route(request).await };
+            if is_preflight { text(StatusCode::NO_CONTENT, "") } else { Box::pin(self.route(request)).await };
         response.headers_mut().extend(cors);
         response.map(body::boxed)
     }
@@ -142,7 +142,7 @@ impl Port {
         }
         let caller = match self.identify(&request, guard::bearer(request.headers()), Door::Http).await {
             Ok(caller) => caller,
-            Err(turned_away) => return self.turn_away(&request, &turned_away),
+            Err(turned_away) => return self.turn_away_unread(request, &turned_away),
         };
         let path = path.strip_suffix('/').unwrap_or(path);
         let mount = match path.strip_prefix("/mcp/") {
@@ -193,6 +193,15 @@ impl Port {
         let (token, rules) = token.zip(pipeline.settings().oidc.clone()).ok_or(TurnedAway::Token)?;
         let holder = Box::pin(Holder::of(token, endpoint, &rules, &self.gateway.keys)).await?;
         Ok(Caller::holding(&pipeline.settings(), holder)?.through(door))
+    }
+
+    /// In HTTP/2 a body that is dropped resets its stream, and some clients then report that instead of the status.
+    fn turn_away_unread(&self, request: Request<Incoming>, why: &TurnedAway) -> Response {
+        let response = self.turn_away(&request, why);
+        if request.version() == Version::HTTP_2 {
+            crate::http::drain(body::boxed(request.into_body()));
+        }
+        response
     }
 
     fn turn_away<B>(&self, request: &Request<B>, why: &TurnedAway) -> Response {

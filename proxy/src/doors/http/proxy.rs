@@ -96,7 +96,7 @@ impl Port {
         let shown = token.as_deref().or(guard::bearer(request.headers()));
         let caller = match self.identify(&request, shown, Door::Route).await {
             Ok(caller) => caller,
-            Err(turned_away) => return self.turn_away(&request, &turned_away).map(body::boxed),
+            Err(turned_away) => return self.turn_away_unread(request, &turned_away).map(body::boxed),
         };
         if token.is_none() && caller.has_shown_a_token() {
             request.headers_mut().remove(AUTHORIZATION);
