@@ -37,7 +37,10 @@ const STAGGER: Duration = Duration::from_millis(250);
 /// The algorithms of every TLS connection, upstream and on the listener.
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider built in")]
 pub fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    use rustls::crypto::ring::{default_provider, kx_group};
+    // A client offers the first. The provider's own first is P-384, which takes ten times as long.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    rustls::crypto::CryptoProvider { kx_groups, ..default_provider() }
 }
 
 /// Its errors name the cause and never a URL, which may hold a secret. It follows no redirect.
