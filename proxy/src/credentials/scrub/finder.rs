@@ -5,6 +5,7 @@
 //! The second is found by a vectorised search for `\`, `%` and line breaks.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::Hit;
 use super::escape::{MAX_LAYERS, is_cut_short, opens_escape, read};
@@ -75,14 +76,20 @@ impl Finder {
     /// An opening has `stride` grams, so one of them is a sample.
     fn find_whole<'a>(&'a self, text: &[u8], hits: &mut Vec<Hit<'a>>) {
         let stride = self.opening - GRAM + 1;
-        for (index, sample) in text[stride - 1..].array_windows::<GRAM>().step_by(stride).enumerate() {
+        let mut at = stride - 1;
+        while let Some(sample) = text.get(at..at + GRAM) {
             if self.within.may_hold(sample) {
-                for start in index * stride..(index + 1) * stride {
-                    if self.beginnings.may_hold(&text[start..start + GRAM]) {
-                        self.look_at(text, start, hits);
-                    }
-                }
+                self.look_from(text, at + 1 - stride..at + 1, hits);
             }
+            at += stride;
+        }
+    }
+
+    /// Apart, so that the loop that samples keeps all that it needs in registers.
+    #[cold]
+    fn look_from<'a>(&'a self, text: &[u8], starts: Range<usize>, hits: &mut Vec<Hit<'a>>) {
+        for start in starts.filter(|&start| self.beginnings.may_hold(&text[start..start + GRAM])) {
+            self.look_at(text, start, hits);
         }
     }
 
@@ -111,7 +118,9 @@ impl Finder {
                 needles.any(|needle| needle.may_go_on(text, start))
             };
             if !opens_escape(text[start]) {
-                return begins(text[start]);
+                let is_plain = |byte: &u8| !opens_escape(*byte) && !b"\r\n".contains(byte);
+                let gram = text.get(start..start + GRAM).filter(|gram| gram.iter().all(is_plain));
+                return gram.is_none_or(|gram| self.beginnings.may_hold(gram)) && begins(text[start]);
             }
             let decoded = read(text, start, MAX_LAYERS).map(|unit| unit.first());
             is_cut_short(text, start) || decoded.into_iter().chain(*b"\\%").any(begins)
