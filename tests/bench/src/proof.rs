@@ -26,20 +26,25 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
         stage.write("candidate.yaml", candidate)?;
         stage.write("boundary.yaml", boundary)?;
         let runs = options.repeat(&work, || time(&stage, is_within))?;
-        anyhow::Ok((Row::alone(work, runs), stage))
+        anyhow::Ok((Row::alone(work, runs.clone()), stage, runs))
     };
     let typical = ["/srv/docs", "/srv"].map(|folder| TYPICAL.replace("FOLDER", folder));
     let mut rows = vec![prove("four presets and a server", typical, true)?.0.at_most(50.0)];
+    let mut on_one_host = Vec::new();
     for (rules, share) in [100, 10, 1].map(|share| ((options.rules as usize).div_ceil(share), share)) {
         for hosts in [1, 100] {
             let pair = [true, false].map(|is_candidate| policy(rules, hosts, is_candidate));
-            let (row, _) = prove(&format!("{rules} rules on {hosts} hosts"), pair, true)?;
+            let (row, _, runs) = prove(&format!("{rules} rules on {hosts} hosts"), pair, true)?;
+            on_one_host.extend((hosts == 1).then_some(runs));
             rows.push(if share < 100 { row.at_most(10_000.0 / share as f64) } else { row });
         }
     }
     let rules = options.rules as usize;
+    let growth = on_one_host[2].iter().zip(&on_one_host[1]).map(|(large, small)| [*large, *small]);
+    let work = format!("Proof, growth to {rules} rules on one host, ms");
+    rows.push(Row::beside(work, "a tenth of the rules", growth).at_most(12.0));
     let short = [policy(rules, 1, true), policy(rules - 1, 1, false)];
-    let (row, stage) = prove(&format!("{rules} rules, one of them outside"), short, false)?;
+    let (row, stage, _) = prove(&format!("{rules} rules, one of them outside"), short, false)?;
     rows.extend([
         row,
         Row::alone("The same: peak memory in one more run, MiB", [peak_memory(&stage)?]).at_most(500.0),

@@ -3,6 +3,8 @@
 //! It needs nginx, bubblewrap, and the other binaries of the workspace, which `cargo test --workspace` builds.
 //! The suites `others` and `backends` are left out, since they install far more.
 
+#![cfg(test)]
+
 use std::process::Command;
 
 use serde_json::Value;
@@ -22,7 +24,7 @@ fn the_proxys_suites_fill_their_rows_and_draw_each_target() {
     let chart = tempfile::NamedTempFile::new().unwrap();
     let rows = run(&format!("request large connections bulk scale --chart={}", chart.path().display()));
     let has_two_cores = std::thread::available_parallelism().unwrap().get() > 1;
-    assert_eq!(rows.len(), 19 + usize::from(has_two_cores));
+    assert_eq!(rows.len(), 21 + usize::from(has_two_cores));
     let bars = std::fs::read_to_string(chart).unwrap().matches("%</text>").count();
     assert_eq!(bars, rows.iter().filter(|row| !row["target"].is_null()).count());
 }
@@ -35,5 +37,5 @@ fn the_gateways_suites_fill_their_rows_in_both_eras() {
 
 #[test]
 fn the_other_suites_fill_their_rows() {
-    assert_eq!(run("sandbox decision proof tui").len(), 23);
+    assert_eq!(run("sandbox decision proof tui").len(), 24);
 }

@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use anyhow::ensure;
 
-use super::origin::{BLOB, Origin, prose};
+use super::origin::{BLOB, LOG, Origin, prose};
 use super::proxy::{Proxy, furnish};
 use super::rules::Rules;
 use super::{HOST, Legs};
 use crate::http::{Connection, dial};
-use crate::stage::{PLACEHOLDER, Stage, built};
+use crate::stage::{PLACEHOLDER, SECRET, Stage, built};
 use crate::table::Row;
 use crate::{Options, usage};
 
@@ -20,34 +20,42 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let (size, length, mut rows) = (options.mebibytes, usize::from(options.mebibytes) << 20, Vec::new());
     for (name, legs) in Legs::BOTH {
         let origin = Origin::start(legs)?;
-        let work = format!("{size} MiB scrubbed for {SECRETS} secrets, {name}: MiB a second");
-        let runs =
-            options.repeat(&work, || Ok([served(&origin, length, SECRETS)?, served(&origin, length, 0)?]))?;
-        rows.push(Row::beside(work, "unscrubbed", runs.iter().map(|run| run.map(|it| it.0))).at_least(0.7));
-        rows.push(Row::alone("The same: added memory, MiB", runs.iter().map(|[scrubbed, _]| scrubbed.1)));
+        for (text, suffix) in [("words", ""), ("JSON lines", LOG)] {
+            let work = format!("{size} MiB of {text} scrubbed for {SECRETS} secrets, {name}: MiB a second");
+            let served = |secrets| served(&origin, length, suffix, secrets);
+            let runs = options.repeat(&work, || Ok([served(SECRETS)?, served(0)?]))?;
+            rows.push(
+                Row::beside(work, "unscrubbed", runs.iter().map(|run| run.map(|it| it.0))).at_least(0.7),
+            );
+            let memory =
+                || Row::alone("The same: added memory, MiB", runs.iter().map(|[scrubbed, _]| scrubbed.1));
+            rows.extend((suffix == LOG).then(memory));
+        }
         let work = format!("{size} MiB upload, {name}: MiB a second");
         rows.push(Row::alone(&work, options.repeat(&work, || upload(&origin, length))?));
     }
     let (origin, work) =
         (Origin::start(Legs::Plain)?, format!("{size} MiB from inside the sandbox: MiB a second"));
-    let runs = options.repeat(&work, || Ok([confined(options, &origin)?, served(&origin, length, 1)?.0]))?;
+    let runs =
+        options.repeat(&work, || Ok([confined(options, &origin)?, served(&origin, length, "", 1)?.0]))?;
     rows.push(Row::beside(work, "`reeve serve`", runs).at_least(0.8));
     Ok(rows)
 }
 
 /// The rate, and the memory that was added. With no secrets, nothing is searched for.
-fn served(origin: &Origin, length: usize, secrets: usize) -> anyhow::Result<(f64, f64)> {
+fn served(origin: &Origin, length: usize, suffix: &str, secrets: usize) -> anyhow::Result<(f64, f64)> {
     let stage = Stage::new()?;
     furnish(&stage, origin, Rules::Ten, secrets)?;
     let mut proxy = Proxy::serve(stage, origin)?;
-    let mut request = proxy.head("GET", &format!("{BLOB}{length}"), 0);
+    let path = format!("{BLOB}{length}{suffix}");
+    let mut request = proxy.head("GET", &path, 0);
     match secrets {
         0 => request = request.replace(PLACEHOLDER, "none"),
         _ => proxy = proxy.confirmed(origin, Rules::Ten)?,
     }
     let before = usage::resident_mib(proxy.pid)?;
     let rate = download(proxy.connect()?, &request, length)?;
-    ensure!(origin.take_authorised() == secrets.min(1), "the request did not carry the secret");
+    confirm(origin, &proxy.stage, &path, secrets.min(1))?;
     Ok((rate, usage::peak_resident_mib(proxy.pid)? - before))
 }
 
@@ -61,7 +69,7 @@ fn confined(options: &Options, origin: &Origin) -> anyhow::Result<f64> {
     let mut run = stage.command(&built("reeve")?, &["run", "--config=reeve.yaml", "--"]);
     let output = run.arg(own).args([&size, "download"]).output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    ensure!(origin.take_authorised() == 1, "the request did not carry the secret");
+    confirm(origin, &stage, &format!("{BLOB}{}", usize::from(options.mebibytes) << 20), 1)?;
     Ok(String::from_utf8(output.stdout)?.trim().parse()?)
 }
 
@@ -77,7 +85,11 @@ fn download(mut connection: Connection, request: &str, length: usize) -> anyhow:
     rate(length, || {
         connection.send(request.as_bytes())?;
         let head = connection.head()?;
-        connection.body(&head, &mut io::sink())
+        let mut ending = Ending(Vec::new());
+        let arrived = connection.body(&head, &mut ending)?;
+        let is_hidden = ending.0.iter().all(|byte| *byte == b'*');
+        ensure!(is_hidden == request.contains(PLACEHOLDER), "the secret at the body's end was not hidden");
+        Ok(arrived)
     })
 }
 
@@ -91,8 +103,29 @@ fn upload(origin: &Origin, length: usize) -> anyhow::Result<f64> {
         connection.body(&head, &mut answer)?;
         Ok(str::from_utf8(&answer)?.parse()?)
     })?;
-    ensure!(origin.take_authorised() == 1, "the request did not carry the secret");
+    confirm(origin, &proxy.stage, &format!("{BLOB}{length}"), 1)?;
     Ok(rate)
+}
+
+fn confirm(origin: &Origin, stage: &Stage, path: &str, authorised: usize) -> anyhow::Result<()> {
+    ensure!(origin.take_authorised() == authorised, "the request did not carry the secret");
+    ensure!(stage.audited_calls(path)? == 1, "the request is not in the audit log");
+    Ok(())
+}
+
+/// Keeps only the last bytes of what it is given.
+struct Ending(Vec<u8>);
+
+impl io::Write for Ending {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.extend(&bytes[bytes.len().saturating_sub(SECRET.len())..]);
+        self.0.drain(..self.0.len().saturating_sub(SECRET.len()));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// `transfer` returns how many bytes arrived.

@@ -1,6 +1,6 @@
 //! What a connection costs: a new one in CPU, and an idle one in memory.
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Legs;
@@ -42,6 +42,10 @@ fn idle(origin: &Origin, count: u32) -> anyhow::Result<f64> {
         ask(&mut connection, &request, &expected).map(|()| connection)
     };
     let _held = (0..count).map(open).collect::<anyhow::Result<Vec<_>>>()?;
-    origin.take_authorised();
+    let audited = proxy.stage.audited_calls(Rules::Ten.call(true).path)?;
+    ensure!(
+        [origin.take_authorised(), audited] == [count as usize; 2],
+        "a request lacks its secret or its record"
+    );
     Ok((usage::resident_mib(proxy.pid)? - before) * 1024.0 / f64::from(count))
 }

@@ -15,8 +15,9 @@ use crate::stage::SECRET;
 
 /// Answered with the request's `Authorization`.
 pub(super) const ECHO: &str = "/repos/acme/app/echo";
-/// `GET BLOB/N` gives N bytes, and `PUT BLOB/N` answers with how many it was given.
+/// `GET BLOB/N` gives N bytes of prose, `GET BLOB/N.log` of a log, and `PUT BLOB/N` answers with how many it was given.
 pub(super) const BLOB: &str = "/repos/acme/app/blobs/";
+pub(super) const LOG: &str = ".log";
 
 pub(super) struct Origin {
     pub(super) address: SocketAddr,
@@ -34,6 +35,17 @@ pub(super) fn document() -> String {
 pub(super) fn prose() -> String {
     let words = (0_u32..).map(|n| format!("entry-{:08x} ", n.wrapping_mul(0x9e37_79b9)));
     words.take(BUFFER / 15).collect()
+}
+
+/// Lines of JSON. Each escape and line break in them could be within a secret, and is looked at.
+fn log() -> String {
+    let line = |n: u32| {
+        let id = n.wrapping_mul(0x9e37_79b9);
+        format!(
+            r#"{{"id":"{id:08x}","path":"/notes/a%20b.md","text":"It said \"done\", and went on.\nNext"}}"#
+        )
+    };
+    (0..).map(|n| line(n) + "\n").take(BUFFER / 90).collect()
 }
 
 impl Origin {
@@ -75,8 +87,12 @@ fn serve(socket: TcpStream, tls: Option<Arc<ServerConfig>>, authorised: &AtomicU
         let path = head.start.split(' ').nth(1).unwrap_or_default();
         let body = match path.strip_prefix(BLOB) {
             Some(length) if head.start.starts_with("GET") => {
+                let (length, text) =
+                    length.strip_suffix(LOG).map_or_else(|| (length, prose()), |it| (it, log()));
                 connection.send(head_of("application/octet-stream", length.parse()?).as_bytes())?;
-                connection.send_repeated(prose().as_bytes(), length.parse()?)?;
+                // It ends with the credential, so that the client can tell whether the search went on to the end.
+                connection.send_repeated(text.as_bytes(), length.parse::<usize>()? - authorization.len())?;
+                connection.send(authorization.as_bytes())?;
                 continue;
             }
             Some(_) => &received.to_string(),

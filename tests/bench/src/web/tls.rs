@@ -12,7 +12,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, Stream
 use super::HOST;
 use crate::http::Connection;
 
-/// All in PEM. The keys are P-256, as Reeve's own are.
+/// All in PEM. The authority's key is P-384 and the other P-256, as Reeve's own are.
 pub(super) struct Identity {
     pub(super) authority: String,
     pub(super) certificate: String,
@@ -25,7 +25,7 @@ impl Identity {
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "Benchmark CA");
         let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate()?)?;
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
         let certificate = CertificateParams::new([HOST.to_owned()])?.signed_by(&key, &authority)?.pem();
         Ok(Identity { authority: authority.pem(), certificate, key: key.serialize_pem() })
     }
