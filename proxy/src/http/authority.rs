@@ -168,8 +168,11 @@ impl Signer {
         let chain = vec![params.signed_by(&self.leaf_key, &self.issuer)?.der().clone()];
         let key = PrivateKeyDer::Pkcs8(self.leaf_key.serialize_der().into());
         let identity = SingleCertAndKey::from(CertifiedKey::from_der(chain, key, &crypto())?);
+        // As a server rustls insists on P-384 if it has it, which costs 2 ms and a second ClientHello.
+        let mut provider = crypto();
+        provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
         let builder =
-            ServerConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions()?;
+            ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
         let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::new(identity));
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         // On loopback a full handshake is cheap, and a store of sessions for each host is not.
@@ -218,4 +221,31 @@ fn params(common_name: &str, days: i64) -> Fallible<CertificateParams> {
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
     Ok(params)
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::pki_types::CertificateDer;
+    use rustls::{ClientConfig, HandshakeKind, RootCertStore};
+    use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_handshake_takes_the_key_share_that_the_client_sends_first() {
+        let folder = tempfile::tempdir().unwrap();
+        let authority = Authority::new(&StateDir::new(folder.path()));
+        let mut roots = RootCertStore::empty();
+        roots
+            .add(CertificateDer::from_pem_slice(authority.certificate().unwrap().as_bytes()).unwrap())
+            .unwrap();
+        let client =
+            ClientConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions();
+        let client = Arc::new(client.unwrap().with_root_certificates(roots).with_no_client_auth());
+        let server = authority.server_config(&Host::parse("api.test").unwrap()).unwrap();
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let connecting = TlsConnector::from(client).connect("api.test".try_into().unwrap(), near);
+        let (stream, _) = tokio::try_join!(connecting, TlsAcceptor::from(server).accept(far)).unwrap();
+        assert_eq!(stream.get_ref().1.handshake_kind(), Some(HandshakeKind::Full));
+    }
 }
