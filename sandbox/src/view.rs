@@ -29,19 +29,15 @@ const SOCKET_DEPTH: u32 = 3;
 struct Tree {
     entries: BTreeMap<PathBuf, Entry>,
     grants: Vec<Grant>,
-    /// The init shares this process's kernel and files.
-    is_beside: bool,
     extended: Option<PathBuf>,
 }
 
-/// For an init that this process starts itself.
-pub(crate) fn plan_beside(
-    spec: &Spec,
-    layout: &Layout,
-    account: &Account,
-    limits: Limits,
-) -> Result<Plan, Refusal> {
-    plan_on(Tree { is_beside: true, ..Tree::default() }, spec, layout, account, limits, Around::Namespaces)
+/// Where the init runs, as the supervisor sees it.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Station {
+    /// On this kernel and with these files, so it can hand sockets over and read the system's roots itself.
+    Beside,
+    Apart,
 }
 
 /// The caller says what is around the workload, and so who builds the view.
@@ -50,19 +46,10 @@ pub(crate) fn plan(
     layout: &Layout,
     account: &Account,
     limits: Limits,
+    station: Station,
     around: impl FnOnce(View) -> Around,
 ) -> Result<Plan, Refusal> {
-    plan_on(Tree::default(), spec, layout, account, limits, around)
-}
-
-fn plan_on(
-    mut tree: Tree,
-    spec: &Spec,
-    layout: &Layout,
-    account: &Account,
-    limits: Limits,
-    around: impl FnOnce(View) -> Around,
-) -> Result<Plan, Refusal> {
+    let mut tree = Tree::default();
     // The tree holds only what is granted, and tools list the folders above their own.
     tree.grant("/", Access::List);
     for own in ["full", "null", "pts", "random", "shm", "tty", "urandom", "zero"] {
@@ -77,7 +64,7 @@ fn plan_on(
         tree.entries.entry(spec.workdir.clone()).or_insert(Entry::Folder);
     }
     let covers = tree.covers(layout);
-    let places = tree.add_own_files(spec, layout, account, home);
+    let places = tree.add_own_files(spec, layout, account, home, station);
     Ok(Plan {
         around: around(View { entries: tree.entries.into_iter().collect(), covers, extended: tree.extended }),
         user: account.user,
@@ -87,7 +74,7 @@ fn plan_on(
         workdir: spec.workdir.clone(),
         env: environment::variables(spec, &account.name, &places),
         limits,
-        hands_over: tree.is_beside,
+        hands_over: station == Station::Beside,
     })
 }
 
@@ -223,11 +210,18 @@ impl Tree {
     }
 
     /// What makes names resolve, certificates verify and the user have a name.
-    fn add_own_files(&mut self, spec: &Spec, layout: &Layout, account: &Account, home: PathBuf) -> Places {
+    fn add_own_files(
+        &mut self,
+        spec: &Spec,
+        layout: &Layout,
+        account: &Account,
+        home: PathBuf,
+        station: Station,
+    ) -> Places {
         let (name, uid, gid) = (&account.name, account.user.uid, account.user.gid);
         let system = environment::system_roots();
-        self.extended = system.clone().filter(|_| self.is_beside);
-        let roots = environment::bundle(system.as_deref().filter(|_| !self.is_beside), spec);
+        self.extended = system.clone().filter(|_| station == Station::Beside);
+        let roots = environment::bundle(system.as_deref().filter(|_| station == Station::Apart), spec);
         let bundle =
             system.filter(|_| spec.image.is_none()).unwrap_or_else(|| Path::new(OWN).join("ca-bundle.pem"));
         let places = Places { tmp: None, authority: Path::new(OWN).join("ca.pem"), bundle, home };

@@ -63,7 +63,7 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
     let account = Account::for_an_engine(spec);
     let limits = plan::Limits { time: spec.limits.time, ..plan::Limits::default() };
     let mut view = plan::View::default();
-    let mut plan = view::plan(spec, layout, &account, limits, |planned| {
+    let mut plan = view::plan(spec, layout, &account, limits, view::Station::Apart, |planned| {
         view = planned;
         Around::Container
     })?;

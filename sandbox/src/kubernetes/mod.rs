@@ -127,7 +127,7 @@ fn plan(spec: &Spec, layout: &Layout) -> Result<(Plan, View), Refusal> {
     let limits = plan::Limits { time: spec.limits.time, processes, ..plan::Limits::default() };
     let spec = Spec { kept_home: None, ..spec.clone() };
     let mut view = View::default();
-    let plan = view::plan(&spec, layout, &account, limits, |planned| {
+    let plan = view::plan(&spec, layout, &account, limits, view::Station::Apart, |planned| {
         view = planned;
         Around::Pod
     })?;

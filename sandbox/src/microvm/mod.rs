@@ -63,7 +63,7 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
     let account = Account::for_policy(spec.policy.files());
     let limits = plan::Limits { time: spec.limits.time, ..plan::Limits::default() };
     let mut view = View::default();
-    let native = view::plan(spec, layout, &account, limits, |planned| {
+    let native = view::plan(spec, layout, &account, limits, view::Station::Apart, |planned| {
         view = planned.clone();
         Around::Namespaces(planned)
     })?;

@@ -15,6 +15,7 @@ pub(crate) use init::Init;
 pub use init::start_ahead;
 pub use probe::{Feature, probe};
 use reeve_init::message::Started;
+use reeve_init::plan::Around;
 pub use shield::Shield;
 use tokio::time::timeout;
 
@@ -31,7 +32,8 @@ pub(crate) const ALLOW_NAMESPACES: &str = "allow user namespaces: `reeve doctor`
 pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
     let account = Account::for_policy(spec.policy.files());
     let cgroups = Cgroups::make(spec.limits)?;
-    let mut plan = view::plan_beside(spec, layout, &account, cgroups.limits(true)?)?;
+    let mut plan =
+        view::plan(spec, layout, &account, cgroups.limits(true)?, view::Station::Beside, Around::Namespaces)?;
     let mut scratch = None;
     let mut protections = vec![
         Protection::applied("namespaces", "its own processes, mounts and network, with no network device"),
