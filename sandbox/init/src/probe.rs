@@ -57,7 +57,7 @@ fn seccomp() -> io::Result<()> {
     rustix::thread::set_no_new_privs(true)?;
     let (sender, installed) = std::sync::mpsc::channel();
     let caller = std::thread::spawn(move || {
-        let listener = filter::install(&Around::Container, filter::Usual::new());
+        let listener = filter::install(&Around::Container);
         let is_installed = listener.is_ok();
         drop(sender.send(listener));
         is_installed.then(|| sys::connect(rustix::stdio::stdout(), &[]))

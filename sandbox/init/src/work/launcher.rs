@@ -22,11 +22,7 @@ pub(super) struct Launcher {
 }
 
 impl Launcher {
-    pub(super) fn start(
-        plan: &Plan,
-        cgroups: Arc<[File]>,
-        usual: filter::Usual,
-    ) -> io::Result<(Self, Listener)> {
+    pub(super) fn start(plan: &Plan, cgroups: Arc<[File]>) -> io::Result<(Self, Listener)> {
         // The init holds a descriptor for each connection. The workload gets the limit that its user has.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -48,7 +44,7 @@ impl Launcher {
         let images = plan.around.is_image().then(given::variables).into_iter().flatten();
         let (env, plan) = (images.chain(plan.env.clone()).collect(), plan.clone());
         thread::Builder::new().spawn(move || {
-            let listener = access::restrict(&plan).and_then(|()| filter::install(&plan.around, usual));
+            let listener = access::restrict(&plan).and_then(|()| filter::install(&plan.around));
             if confined.send(listener).is_ok() {
                 queue.into_iter().for_each(|job| job());
             }

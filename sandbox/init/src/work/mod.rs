@@ -62,9 +62,9 @@ pub(crate) fn run() -> io::Result<()> {
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     fence::release_streams()?;
-    let filter = filter::Usual::new();
+    filter::prepare();
     let plan: Plan = message::receive_blocking(&mut input)?;
-    match confine(&plan, filter) {
+    match confine(&plan) {
         Ok(Role::Init(confined)) => serve(plan, confined, input, output),
         Ok(Role::Keeper(keeper)) => {
             drop((input, output));
@@ -97,7 +97,7 @@ struct Confined {
 }
 
 /// Each step needs rights that a later one gives up.
-fn confine(plan: &Plan, filter: filter::Usual) -> Result<Role, Refusal> {
+fn confine(plan: &Plan) -> Result<Role, Refusal> {
     let landlock_abi = fence::access::check(plan)?;
     watch::can_read_callers()?;
     let join = |path: &PathBuf| {
@@ -139,7 +139,7 @@ fn confine(plan: &Plan, filter: filter::Usual) -> Result<Role, Refusal> {
     let held = Held { resolver: resolver.transpose().doing("listen for DNS queries")?, proc, socket_folders };
     fence::step_down(plan)?;
     std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
-    let (launcher, listener) = Launcher::start(plan, cgroups, filter)?;
+    let (launcher, listener) = Launcher::start(plan, cgroups)?;
     found.landlock_abi = landlock_abi;
     found.missing =
         plan.grants.iter().map(|grant| grant.path.clone()).filter(|path| !path.exists()).collect();

@@ -4,6 +4,7 @@ mod table;
 
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::sync::OnceLock;
 
 use libseccomp::error::SeccompError;
 use libseccomp::{ScmpAction, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall};
@@ -44,19 +45,23 @@ enum Action {
     Ask,
 }
 
-/// The usual filter, compiled while the init waits for its plan.
-pub(crate) struct Usual(io::Result<Vec<u8>>);
+/// Compiles the usual filter, while the init waits for its plan. If that fails, [`install`] says why.
+pub(crate) fn prepare() {
+    let _ = usual();
+}
 
-impl Usual {
-    pub(crate) fn new() -> Self {
-        Usual(compile(&[table::IN_NAMESPACES]))
+fn usual() -> io::Result<Vec<u8>> {
+    static COMPILED: OnceLock<Vec<u8>> = OnceLock::new();
+    match COMPILED.get() {
+        Some(program) => Ok(program.clone()),
+        None => compile(&[table::IN_NAMESPACES]).map(|program| COMPILED.get_or_init(|| program).clone()),
     }
 }
 
 /// Filters the calling thread and all that it starts.
-pub(crate) fn install(around: &Around, usual: Usual) -> io::Result<Listener> {
+pub(crate) fn install(around: &Around) -> io::Result<Listener> {
     let program = match around {
-        Around::Namespaces(_) => usual.0,
+        Around::Namespaces(_) => usual(),
         Around::Container => compile(&[table::MADE_SOCKETS]),
         Around::Pod => compile(&[table::MADE_SOCKETS, table::WITH_A_DEVICE]),
         Around::Host => compile(&[table::MADE_SOCKETS, table::WITH_A_DEVICE, table::ON_THE_HOST]),
