@@ -1,4 +1,4 @@
-//! The `reeve` command.
+//! The `reeve` command. It is a library only so that `fuzz/` can reach its parsers.
 
 mod agents;
 mod ask;
@@ -14,6 +14,7 @@ mod setup;
 
 use std::process::ExitCode;
 
-fn main() -> ExitCode {
+/// Reads the command line and does what it says.
+pub fn run() -> ExitCode {
     commands::Cli::read().run().unwrap_or_else(failure::Failure::report)
 }
