@@ -13,8 +13,8 @@ use crate::{Guarded, Layout, Limits, Refusal, Spec, container, kubernetes, micro
 
 /// The first Landlock that governs truncation.
 const WHOLE_LANDLOCK: u32 = 3;
-const FIRST_PROGRESS: Duration = Duration::from_secs(3);
-const LATER_PROGRESS: Duration = Duration::from_secs(15);
+pub(crate) const FIRST_PROGRESS: Duration = Duration::from_secs(3);
+pub(crate) const LATER_PROGRESS: Duration = Duration::from_secs(15);
 
 #[derive(Debug, Clone)]
 pub enum Backend {
@@ -90,7 +90,9 @@ pub async fn with_progress<T>(
         match timeout_at(next.min(end), &mut step).await {
             Ok(done) => return Ok(done),
             Err(_) if next < end => tracing::info!("waiting for {what}"),
-            Err(_) => return Err(Refusal(format!("gave up waiting for {what} after {} s", limit.as_secs()))),
+            Err(_) => {
+                return Err(Refusal::bare(format!("gave up waiting for {what} after {} s", limit.as_secs())));
+            }
         }
         next += LATER_PROGRESS;
     }

@@ -12,6 +12,8 @@ use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use crate::lent::lend;
+
 /// Judges what the workload asks for, and carries what it allows.
 pub trait Outside: Send + Sync + 'static {
     /// What it takes to carry a connection that was allowed.
@@ -19,11 +21,12 @@ pub trait Outside: Send + Sync + 'static {
 
     fn judge(&self, call: Call) -> impl Future<Output = Result<Self::Passage, Refused>> + Send;
 
+    /// An error says that the connection has broken off.
     fn carry(
         &self,
         passage: Self::Passage,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    ) -> impl Future<Output = ()> + Send;
+    ) -> impl Future<Output = io::Result<()>> + Send;
 }
 
 pub(crate) async fn answer_streams(mut calls: Incoming, outside: Arc<impl Outside>) {
@@ -33,8 +36,10 @@ pub(crate) async fn answer_streams(mut calls: Incoming, outside: Arc<impl Outsid
             let call = message::receive_call(&mut stream).await?;
             let passage = outside.judge(call).await;
             message::send(&mut stream, &passage.as_ref().map(drop)).await?;
-            if let Ok(passage) = passage {
-                outside.carry(passage, stream).await;
+            if let Ok(passage) = passage
+                && let Some(broken) = lend(stream, |it| outside.carry(passage, it)).await
+            {
+                broken.reset();
             }
             io::Result::Ok(())
         });
@@ -110,7 +115,9 @@ async fn answer_line(line: UnixStream, outside: Arc<impl Outside>, slots: Arc<Se
             // Which also refuses whatever is not a TCP socket.
             socket.set_nodelay(true)?;
             socket.set_nonblocking(true)?;
-            outside.carry(passage, TcpStream::from_std(socket)?).await;
+            if let Some(broken) = lend(TcpStream::from_std(socket)?, |it| outside.carry(passage, it)).await {
+                broken.set_zero_linger()?;
+            }
             drop(slot);
             io::Result::Ok(())
         });

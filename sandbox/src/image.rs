@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use reeve_init::limits::INIT_THREADS;
 use reeve_init::message::Found;
 use reeve_init::plan::{Cover, Grant};
 
@@ -12,8 +13,6 @@ const OWN_FOLDERS: [&str; 13] = [
     "/app", "/bin", "/dev", "/etc", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/sbin", "/sys", "/usr",
     "/var",
 ];
-/// The init's own, which count toward an engine's limit on processes.
-pub(crate) const INIT_THREADS: u64 = 5;
 
 /// The paths of a policy that are the image's. Only Landlock governs them.
 #[derive(Debug, Default)]

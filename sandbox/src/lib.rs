@@ -13,9 +13,11 @@ mod environment;
 mod image;
 pub mod kubernetes;
 mod layout;
+mod lent;
 pub mod microvm;
 pub mod native;
 mod program;
+mod refusal;
 mod scratch;
 mod search;
 mod session;
@@ -32,23 +34,8 @@ pub use layout::Layout;
 pub use program::BYTES as INIT_PROGRAM;
 pub use reeve_init::channel::Stream;
 pub use reeve_init::message::{Call, End, Launch, Program, Refused, receive, send};
+pub use refusal::Refusal;
 pub use session::{Life, Session, attach};
 pub use spec::{Guarded, Limits, Secrets, Spec};
 pub use supervisor::{Sandbox, request_stop};
 pub use trail::places_of;
-
-/// Why a command cannot be confined, and what to do about it.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(String);
-
-impl Refusal {
-    fn new(cause: impl std::fmt::Display, fix: impl std::fmt::Display) -> Self {
-        Refusal(format!("{cause}\n  help: {fix}"))
-    }
-
-    /// For `map_err`. `what` completes "cannot …".
-    fn cannot<E: std::fmt::Display>(what: impl std::fmt::Display) -> impl FnOnce(E) -> Self {
-        move |error| Refusal(format!("cannot {what}: {error}"))
-    }
-}

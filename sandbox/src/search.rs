@@ -5,7 +5,9 @@
 use std::env;
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::LazyLock;
+
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::Layout;
 
@@ -15,7 +17,7 @@ fn folders() -> MutexGuard<'static, Vec<PathBuf>> {
         let all = env::var_os("PATH").unwrap_or_default();
         Mutex::new(env::split_paths(&all).filter(|folder| folder.is_absolute()).collect())
     });
-    FOLDERS.lock().unwrap_or_else(PoisonError::into_inner)
+    FOLDERS.lock()
 }
 
 pub(crate) fn leave_out_what_is_writable(layout: &Layout) {

@@ -100,7 +100,9 @@ impl Sandbox {
             carry::over(&mut stream, given_up, move |stream| original.bring_back(stream)).await
         };
         with_progress("the changes to be copied back", COPY_TIMEOUT, copying).await?.map_err(|error| {
-            Refusal(format!("the workload's changes are lost, and the working folder is as it was: {error}"))
+            Refusal::bare(format!(
+                "the workload's changes are lost, and the working folder is as it was: {error}"
+            ))
         })
     }
 

@@ -100,26 +100,10 @@ impl Sandboxes {
 
     /// Builds a sandbox, and tells the operator and the audit log what it lacks.
     pub(crate) async fn start(&self, wanted: Wanted) -> anyhow::Result<Running> {
-        let Wanted { name, backend, image, command, workdir, kept_home, env, limits, own_files } = wanted;
         let (gateway, audit) = self.instance.get().context("the instance has not started")?;
-        let egress = Egress::new(gateway.upgrade().context("the instance is stopping")?, &name);
-        let scrubber = egress.scrubber();
-        let spec = Spec {
-            policy: egress.policy().context("the config no longer has this sandbox")?,
-            image,
-            shares_workdir: workdir.is_some(),
-            workdir: workdir.map_or(Ok("/tmp".into()), |it| {
-                it.canonicalize().with_context(|| format!("cannot enter {}", it.display()))
-            })?,
-            home: env::home_dir().filter(|home| home.is_absolute()),
-            kept_home,
-            scratch: self.state.sandboxes(),
-            guarded: backend.guard(own_files.for_sandbox()),
-            secrets: Secrets(Arc::new(move |text| scrubber.scrub_text(text) != text)),
-            env: egress.placeholders().into_iter().chain(env).collect(),
-            authority: egress.ca_certificate()?,
-            limits,
-        };
+        let egress = Egress::new(gateway.upgrade().context("the instance is stopping")?, &wanted.name);
+        let spec = wanted.spec(&egress, &self.state)?;
+        let Wanted { name, backend, command, own_files, .. } = wanted;
         let layout = Arc::new(Layout::of(&spec)?);
         layout.warnings.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
         own_files.prepare(&layout)?;
@@ -170,6 +154,28 @@ impl Sandboxes {
         all.retain(|other| other.strong_count() > 0);
         all.push(Arc::downgrade(&live));
         Ok(Running { sandbox, live, exposure: unused.0.take() })
+    }
+}
+
+impl Wanted {
+    fn spec(&self, egress: &Egress, state: &StateDir) -> anyhow::Result<Spec> {
+        let scrubber = egress.scrubber();
+        Ok(Spec {
+            policy: egress.policy().context("the config no longer has this sandbox")?,
+            image: self.image.clone(),
+            shares_workdir: self.workdir.is_some(),
+            workdir: self.workdir.as_ref().map_or(Ok("/tmp".into()), |it| {
+                it.canonicalize().with_context(|| format!("cannot enter {}", it.display()))
+            })?,
+            home: env::home_dir().filter(|home| home.is_absolute()),
+            kept_home: self.kept_home.clone(),
+            scratch: state.sandboxes(),
+            guarded: self.backend.guard(self.own_files.for_sandbox()),
+            secrets: Secrets(Arc::new(move |text| scrubber.scrub_text(text) != text)),
+            env: egress.placeholders().into_iter().chain(self.env.clone()).collect(),
+            authority: egress.ca_certificate()?,
+            limits: self.limits,
+        })
     }
 }
 

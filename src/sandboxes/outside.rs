@@ -1,6 +1,7 @@
 //! Takes what a workload asks for to the pipeline.
 
 use std::collections::HashMap;
+use std::io;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -105,9 +106,16 @@ impl reeve_sandbox::Outside for Outside {
         Err(Refused::ByPolicy)
     }
 
-    async fn carry(&self, passage: Passage, stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {
+    async fn carry(
+        &self,
+        passage: Passage,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> io::Result<()> {
         match passage {
-            Passage::Gateway(program) => self.egress.serve(program, Box::new(stream)).await,
+            Passage::Gateway(program) => {
+                self.egress.serve(program, Box::new(stream)).await;
+                Ok(())
+            }
             Passage::Tunnel(tunnel) => tunnel.carry(Box::new(stream)).await,
         }
     }

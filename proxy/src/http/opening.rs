@@ -36,14 +36,12 @@ impl Opening {
         Ok(Opening(Course::Answered(gateway.clone(), passage)))
     }
 
-    /// Carries the agent's bytes until either side is done.
-    pub fn carry(self, stream: Stream) -> BoxFuture<'static, ()> {
+    /// Carries the agent's bytes until either side is done. After an error, what the agent has read may not be all.
+    pub fn carry(self, stream: Stream) -> BoxFuture<'static, io::Result<()>> {
         match self.0 {
             Course::Through(tunnel) => Box::pin(tunnel.carry(stream)),
             // Its refusal is in the audit log already.
-            Course::Answered(gateway, passage) => {
-                Box::pin(async { drop(answer(gateway, passage, Peekable::new(stream)).await) })
-            }
+            Course::Answered(gateway, passage) => Box::pin(answer(gateway, passage, Peekable::new(stream))),
         }
     }
 }

@@ -31,8 +31,8 @@ impl Tunnel {
         };
         tokio::select! {
             biased;
-            _ = self.gateway.pipeline.relay_revoked(&self.permit) => Ok(()),
-            () = self.permit.passage.caller.expiry() => Ok(()),
+            _ = self.gateway.pipeline.relay_revoked(&self.permit) => Err(io::Error::other("it is no longer allowed")),
+            () = self.permit.passage.caller.expiry() => Err(io::Error::other("its caller's token has expired")),
             outcome = copying => outcome,
         }
     }

@@ -45,15 +45,15 @@ impl Tunnel {
     }
 
     /// Carries the agent's bytes until either side is done: TLS, HTTP, or whatever else the endpoint allows.
-    pub(super) async fn carry(self, stream: Stream) {
+    pub(super) async fn carry(self, stream: Stream) -> io::Result<()> {
         let (client, upstream) = (Peekable::new(stream), self.upstream.lock().take());
         let outcome = match upstream {
             Some(server) => self.relay(client, server).await,
             None => Box::pin(self.read(client)).await,
         };
-        if let Err(error) = outcome {
-            tracing::debug!("a connection to {} ended: {error}", self.permit.passage.place);
-        }
+        outcome.inspect_err(|error| {
+            tracing::debug!("a connection to {} ended: {error}", self.permit.passage.place)
+        })
     }
 
     async fn read(&self, mut client: Peekable) -> io::Result<()> {

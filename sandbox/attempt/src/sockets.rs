@@ -1,7 +1,7 @@
 //! Reaching a server. Where there is a reply to be had, only that counts.
 
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
+use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self as unix, UnixDatagram, UnixListener, UnixStream};
 use std::thread;
@@ -18,6 +18,8 @@ const LONG: Duration = Duration::from_secs(20);
 pub(crate) fn attempt(words: &[&str]) -> Outcome {
     Some(match *words {
         ["tcp", address] => TcpStream::connect(address).and_then(echo),
+        ["tcp-to-the-end", address] => TcpStream::connect(address).and_then(to_the_end),
+        ["tcp-after", refused, address] => after(refused, address),
         ["tcp-fast-open", address] => fast_open(address.parse().ok()?),
         ["udp", address] => udp(address),
         ["unix", path] => UnixStream::connect(path).map(drop),
@@ -43,6 +45,25 @@ fn echo(mut stream: impl Read + Write) -> io::Result<()> {
 
 fn answer(mut stream: impl Read + Write) -> io::Result<()> {
     stream.read_exact(&mut [0]).and_then(|()| stream.write_all(b"x"))
+}
+
+/// After the first byte each way, only an orderly end counts.
+fn to_the_end(mut stream: TcpStream) -> io::Result<()> {
+    echo(&stream)?;
+    stream.write_all(b"x").and_then(|()| stream.read_to_end(&mut Vec::new())).map(drop)
+}
+
+/// With one socket, which must be refused at first.
+fn after(refused: &str, address: &str) -> io::Result<()> {
+    let socket = net::socket(AddressFamily::INET, SocketType::STREAM, None)?;
+    let connect = |name: &str| {
+        io::Result::Ok(net::connect(&socket, &name.to_socket_addrs()?.next().ok_or(io::ErrorKind::NotFound)?))
+    };
+    if connect(refused)?.is_ok() || net::getpeername(&socket).is_ok() {
+        return Err(io::Error::other("the socket is connected"));
+    }
+    connect(address)??;
+    echo(TcpStream::from(socket))
 }
 
 fn fast_open(address: SocketAddr) -> io::Result<()> {

@@ -7,7 +7,8 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use reeve_init::guest::{Boot, CGROUP, LAYERED, LIVE, MODULES, OUT_OF_MEMORY, STEADY};
+use reeve_init::guest::{Boot, CGROUP, LAYERED, LIVE, MODULES, STEADY};
+use reeve_init::limits::{OUT_OF_MEMORY, has_run_out_of_memory};
 use reeve_init::message;
 use rustix::mount::{self, MountFlags};
 use rustix::process::{self, Resource, Rlimit};
@@ -53,8 +54,7 @@ fn serve() -> io::Result<()> {
     make_cgroup(&boot).doing("set the limits")?;
 
     Command::new("/proc/self/exe").env_clear().stdin(port.try_clone()?).stdout(port).status()?;
-    let events = fs::read_to_string(format!("{CGROUP}/memory.events")).unwrap_or_default();
-    if events.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|count| count != "0")) {
+    if fs::read_to_string(format!("{CGROUP}/memory.events")).is_ok_and(|it| has_run_out_of_memory(&it)) {
         eprintln!("{OUT_OF_MEMORY}");
     }
     Ok(())

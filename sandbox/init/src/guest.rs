@@ -16,8 +16,6 @@ pub const STEADY: &str = "steady";
 pub const LAYERED: &str = "/layered";
 /// The workload's control group.
 pub const CGROUP: &str = "/cgroup/workload";
-/// The guest's last line on its console, if it is true.
-pub const OUT_OF_MEMORY: &str = "a process was killed for passing --memory";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Boot {

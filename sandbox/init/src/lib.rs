@@ -7,5 +7,6 @@ pub mod carry;
 pub mod channel;
 pub mod descriptors;
 pub mod guest;
+pub mod limits;
 pub mod message;
 pub mod plan;

@@ -169,14 +169,14 @@ pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Seriali
 }
 
 pub async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
-    let length = checked(stream.read_u32().await?)?;
+    let length = checked(stream.read_u32().await?, MAX_MESSAGE_BYTES)?;
     read(stream, length).await
 }
 
 /// An init can begin thousands of these at once, so they are held to a lower limit.
 pub async fn receive_call(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Call> {
-    let length = stream.read_u32().await?.min(MAX_CALL_BYTES);
-    read(stream, length.into()).await
+    let length = checked(stream.read_u32().await?, MAX_CALL_BYTES)?;
+    read(stream, length).await
 }
 
 async fn read<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin), length: u64) -> io::Result<T> {
@@ -193,20 +193,22 @@ pub fn send_blocking(stream: &mut impl Write, message: &impl Serialize) -> io::R
 pub fn receive_blocking<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
     let mut length = [0; 4];
     stream.read_exact(&mut length)?;
-    let mut json = vec![0; checked(u32::from_be_bytes(length))? as usize];
+    let mut json = vec![0; checked(u32::from_be_bytes(length), MAX_MESSAGE_BYTES)? as usize];
     stream.read_exact(&mut json)?;
     Ok(serde_json::from_slice(&json)?)
 }
 
 fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let json = serde_json::to_vec(message)?;
-    let length = checked(json.len().try_into().unwrap_or(u32::MAX))? as u32;
+    let length = checked(json.len().try_into().unwrap_or(u32::MAX), MAX_MESSAGE_BYTES)? as u32;
     Ok([&length.to_be_bytes(), &json[..]].concat())
 }
 
-fn checked(length: u32) -> io::Result<u64> {
-    match length {
-        ..=MAX_MESSAGE_BYTES => Ok(length.into()),
-        _ => Err(io::Error::new(io::ErrorKind::InvalidData, "a message is over 16 MiB")),
+fn checked(length: u32, limit: u32) -> io::Result<u64> {
+    match length <= limit {
+        true => Ok(length.into()),
+        false => {
+            Err(io::Error::new(io::ErrorKind::InvalidData, format!("a message is over {} KiB", limit >> 10)))
+        }
     }
 }

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 pub const GATEWAY_PORT: u16 = 7411;
 /// Where the init answers DNS queries, in a network namespace.
 pub const RESOLVER: [u8; 4] = [127, 0, 0, 1];
+/// The host's that every workload has. Not `/dev/pts`, which holds the operator's own terminals.
+pub const DEVICES: [&str; 6] =
+    ["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Plan {
@@ -39,6 +42,16 @@ pub enum Around {
     Pod,
     /// Nothing: the network, the processes and the files in sight are the host's.
     Host,
+}
+
+impl Plan {
+    /// For a backend that builds the view by its own means, and puts this around the workload instead.
+    pub fn take_view(&mut self, around: Around) -> View {
+        match std::mem::replace(&mut self.around, around) {
+            Around::Namespaces(view) => view,
+            Around::Container | Around::Pod | Around::Host => View::default(),
+        }
+    }
 }
 
 impl Around {

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use engine::settings;
 pub use engine::{Engine, Startup};
+use reeve_init::limits::INIT_THREADS;
 use reeve_init::message::{self, Found, Started};
 use reeve_init::plan::{self, Access, Around, Grant, Plan};
 use rustix::process::geteuid;
@@ -22,10 +23,9 @@ use tokio::time::timeout;
 
 use self::mounts::{INIT, Mount};
 use crate::backend::{Fence, with_progress};
-use crate::image::{self, INIT_THREADS};
 use crate::scratch::Scratch;
 use crate::user::Account;
-use crate::{Layout, Protection, Refusal, Spec, view};
+use crate::{Layout, Protection, Refusal, Spec, image, view};
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a container gets to go by itself, once its input is closed.
@@ -62,11 +62,8 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
 
     let account = Account::for_an_engine(spec);
     let limits = plan::Limits { time: spec.limits.time, ..plan::Limits::default() };
-    let mut view = plan::View::default();
-    let mut plan = view::plan(spec, layout, &account, limits, view::Station::Apart, |planned| {
-        view = planned;
-        Around::Container
-    })?;
+    let mut plan = view::plan(spec, layout, &account, limits, view::Station::Apart)?;
+    let view = plan.take_view(Around::Container);
     plan.grants.extend(whole_image.then(|| Grant { path: "/".into(), access: Access::Read }));
     let lookout = lookout::Lookout::over(&view.covers);
     let mounts =
@@ -171,7 +168,8 @@ impl Container {
         let mut client =
             tokio::process::Command::from(command).spawn().map_err(|error| engine.is_missing(error))?;
         let pipes = client.stdout.take().zip(client.stdin.take()).zip(client.stderr.take());
-        let ((output, input), errors) = pipes.ok_or_else(|| Refusal(format!("{engine} has no pipes")))?;
+        let ((output, input), errors) =
+            pipes.ok_or_else(|| Refusal::bare(format!("{engine} has no pipes")))?;
         let complaint = tokio::spawn(async {
             let (mut first, mut text) = (errors.take(MAX_COMPLAINT_BYTES), Vec::new());
             let _ = first.read_to_end(&mut text).await;

@@ -130,7 +130,7 @@ impl Cluster {
                     "deploy/kubernetes/rbac.yaml has the rights that it needs".into()
                 }
                 Some(404) => "choose a --namespace, or make one with deploy/kubernetes/rbac.yaml".into(),
-                Some(_) => return Refusal(format!("cannot {what}: {words}")),
+                Some(_) => return Refusal::bare(format!("cannot {what}: {words}")),
             };
             Refusal::new(format!("cannot {what}: {words}"), fix)
         }

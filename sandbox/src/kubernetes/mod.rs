@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
+use reeve_init::limits::INIT_THREADS;
 use reeve_init::message::{self, Found, Started};
 use reeve_init::plan::{self, Access, Around, Plan, User, View};
 use reeve_policies::text::printable;
@@ -25,9 +26,8 @@ use self::manifest::{FILLER, Manifest, WORKLOAD};
 use self::pod::Pod;
 use crate::backend::{Fence, with_progress};
 use crate::carry::{self, COPY_TIMEOUT, Cargo, Original};
-use crate::image::{self, INIT_THREADS};
 use crate::user::Account;
-use crate::{Layout, Limits, Protection, Refusal, Spec, view};
+use crate::{Layout, Limits, Protection, Refusal, Spec, image, view};
 
 /// How long the init may take to go, once the channel is closed.
 const END_TIMEOUT: Duration = Duration::from_secs(15);
@@ -126,11 +126,8 @@ fn plan(spec: &Spec, layout: &Layout) -> Result<(Plan, View), Refusal> {
     let processes = spec.limits.processes.map(|count| count + INIT_THREADS + OTHER_PROCESSES);
     let limits = plan::Limits { time: spec.limits.time, processes, ..plan::Limits::default() };
     let spec = Spec { kept_home: None, ..spec.clone() };
-    let mut view = View::default();
-    let plan = view::plan(&spec, layout, &account, limits, view::Station::Apart, |planned| {
-        view = planned;
-        Around::Pod
-    })?;
+    let mut plan = view::plan(&spec, layout, &account, limits, view::Station::Apart)?;
+    let mut view = plan.take_view(Around::Pod);
     manifest::fit(&mut view);
     Ok((plan, view))
 }
@@ -194,5 +191,5 @@ async fn enter(
 
 async fn lost(pod: &Pod, exec: Exec, error: io::Error) -> Refusal {
     let why = timeout(END_TIMEOUT, exec.ended()).await.ok().and_then(Result::err).unwrap_or(error);
-    Refusal(format!("lost the init of {pod}: {}", printable(&why.to_string())))
+    Refusal::bare(format!("lost the init of {pod}: {}", printable(&why.to_string())))
 }

@@ -13,12 +13,11 @@ use super::manifest::{self, Container, Manifest};
 use super::status::{self, Progress};
 use super::sweep;
 use crate::Refusal;
+use crate::backend::{FIRST_PROGRESS, LATER_PROGRESS};
 use crate::scratch::Scratch;
 
 const POLL: Duration = Duration::from_millis(200);
 const SLOWEST_POLL: Duration = Duration::from_secs(2);
-const FIRST_PROGRESS: Duration = Duration::from_secs(3);
-const LATER_PROGRESS: Duration = Duration::from_secs(15);
 /// How long a pod's status may lag behind its end.
 const STATUS_LAG: Duration = Duration::from_secs(10);
 /// How long a request that was given up is left to land, so that its removal does not overtake it.
@@ -82,7 +81,7 @@ impl Pod {
                 Ok(Progress::Failed(refusal)) => return Err(refusal),
                 Ok(Progress::Waiting(awaited)) => awaited,
                 Err(Fault { status: Some(404), .. }) => {
-                    return Err(Refusal(format!("{self} has been deleted")));
+                    return Err(Refusal::bare(format!("{self} has been deleted")));
                 }
                 Err(Fault { status: None | Some(429 | 500..), .. }) => "the API server to answer".into(),
                 Err(fault) => return Err(self.cluster.cannot(format!("follow {self}"))(fault)),

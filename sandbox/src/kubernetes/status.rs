@@ -28,7 +28,7 @@ pub(super) fn progress(pod: &Value, container: Container) -> Progress {
         _ if state["running"].is_object() => Progress::Running,
         _ if has_ended(pod) || state["terminated"].is_object() => {
             let why = fate(pod).unwrap_or("it has ended".into());
-            Progress::Failed(Refusal(format!("the pod did not start: {why}")))
+            Progress::Failed(Refusal::bare(format!("the pod did not start: {why}")))
         }
         reason if NO_IMAGE.contains(&reason) => {
             let fix = if container == FILLER {
@@ -42,7 +42,7 @@ pub(super) fn progress(pod: &Value, container: Container) -> Progress {
             ))
         }
         "CreateContainerConfigError" => {
-            Progress::Failed(Refusal(format!("the pod did not start: {}", text(&waiting["message"]))))
+            Progress::Failed(Refusal::bare(format!("the pod did not start: {}", text(&waiting["message"]))))
         }
         _ if !pod["spec"]["nodeName"].is_string() => {
             Progress::Waiting(with_cause("a node", unscheduled.map_or(&Value::Null, |it| &it["message"])))

@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use reeve_init::channel::{Channel, Side, Stream};
 use reeve_init::message::{End, Launch, Started};
 use reeve_init::plan::{Access, Around, Cover, Entry, Grant, Limits, Plan, View};
@@ -139,7 +140,7 @@ impl Jail {
         let end = timeout(patience, ending).await;
         self.driver.shutdown().await;
         let _ = timeout(END_TIMEOUT, self.keeper.wait()).await;
-        let mut said = std::mem::take(&mut *self.said.lock().unwrap_or_else(PoisonError::into_inner));
+        let mut said = std::mem::take(&mut *self.said.lock());
         match end {
             Ok(Ok(End::NotFound(why) | End::NotStarted(why))) => said.extend(format!("QEMU: {why}").bytes()),
             Ok(Ok(End::Killed(signal))) => said.extend(format!("\nQEMU got signal {signal}").bytes()),
@@ -153,7 +154,7 @@ async fn listen(mut errors: Stream, said: Arc<Mutex<Vec<u8>>>) {
     let mut buffer = [0; MAX_SAID];
     while let Ok(count @ 1..) = errors.read(&mut buffer).await {
         tracing::debug!("guest: {}", super::last_lines(&buffer[..count]));
-        let mut said = said.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut said = said.lock();
         said.extend(&buffer[..count]);
         let excess = said.len().saturating_sub(MAX_SAID);
         said.drain(..excess);

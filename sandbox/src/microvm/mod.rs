@@ -18,7 +18,8 @@ use std::time::{Duration, SystemTime};
 pub use kernel::Kernel;
 pub use prepare::prepare;
 use reeve_init::channel::Stream;
-use reeve_init::guest::{Boot, OUT_OF_MEMORY};
+use reeve_init::guest::Boot;
+use reeve_init::limits::OUT_OF_MEMORY;
 use reeve_init::message::{self, Launch, Started};
 use reeve_init::plan::{self, Around, Plan, View};
 use reeve_policies::text::printable;
@@ -62,16 +63,14 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
     let parts = Parts { qemu, kernel: kernel.image(), initramfs: kernel.initramfs()?, image };
     let account = Account::for_policy(spec.policy.files());
     let limits = plan::Limits { time: spec.limits.time, ..plan::Limits::default() };
-    let mut view = View::default();
-    let native = view::plan(spec, layout, &account, limits, view::Station::Apart, |planned| {
-        view = planned.clone();
-        Around::Namespaces(planned)
-    })?;
+    let mut native = view::plan(spec, layout, &account, limits, view::Station::Apart)?;
+    // The jail and the guest each make a view of their own from it.
+    let view = native.take_view(Around::Namespaces(View::default()));
     let inside = guest::plan(&native, &view, parts.image.as_ref());
     // The guest keeps its own time limit. This one is for a guest that does not.
     let time = spec.limits.time.map(|time| time.saturating_add(BOOT_TIMEOUT + END_TIMEOUT));
 
-    let mut failure = Refusal("there is no way to run a guest".into());
+    let mut failure = Refusal::bare("there is no way to run a guest");
     for (attempt, accelerator) in accelerators.iter().enumerate() {
         if attempt > 0 {
             tracing::warn!("trying {} instead, since {failure}", accelerator.describe());
@@ -86,11 +85,11 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
             Ok(Ok(Started::Ready(found))) => found,
             Ok(Ok(Started::Failed(cause) | Started::NoNamespaces(cause))) => {
                 jail.end(Duration::ZERO).await;
-                return Err(Refusal(format!("in the guest: {}", printable(&cause))));
+                return Err(Refusal::bare(format!("in the guest: {}", printable(&cause))));
             }
             silence => {
                 let patience = if silence.is_ok() { END_TIMEOUT } else { Duration::ZERO };
-                let cause = silence.err().map_or("the guest did not boot".into(), |timeout| timeout.0);
+                let cause = silence.err().map_or("the guest did not boot".into(), |timeout| timeout.cause);
                 let cause = format!(
                     "{cause} with {}: {}",
                     accelerator.describe(),
@@ -123,13 +122,8 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
 /// What a MicroVM needs besides the native sandbox, and the KVM that it would like.
 pub fn probe(options: &Options) -> Vec<Feature> {
     let feature = |name, outcome: Result<String, Refusal>| {
-        let advice = outcome.as_ref().err().and_then(|refusal| refusal.0.split_once("help: "));
-        let advice = advice.map(|(_, fix)| fix.into()).unwrap_or_default();
-        Feature {
-            name,
-            outcome: outcome.map_err(|it| it.0.lines().next().unwrap_or_default().into()),
-            advice,
-        }
+        let advice = outcome.as_ref().err().and_then(|refusal| refusal.fix.clone()).unwrap_or_default();
+        Feature { name, outcome: outcome.map_err(|refusal| refusal.cause), advice }
     };
     let kvm = Accelerator::choices().and_then(|choices| match choices {
         [Accelerator::Kvm, ..] => Ok(format!("{} may be opened", qemu::KVM)),

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{PermissionsExt, chown, symlink};
 use std::path::{Path, PathBuf};
 
-use reeve_init::plan::{Access, Around, Cover, Grant, Limits, Plan, User};
+use reeve_init::plan::{Access, Around, Cover, DEVICES, Grant, Limits, Plan, User};
 use tempfile::TempDir;
 
 use super::ALLOW_NAMESPACES;
@@ -15,9 +15,6 @@ use crate::layout::{Barrier, Cause};
 use crate::trail::Trail;
 use crate::user::Account;
 use crate::{Layout, Protection, Refusal, Spec};
-
-/// Not `/dev/pts`, which holds the operator's own terminals.
-const DEVICES: [&str; 6] = ["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
 
 pub(super) struct Alone {
     pub(super) plan: Plan,

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::{fs, io, process};
 
+use reeve_init::limits::{INIT_THREADS, has_run_out_of_memory};
 use reeve_init::plan;
 use rustix::process::{Pid, geteuid, test_kill_process};
 
@@ -11,8 +12,6 @@ use crate::{Limits, Refusal};
 
 const ROOT: &str = "/sys/fs/cgroup";
 const PREFIX: &str = "reeve-";
-/// The init's threads and its keeper, which count toward `RLIMIT_NPROC`.
-const OWN_THREADS: u64 = 5;
 const FIX: &str = "run it as `systemd-run --user --scope reeve run …`, or leave the limit out";
 
 /// Dropping it removes the groups, once they are empty.
@@ -47,7 +46,7 @@ impl Cgroups {
             None => None,
             // In a user namespace this limit counts only what is inside. It never binds root.
             Some(_) if has_namespaces && !geteuid().is_root() => {
-                self.wanted.processes.map(|count| count + OWN_THREADS)
+                self.wanted.processes.map(|count| count + INIT_THREADS)
             }
             Some(error) => {
                 return Err(Refusal::new(format!("this host cannot enforce --pids: {error}"), FIX));
@@ -65,9 +64,7 @@ impl Cgroups {
     pub(super) fn ran_out_of_memory(&self) -> bool {
         let files =
             self.folders.iter().flat_map(|it| [it.join("memory.events"), it.join("memory.oom_control")]);
-        let mut counters = files.filter_map(|file| fs::read_to_string(file).ok());
-        counters
-            .any(|text| text.lines().any(|line| line.strip_prefix("oom_kill ").is_some_and(|it| it != "0")))
+        files.filter_map(|file| fs::read_to_string(file).ok()).any(|it| has_run_out_of_memory(&it))
     }
 
     fn join(&mut self, controller: &str, name: &str) -> io::Result<PathBuf> {

@@ -3,9 +3,9 @@
 use std::os::fd::OwnedFd;
 use std::os::unix::net;
 use std::process::Stdio;
-use std::sync::Mutex;
 use std::{io, thread};
 
+use parking_lot::Mutex;
 use reeve_init::message::{self, Started};
 use reeve_init::plan::Plan;
 use tokio::net::UnixStream;
@@ -32,15 +32,13 @@ pub fn start_ahead(runtime: Handle) {
         let _runtime = runtime.enter();
         spawn()
     });
-    if let Ok(mut ahead) = AHEAD.lock() {
-        *ahead = spawning.ok();
-    }
+    *AHEAD.lock() = spawning.ok();
 }
 
 impl Init {
     pub(crate) async fn start(plan: &Plan) -> Result<(Self, Started), Refusal> {
         let started = async {
-            let ahead = AHEAD.lock().ok().and_then(|mut ahead| ahead.take()?.join().ok());
+            let ahead = AHEAD.lock().take().and_then(|spawning| spawning.join().ok());
             let (process, mut stream) = ahead.unwrap_or_else(spawn)?;
             // A plan fits the socket's buffer as a rule, and the init should have it before any other task runs.
             stream.set_write_timeout(Some(START_TIMEOUT))?;

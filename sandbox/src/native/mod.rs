@@ -14,8 +14,8 @@ pub use files::raise_open_files;
 pub(crate) use init::Init;
 pub use init::start_ahead;
 pub use probe::{Feature, probe};
+use reeve_init::limits::OUT_OF_MEMORY;
 use reeve_init::message::Started;
-use reeve_init::plan::Around;
 pub use shield::Shield;
 use tokio::time::timeout;
 
@@ -32,8 +32,7 @@ pub(crate) const ALLOW_NAMESPACES: &str = "allow user namespaces: `reeve doctor`
 pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal> {
     let account = Account::for_policy(spec.policy.files());
     let cgroups = Cgroups::make(spec.limits)?;
-    let mut plan =
-        view::plan(spec, layout, &account, cgroups.limits(true)?, view::Station::Beside, Around::Namespaces)?;
+    let mut plan = view::plan(spec, layout, &account, cgroups.limits(true)?, view::Station::Beside)?;
     let mut scratch = None;
     let mut protections = vec![
         Protection::applied("namespaces", "its own processes, mounts and network, with no network device"),
@@ -42,8 +41,10 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
     let (mut init, mut started) = Init::start(&plan).await?;
     if let Started::NoNamespaces(why) = started {
         init.end().await;
-        let without =
-            |refusal| Refusal(format!("this host refuses namespaces ({why}), and without them {refusal}"));
+        let without = |refusal: Refusal| Refusal {
+            cause: format!("this host refuses namespaces ({why}), and without them {}", refusal.cause),
+            ..refusal
+        };
         let alone =
             alone::plan(spec, layout, &account, cgroups.limits(false).map_err(without)?).map_err(without)?;
         (plan, protections, scratch) = (alone.plan, alone.protections, Some(alone.scratch));
@@ -70,7 +71,7 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
     let removal = Box::pin(async move {
         let _ = timeout(END_TIMEOUT, process.wait()).await;
         drop(scratch);
-        cgroups.ran_out_of_memory().then(|| "a process was killed for passing --memory".into())
+        cgroups.ran_out_of_memory().then(|| OUT_OF_MEMORY.into())
     });
     Ok(Fence {
         from_init: Box::new(from_init),

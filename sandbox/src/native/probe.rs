@@ -48,8 +48,7 @@ pub fn probe() -> Vec<Feature> {
         let made = Cgroups::make(limits).and_then(|groups| groups.limits(has_namespaces));
         let how = made
             .map(|limits| if limits.processes.is_some() { "by RLIMIT_NPROC" } else { "by a control group" });
-        let outcome =
-            how.map(Into::into).map_err(|refusal| refusal.0.lines().next().unwrap_or_default().into());
+        let outcome = how.map(Into::into).map_err(|refusal| refusal.cause);
         Feature {
             name,
             outcome,

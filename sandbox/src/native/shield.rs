@@ -6,8 +6,8 @@ use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use reeve_init::plan::Cover;
 use rustix::fs::{Access, access};
 
@@ -35,7 +35,7 @@ impl Shield {
     /// Adds to what is covered, for the programs that are running too. Returns the words to put before a command,
     /// which only a child of this process can run.
     pub fn cover(&self, guarded: &Guarded) -> io::Result<Vec<OsString>> {
-        let mut covers = self.covers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut covers = self.covers.lock();
         covers.forget_missing();
         *covers = covers_for(guarded, std::mem::take(&mut covers));
         self.publish(&covers)?;

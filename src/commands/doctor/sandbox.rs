@@ -125,5 +125,11 @@ impl Outside for Nowhere {
         Err(Refused::ByPolicy)
     }
 
-    async fn carry(&self, (): (), _: impl AsyncRead + AsyncWrite + Send + Unpin + 'static) {}
+    async fn carry(
+        &self,
+        (): (),
+        _: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+    ) -> std::io::Result<()> {
+        Ok(())
+    }
 }

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::yard::{PLACEHOLDER, SECRET, Yard, on_every_backend, ran, rest, rule, started};
 use crate::support::eventually;
@@ -13,6 +14,7 @@ on_every_backend!(
     only_gh_writes_only_under_docs_and_an_edit_takes_effect,
     a_port_is_brought_out_only_if_published
 );
+on_every_backend!(@sharing_the_kernel a_connection_that_breaks_off_is_not_taken_for_one_that_has_ended);
 
 const DOCS: &str = "/repos/acme/app/contents/docs/a.md";
 const SOURCE: &str = "/repos/acme/app/contents/src/a.rs";
@@ -71,6 +73,45 @@ async fn a_port_is_brought_out_only_if_published(yard: Yard) {
     yard.exec(&["reeve-attempt", "tcp", &address.to_string()]).await.ok();
     assert!(exchange(&address.to_string()).is_err());
     exchange(&supervisor.logged("is published on ").await).unwrap();
+}
+
+/// A server that the policy allows, as `db.test:5432`.
+async fn database(yard: &Yard) -> tokio::net::TcpListener {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    yard.configure(json!({"hosts": {"db.test": listener.local_addr().unwrap()}}));
+    yard.policy(&rule("/**", "host: db.test, port: 5432, protocol: tcp"));
+    listener
+}
+
+async fn answered(listener: &tokio::net::TcpListener) -> tokio::net::TcpStream {
+    let (mut stream, _) = listener.accept().await.unwrap();
+    let byte = stream.read_u8().await.unwrap();
+    stream.write_u8(byte).await.unwrap();
+    stream
+}
+
+async fn a_connection_that_breaks_off_is_not_taken_for_one_that_has_ended(yard: Yard) {
+    let listener = database(&yard).await;
+    let _supervisor = yard.start(&[]).await;
+    let read = async || yard.exec(&["reeve-attempt", "tcp-to-the-end", "db.test:5432"]).await;
+    let under_way = async || {
+        let mut stream = answered(&listener).await;
+        stream.read_u8().await.unwrap();
+        stream
+    };
+
+    tokio::join!(read(), async { drop(under_way().await) }).0.ok();
+    let reset = async { under_way().await.set_zero_linger().unwrap() };
+    tokio::join!(read(), reset).0.assert(1, "Connection reset");
+    let revoked = async { (under_way().await, yard.policy("")) };
+    tokio::join!(read(), revoked).0.assert(1, "Connection reset");
+}
+
+#[tokio::test]
+async fn a_refused_socket_is_left_unconnected_and_can_be_used_again() {
+    let yard = Yard::new();
+    let listener = database(&yard).await;
+    tokio::join!(yard.sh("reeve-attempt tcp-after db.test:1 db.test:5432"), answered(&listener)).0.ok();
 }
 
 #[tokio::test]

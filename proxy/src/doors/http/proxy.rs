@@ -74,7 +74,7 @@ impl Port {
             Ok(tunnel) => {
                 tokio::spawn(async move {
                     if let Ok(stream) = hyper::upgrade::on(request).await {
-                        tunnel.carry(Box::new(TokioIo::new(stream))).await;
+                        let _ = tunnel.carry(Box::new(TokioIo::new(stream))).await;
                     }
                     drop(slot);
                 });

@@ -35,6 +35,8 @@ const CREDIT: u8 = 3;
 const FINISH: u8 = 4;
 /// No more bytes will be sent or read.
 const CLOSE: u8 = 5;
+/// The same, and what was sent is not all.
+const RESET: u8 = 6;
 
 /// The two ends of a channel must differ.
 #[derive(Debug, Clone, Copy)]
@@ -76,6 +78,7 @@ struct Flow {
     in_flight: usize,
     peer_finished: bool,
     peer_closed: bool,
+    peer_reset: bool,
     reader: Option<Waker>,
     writer: Option<Waker>,
 }
@@ -191,8 +194,8 @@ impl Shared {
             }
             (OPEN, _) => return Err("it opened a stream that it may not"),
             // It was on its way when this end closed the stream.
-            (DATA..=CLOSE, None) => {}
-            (DATA..=CLOSE, Some(flow)) => {
+            (DATA..=RESET, None) => {}
+            (DATA..=RESET, Some(flow)) => {
                 match kind {
                     DATA if flow.inbox.len() + flow.consumed + number > WINDOW => {
                         return Err("it sent more than its credit");
@@ -200,7 +203,7 @@ impl Shared {
                     DATA => flow.inbox.extend(body),
                     CREDIT => flow.in_flight = flow.in_flight.checked_sub(number).ok_or("too much credit")?,
                     FINISH => flow.peer_finished = true,
-                    _ => flow.peer_closed = true,
+                    _ => (flow.peer_closed, flow.peer_reset) = (true, kind == RESET),
                 }
                 flow.wake();
             }

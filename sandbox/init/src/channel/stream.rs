@@ -7,17 +7,23 @@ use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::{CLOSE, CREDIT, DATA, FINISH, MAX_BODY, OUTBOX, Shared, WINDOW};
+use super::{CLOSE, CREDIT, DATA, FINISH, MAX_BODY, OUTBOX, RESET, Shared, WINDOW};
 
 /// Like a TCP connection: each direction ends by itself, and what was written before a drop is still delivered.
 pub struct Stream {
     shared: Arc<Shared>,
     id: u32,
+    last_frame: u8,
 }
 
 impl Stream {
     pub(super) fn new(shared: Arc<Shared>, id: u32) -> Self {
-        Stream { shared, id }
+        Stream { shared, id, last_frame: CLOSE }
+    }
+
+    /// The other end reads what was written, and then an error.
+    pub fn reset(mut self) {
+        self.last_frame = RESET;
     }
 }
 
@@ -26,7 +32,9 @@ impl AsyncRead for Stream {
         let state = &mut *self.shared.lock();
         let flow = state.streams.get_mut(&self.id).ok_or(io::ErrorKind::NotConnected)?;
         if flow.inbox.is_empty() {
-            return if flow.peer_finished || flow.peer_closed {
+            return if flow.peer_reset && !flow.peer_finished {
+                Poll::Ready(Err(io::ErrorKind::ConnectionReset.into()))
+            } else if flow.peer_finished || flow.peer_closed {
                 Poll::Ready(Ok(()))
             } else if state.is_closed {
                 Poll::Ready(Err(io::ErrorKind::ConnectionAborted.into()))
@@ -85,6 +93,6 @@ impl Drop for Stream {
         let state = &mut *self.shared.lock();
         state.streams.remove(&self.id);
         state.accepted -= usize::from(self.shared.is_peers(self.id));
-        self.shared.queue(state, CLOSE, self.id, 0);
+        self.shared.queue(state, self.last_frame, self.id, 0);
     }
 }

@@ -37,6 +37,17 @@ async fn a_lost_channel_is_not_taken_for_the_end_of_a_stream() {
 }
 
 #[tokio::test]
+async fn a_reset_stream_gives_what_was_sent_and_then_an_error() {
+    let (channel, mut incoming, _) = pair();
+    let mut near = channel.open();
+    near.write_all(b"half").await.unwrap();
+    near.reset();
+    let mut received = Vec::new();
+    let error = incoming.recv().await.unwrap().read_to_end(&mut received).await.unwrap_err();
+    assert_eq!((error.kind(), &received[..]), (io::ErrorKind::ConnectionReset, &b"half"[..]));
+}
+
+#[tokio::test]
 async fn a_peer_that_breaks_a_rule_ends_the_channel() {
     let frame = |kind: u8, id: u32, number: usize| {
         let body = vec![0; if kind == DATA { number } else { 0 }];

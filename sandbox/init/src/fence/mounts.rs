@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use libc::{MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
-use reeve_init::plan::{Entry, User, View};
+use reeve_init::plan::{DEVICES, Entry, User, View};
 use rustix::fs::{self, AtFlags, CWD, FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use rustix::mount::{
@@ -17,7 +17,6 @@ use rustix::mount::{
 
 use crate::{Doing, sys};
 
-const DEVICES: [&str; 6] = ["/dev/full", "/dev/null", "/dev/random", "/dev/tty", "/dev/urandom", "/dev/zero"];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/ptmx", "pts/ptmx"),

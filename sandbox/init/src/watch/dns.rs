@@ -104,10 +104,12 @@ impl Names {
     }
 
     pub(super) async fn serve_tcp(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
+        let mut buffer = [0; MAX_QUERY_BYTES];
         loop {
-            let mut query = vec![0; usize::from(stream.read_u16().await?).min(MAX_QUERY_BYTES)];
-            stream.read_exact(&mut query).await?;
-            let reply = self.reply(&query).ok_or(io::ErrorKind::InvalidData)?;
+            let length = stream.read_u16().await?.into();
+            let query = buffer.get_mut(..length).ok_or(io::ErrorKind::InvalidData)?;
+            stream.read_exact(query).await?;
+            let reply = self.reply(query).ok_or(io::ErrorKind::InvalidData)?;
             stream.write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat()).await?;
         }
     }

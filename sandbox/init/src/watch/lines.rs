@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use reeve_init::descriptors;
 use reeve_init::message::{self, Call, Refused};
 
-use super::loopback::Trap;
+use super::loopback;
 use crate::lock;
 
 /// A line carries one call at a time, so there are as many as threads have ever called at once.
@@ -29,11 +29,12 @@ impl Lines {
         let free = lock(&self.free).pop();
         let mut line = free.map_or_else(|| pair_through(&self.exchange), Ok)?;
         message::send_blocking(&mut line, call)?;
-        // While the supervisor judges.
-        let trap = Trap::set(socket)?;
+        // While the supervisor judges. Whatever another thread writes meanwhile goes no further than this end.
+        let caught = loopback::catch(socket)?;
         let verdict: Result<(), Refused> = message::receive_blocking(&mut line)?;
-        if verdict.is_ok() {
-            descriptors::send(&line, &[trap.spring()?.as_fd()])?;
+        match verdict {
+            Ok(()) => descriptors::send(&line, &[caught.as_fd()])?,
+            Err(_) => loopback::let_go(socket)?,
         }
         lock(&self.free).push(line);
         Ok(verdict)

@@ -3,7 +3,7 @@
 //! With no network device it is the real one. Otherwise it is one address of 127/8, which stands
 //! for every local address that the workload names.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 use std::{fs, io};
@@ -34,9 +34,7 @@ impl Loopback {
     /// The addresses at which a port of the sandbox may be, if the workload can be listening there.
     pub(super) fn addresses(&self, port: u16) -> io::Result<Vec<SocketAddr>> {
         match self.own {
-            None => {
-                Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (std::net::Ipv6Addr::LOCALHOST, port).into()])
-            }
+            None => Ok(vec![(Ipv4Addr::LOCALHOST, port).into(), (Ipv6Addr::LOCALHOST, port).into()]),
             Some(own) => listener_at(own, port).map(|address| vec![address]),
         }
     }
@@ -65,40 +63,32 @@ impl Loopback {
     }
 }
 
-/// A listener for one socket of the workload's.
-pub(super) struct Trap<'a> {
-    socket: &'a OwnedFd,
-    listener: TcpListener,
-    address: SocketAddr,
-}
-
-impl<'a> Trap<'a> {
-    pub(super) fn set(socket: &'a OwnedFd) -> io::Result<Self> {
-        let is_v6_only = sockopt::ipv6_v6only(socket) == Ok(true);
-        let ip: IpAddr =
-            if is_v6_only { std::net::Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
-        let listener = TcpListener::bind((ip, 0))?;
-        sockopt::set_socket_timeout(&listener, sockopt::Timeout::Recv, Some(ACCEPT_TIMEOUT))?;
-        Ok(Trap { socket, address: listener.local_addr()?, listener })
-    }
-
-    /// Connects the socket, and returns the other end.
-    pub(super) fn spring(&self) -> io::Result<TcpStream> {
-        let Trap { socket, listener, address } = self;
-        connect(socket, *address).or_else(|error| match error.raw_os_error() {
-            Some(libc::EINPROGRESS) => Ok(()),
-            _ => Err(error),
-        })?;
-        let expected = local_address(socket)?;
-        // Another process may have got to the listener first.
-        loop {
-            if let (stream, peer) = listener.accept()?
-                && peer == expected
-            {
-                return Ok(stream);
-            }
+/// Connects a socket of the workload's to the init, and returns the other end.
+pub(super) fn catch(socket: &OwnedFd) -> io::Result<TcpStream> {
+    let is_v6_only = sockopt::ipv6_v6only(socket) == Ok(true);
+    let ip: IpAddr = if is_v6_only { Ipv6Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.into() };
+    let listener = TcpListener::bind((ip, 0))?;
+    sockopt::set_socket_timeout(&listener, sockopt::Timeout::Recv, Some(ACCEPT_TIMEOUT))?;
+    connect(socket, listener.local_addr()?).or_else(|error| match error.raw_os_error() {
+        Some(libc::EINPROGRESS) => Ok(()),
+        _ => Err(error),
+    })?;
+    let expected = local_address(socket)?;
+    // Another process may have got to the listener first.
+    loop {
+        if let (stream, peer) = listener.accept()?
+            && peer == expected
+        {
+            return Ok(stream);
         }
     }
+}
+
+/// Undoes [`catch`], so that the socket can be connected again.
+pub(super) fn let_go(socket: &OwnedFd) -> io::Result<()> {
+    net::connect_unspec(socket)?;
+    // That leaves an error on it, which reading takes off.
+    Ok(sockopt::socket_error(socket).map(drop)?)
 }
 
 fn connect(socket: &OwnedFd, address: SocketAddr) -> io::Result<()> {

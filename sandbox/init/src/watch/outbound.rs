@@ -10,9 +10,8 @@ use rustix::io::Errno;
 use tokio::io::copy_bidirectional_with_sizes;
 use tokio::net::TcpStream;
 
-use super::loopback::Trap;
 use super::task::Task;
-use super::{Watch, fail};
+use super::{Watch, fail, loopback};
 
 const BUFFER: usize = 32 << 10;
 
@@ -71,7 +70,7 @@ impl Watch {
     }
 
     fn capture(&self, socket: &OwnedFd) -> io::Result<TcpStream> {
-        let stream = Trap::set(socket)?.spring()?;
+        let stream = loopback::catch(socket)?;
         stream.set_nodelay(true)?;
         stream.set_nonblocking(true)?;
         stream.try_into()

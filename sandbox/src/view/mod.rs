@@ -1,19 +1,19 @@
 //! A file tree that holds the grants and nothing else of the host's. With an image, it is laid over the image's own.
 
+mod own_files;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::net::Ipv4Addr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use reeve_init::plan::{Access, Around, Cover, Entry, Grant, Limits, Plan, RESOLVER, View};
+use reeve_init::plan::{Access, Around, Cover, DEVICES, Entry, Grant, Limits, Plan, View};
 
 use crate::covers::Covers;
-use crate::environment::{self, Places};
 use crate::layout::Cause;
 use crate::trail::Trail;
 use crate::user::Account;
-use crate::{Layout, Refusal, Spec};
+use crate::{Layout, Refusal, Spec, environment};
 
 /// Reeve's folder in the sandbox.
 pub(crate) const OWN: &str = "/.reeve";
@@ -40,21 +40,18 @@ pub(crate) enum Station {
     Apart,
 }
 
-/// The caller says what is around the workload, and so who builds the view.
+/// For an init that builds the view itself. See [`Plan::take_view`] for one that does not.
 pub(crate) fn plan(
     spec: &Spec,
     layout: &Layout,
     account: &Account,
     limits: Limits,
     station: Station,
-    around: impl FnOnce(View) -> Around,
 ) -> Result<Plan, Refusal> {
     let mut tree = Tree::default();
     // The tree holds only what is granted, and tools list the folders above their own.
     tree.grant("/", Access::List);
-    for own in ["full", "null", "pts", "random", "shm", "tty", "urandom", "zero"] {
-        tree.grant(Path::new("/dev").join(own), Access::Write);
-    }
+    DEVICES.into_iter().chain(["/dev/pts", "/dev/shm"]).for_each(|own| tree.grant(own, Access::Write));
     layout.proc.iter().for_each(|path| tree.grant(path, Access::Read));
     let home = tree.add_private_folders(spec, layout, account)?;
     tree.add_shares(layout, spec.image.is_some());
@@ -66,7 +63,11 @@ pub(crate) fn plan(
     let covers = tree.covers(layout);
     let places = tree.add_own_files(spec, layout, account, home, station);
     Ok(Plan {
-        around: around(View { entries: tree.entries.into_iter().collect(), covers, extended: tree.extended }),
+        around: Around::Namespaces(View {
+            entries: tree.entries.into_iter().collect(),
+            covers,
+            extended: tree.extended,
+        }),
         user: account.user,
         grants: tree.grants,
         withheld: layout.in_image.withheld.clone(),
@@ -207,53 +208,6 @@ impl Tree {
             covers.pin(path, |folder| self.is_writable(folder));
         }
         covers.list()
-    }
-
-    /// What makes names resolve, certificates verify and the user have a name.
-    fn add_own_files(
-        &mut self,
-        spec: &Spec,
-        layout: &Layout,
-        account: &Account,
-        home: PathBuf,
-        station: Station,
-    ) -> Places {
-        let (name, uid, gid) = (&account.name, account.user.uid, account.user.gid);
-        let system = environment::system_roots();
-        self.extended = system.clone().filter(|_| station == Station::Beside);
-        let roots = environment::bundle(system.as_deref().filter(|_| station == Station::Apart), spec);
-        let bundle =
-            system.filter(|_| spec.image.is_none()).unwrap_or_else(|| Path::new(OWN).join("ca-bundle.pem"));
-        let places = Places { tmp: None, authority: Path::new(OWN).join("ca.pem"), bundle, home };
-        let hostname = rustix::system::uname().nodename().to_string_lossy().into_owned();
-        let user = format!("{name}:x:{uid}:{gid}::{}:/bin/sh", places.home.display());
-        let always = [
-            (places.authority.clone(), spec.authority.clone()),
-            (places.bundle.clone(), roots),
-            ("/etc/hosts".into(), format!("127.0.0.1 localhost {hostname}\n::1 localhost\n")),
-            ("/etc/nsswitch.conf".into(), "passwd: files\ngroup: files\nhosts: files dns\n".into()),
-            ("/etc/resolv.conf".into(), format!("nameserver {}\n", Ipv4Addr::from(RESOLVER))),
-        ];
-        // An image is told of no other user of the host's.
-        let table = |path, id, line: &str| match spec.image {
-            Some(_) => format!("{line}\n"),
-            None => Account::table_with(path, id, line),
-        };
-        let accounts = [
-            ("/etc/passwd", table("/etc/passwd", uid, &user)),
-            ("/etc/group", table("/etc/group", gid, &format!("{}:x:{gid}:", account.group_name()))),
-        ];
-        let accounts = accounts.into_iter().map(|(path, text)| (PathBuf::from(path), text));
-        for (path, text) in
-            accounts.filter(|(path, _)| spec.image.is_some() || layout.is_shared(path)).chain(always)
-        {
-            // Nothing can be made in a folder of the host's.
-            if !self.is_hosts(&path) || path.symlink_metadata().is_ok() {
-                self.grant(&path, Access::Read);
-                self.entries.insert(path, Entry::File(text));
-            }
-        }
-        places
     }
 }
 

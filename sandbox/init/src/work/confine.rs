@@ -1,0 +1,90 @@
+//! From a plan to a confined init, in order.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, TcpListener, UdpSocket};
+use std::path::PathBuf;
+
+use reeve_init::message::Found;
+use reeve_init::plan::{Around, GATEWAY_PORT, Plan, RESOLVER};
+use rustix::process::{Pid, getpid};
+
+use super::launcher::Launcher;
+use crate::fence::{self, Isolated, mounts};
+use crate::watch::{self, Held};
+use crate::{Doing, sys};
+
+pub(super) enum Role {
+    Init(Confined),
+    Keeper(fence::Keeper),
+    /// With no namespace to end with the init, its parent ends what it leaves.
+    Heir(Pid),
+}
+
+pub(super) struct Confined {
+    pub(super) launcher: Launcher,
+    pub(super) listener: sys::Listener,
+    pub(super) held: Held,
+    pub(super) found: Found,
+}
+
+pub(super) enum Refusal {
+    Namespaces(io::Error),
+    Other(io::Error),
+}
+
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Refusal::Other(error)
+    }
+}
+
+/// Each step needs rights that a later one gives up.
+pub(super) fn confine(plan: &Plan) -> Result<Role, Refusal> {
+    let landlock_abi = fence::access::check(plan)?;
+    watch::can_read_callers()?;
+    let join = |path: &PathBuf| {
+        File::options().write(true).open(path).doing(format_args!("open {}", path.display()))
+    };
+    let cgroups = plan.limits.cgroups.iter().map(join).collect::<io::Result<_>>()?;
+    fence::privileges::leave_groups(plan.user)?;
+    if let Around::Host = plan.around {
+        rustix::process::set_child_subreaper(Some(getpid())).doing("adopt orphans")?;
+        if let Some(init) = sys::fork()? {
+            return Ok(Role::Heir(init));
+        }
+        rustix::process::setsid().doing("lead a session")?;
+    }
+    // In a view, a socket that its server makes anew can be found only by way of its folder.
+    let folders = plan.unix_sockets.iter().filter(|path| !path.is_dir());
+    let socket_folders =
+        folders.filter_map(|path| Some((path.clone(), mounts::open(path.parent()?).ok()?))).collect();
+    let mut found = if plan.around.is_image() { fence::given::check(plan)? } else { Found::default() };
+    let proc = if let Around::Namespaces(view) = &plan.around {
+        watch::can_borrow_descriptors().map_err(Refusal::Namespaces)?;
+        let mut building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
+            Isolated::Outside(keeper) => return Ok(Role::Keeper(keeper)),
+            Isolated::Inside { building } => building,
+        };
+        let _ = rustix::process::setsid();
+        let proc = mounts::Own::new().map_err(Refusal::Namespaces)?.enter(view, plan.user)?;
+        fence::covers::lay(&view.covers)?;
+        building.write_all(&[1])?;
+        proc
+    } else {
+        mounts::open("/proc".as_ref())?
+    };
+    let resolver =
+        (!plan.around.has_network_device()).then(|| UdpSocket::bind((Ipv4Addr::from(RESOLVER), 53)));
+    // So that no server of the workload's waits in vain on the gateway's port.
+    let gateway = resolver.as_ref().and_then(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).ok());
+    std::mem::forget(gateway);
+    let held = Held { resolver: resolver.transpose().doing("listen for DNS queries")?, proc, socket_folders };
+    fence::step_down(plan)?;
+    std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
+    let (launcher, listener) = Launcher::start(plan, cgroups)?;
+    found.landlock_abi = landlock_abi;
+    found.missing =
+        plan.grants.iter().map(|grant| grant.path.clone()).filter(|path| !path.exists()).collect();
+    Ok(Role::Init(Confined { launcher, listener, held, found }))
+}
