@@ -5,6 +5,7 @@ mod examples;
 mod pages;
 mod schemas;
 mod shell;
+mod threats;
 
 use std::fs;
 use std::path::{Path, PathBuf};
