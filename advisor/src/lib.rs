@@ -158,12 +158,13 @@ impl Advisor {
         done.unwrap_or_else(|_| Err(Error::Failed("the advisor has stopped".into())))
     }
 
-    /// The same, for work that an agent causes and that needs a proof.
+    /// The same, for work that an agent causes and that takes long, as a proof does.
     async fn in_turn<T: Send + 'static>(
         self: &Arc<Self>,
+        owner: (&str, Option<&str>),
         work: impl FnOnce(&Advisor) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.proofs.clone().acquire_owned().await;
+        let turn = self.agents.turn(owner, &self.proofs).await;
         self.off_thread(move |advisor| {
             let _turn = turn;
             work(advisor)

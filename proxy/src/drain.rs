@@ -50,10 +50,8 @@ impl Gateway {
             Err("stopping\n")
         } else if !self.pipeline.audit.is_writable() {
             Err("the audit log cannot be written\n")
-        } else if self.pipeline.settings().oidc.as_ref().is_some_and(|rules| !self.keys.are_at_hand(rules)) {
-            Err("the issuer's keys cannot be fetched\n")
         } else {
-            Ok(())
+            self.pipeline.settings().oidc.as_ref().and_then(|rules| self.keys.lack(rules)).map_or(Ok(()), Err)
         }
     }
 

@@ -18,6 +18,7 @@ mod oidc;
 mod pipeline;
 mod route;
 pub mod settings;
+mod shares;
 mod survey;
 mod telemetry;
 mod text;

@@ -169,6 +169,8 @@ impl fmt::Display for Rate {
 pub struct Limits {
     /// One MCP message, in either direction.
     pub max_message_bytes: usize,
+    /// Bodies and messages of clients that are in memory at once, over all callers.
+    pub max_buffered_bytes: usize,
     /// Sessions of one caller. Past it, that caller's longest-idle session ends.
     pub max_sessions: usize,
     /// Running children of one stdio server. Past it, the longest-idle child stops.
@@ -185,6 +187,7 @@ impl Default for Limits {
     fn default() -> Self {
         Limits {
             max_message_bytes: 16 << 20,
+            max_buffered_bytes: 512 << 20,
             max_sessions: 4096,
             max_children: 64,
             idle_timeout: Duration::from_secs(30 * 60),

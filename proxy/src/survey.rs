@@ -7,6 +7,7 @@ use reeve_policies::mcp::Revision;
 use crate::Gateway;
 use crate::mcp::protocol::List;
 use crate::mcp::upstream::{Failure, Hello, Sharing};
+use crate::shares::Owner;
 
 /// Scrubbed, like all that a server sends.
 pub struct Offer {
@@ -26,7 +27,7 @@ impl Gateway {
         // Some tools are offered only to a client that can be asked things, as a policy by default lets it be.
         let capabilities = Json::parse(br#"{"elicitation":{}}"#).unwrap_or(Json::EMPTY_OBJECT).to_buf();
         let hello = Hello { revision: Revision::LATEST_LEGACY, info: None, capabilities, params: None };
-        let channel = upstream.channel(hello, Sharing::Private);
+        let channel = upstream.channel(hello, Sharing::Private, Owner::Sole);
         let offer = async {
             let link = channel.link().await?;
             let offers = |capability| link.greeting.offers(&[capability]);

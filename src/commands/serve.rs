@@ -52,7 +52,6 @@ impl Args {
         let monitor = monitor.transpose()?;
         start.bound_to(listener.local_addr().map_err(Failure::runtime)?);
         start.run(runtime, state, async |instance| {
-            let tls = instance.tls()?;
             // On a worker, so that a new connection need not be handed from one thread to another.
             let mut door = tokio::task::JoinSet::new();
             if let Some(listener) = monitor {
@@ -60,7 +59,7 @@ impl Args {
                 door.spawn(instance.monitor(listener));
             }
             tracing::info!("listening on {}", instance.status().url.unwrap_or_default());
-            door.spawn(doors::http::serve(instance.gateway.clone(), listener, tls));
+            door.spawn(doors::http::serve(instance.gateway.clone(), listener, instance.identity()));
             door.join_next().await.transpose()?;
             Ok(())
         })

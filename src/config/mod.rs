@@ -328,9 +328,10 @@ fn check_words<'a>(words: impl Iterator<Item = &'a Text>) -> Result<(), Diagnost
 
 fn limits(written: &schema::Limits) -> Limits {
     let default = Limits::default();
-    let bytes = written.max_message_bytes.map(|size| size.0.try_into().unwrap_or(usize::MAX));
+    let bytes = |size: units::Size| size.0.try_into().unwrap_or(usize::MAX);
     Limits {
-        max_message_bytes: bytes.unwrap_or(default.max_message_bytes),
+        max_message_bytes: written.max_message_bytes.map_or(default.max_message_bytes, bytes),
+        max_buffered_bytes: written.max_buffered_bytes.map_or(default.max_buffered_bytes, bytes),
         max_sessions: written.max_sessions.map_or(default.max_sessions, |count| count.0),
         max_children: written.max_children.map_or(default.max_children, |count| count.0),
         idle_timeout: written.idle_timeout.map_or(default.idle_timeout, |time| time.0),

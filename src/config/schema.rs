@@ -249,6 +249,7 @@ pub(super) struct Tls {
 #[serde(deny_unknown_fields)]
 pub(super) struct Limits {
     pub max_message_bytes: Option<Size>,
+    pub max_buffered_bytes: Option<Size>,
     pub max_sessions: Option<Count>,
     pub max_children: Option<Count>,
     pub idle_timeout: Option<Interval>,

@@ -221,8 +221,8 @@ impl Instance {
         self.in_force.lock().config.holds_a_secret(text)
     }
 
-    pub(crate) fn tls(&self) -> Result<Option<Arc<rustls::ServerConfig>>, rustls::Error> {
-        self.identity.clone().map(Identity::server_config).transpose()
+    pub(crate) fn identity(&self) -> Option<Arc<dyn rustls::server::ResolvesServerCert>> {
+        Some(self.identity.clone()?)
     }
 
     pub(crate) fn status(&self) -> InstanceStatus {

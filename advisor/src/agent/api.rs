@@ -79,8 +79,8 @@ impl Advisor {
 
     async fn current_policy(self: &Arc<Self>, asker: &Asker) -> Result<Response> {
         let policy = self.situation().of_caller(&asker.caller)?.policy.clone();
-        let yaml =
-            self.off_thread(move |_| policy.export().map_err(|error| Error::Failed(error.one_line()))).await;
+        let export = move |_: &Advisor| policy.export().map_err(|error| Error::Failed(error.one_line()));
+        let yaml = self.in_turn(asker.owner(), export).await;
         Ok((200, json!({ "format": "yaml", "policy_yaml": yaml.map_err(super::for_agent)? })))
     }
 

@@ -52,6 +52,7 @@ struct Agent {
     refusals: VecDeque<Refusal>,
     proposed: VecDeque<Instant>,
     waits: Arc<Semaphore>,
+    proving: Arc<Semaphore>,
     last_seen: Instant,
 }
 
@@ -67,6 +68,7 @@ impl Default for Agent {
             refusals: VecDeque::new(),
             proposed: VecDeque::new(),
             waits: Semaphore::new(MAX_WAITS).into(),
+            proving: Semaphore::new(1).into(),
             last_seen: Instant::now(),
         }
     }
@@ -92,6 +94,16 @@ impl Agents {
         MutexGuard::map(agents, |agents| {
             agents.entry(key).and_modify(|agent| agent.last_seen = Instant::now()).or_default()
         })
+    }
+
+    /// A permit of `proofs`. Each caller holds or waits for one at a time, so its backlog delays only itself.
+    pub(crate) async fn turn(
+        &self,
+        owner: (&str, Option<&str>),
+        proofs: &Arc<Semaphore>,
+    ) -> impl Send + use<> {
+        let own = self.of(owner).proving.clone();
+        (own.acquire_owned().await, proofs.clone().acquire_owned().await)
     }
 
     pub(crate) fn note_refusal(&self, event: &Event) {
@@ -153,8 +165,10 @@ fn for_agent(error: Error) -> Error {
 impl Advisor {
     async fn submit(self: &Arc<Self>, asker: &Asker, proposal: Proposal) -> Result<String> {
         self.agents.spend(asker)?;
-        let asker = asker.clone();
-        self.in_turn(move |advisor| advisor.propose(&asker, &proposal)).await.map_err(for_agent)
+        let proposer = asker.clone();
+        self.in_turn(asker.owner(), move |advisor| advisor.propose(&proposer, &proposal))
+            .await
+            .map_err(for_agent)
     }
 
     /// Returns once it has been rejected, or approved and loaded, or after `seconds`.
@@ -209,6 +223,18 @@ impl Advisor {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_callers_backlog_of_proofs_does_not_delay_another() {
+        let (agents, proofs) = (Agents::default(), Arc::new(Semaphore::new(crate::MAX_PROOFS)));
+        let mut turns = ["noisy", "noisy", "noisy", "quiet"]
+            .map(|it| Box::pin(agents.turn(("staff", Some(it)), &proofs)));
+        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+        let taken = turns.each_mut().map(|turn| turn.as_mut().poll(&mut context));
+        assert_eq!(taken.each_ref().map(|turn| turn.is_ready()), [true, false, false, true]);
+        drop(taken);
+        assert!(turns[1].as_mut().poll(&mut context).is_ready());
+    }
 
     #[test]
     fn the_longest_idle_subject_makes_room() {

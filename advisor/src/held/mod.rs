@@ -78,7 +78,8 @@ impl Advisor {
     /// A call can be approved once even if no rule can be made for it.
     async fn list_call(self: Arc<Self>, id: String, event: Event, request: Arc<str>) {
         let (own_id, request) = (id.clone(), Arc::downgrade(&request));
-        let mut proof = Box::pin(self.in_turn(move |advisor| {
+        let (caller, subject) = (event.caller.clone(), event.subject.clone());
+        let mut proof = Box::pin(self.in_turn((&caller, subject.as_deref()), move |advisor| {
             // One that has left the queue meanwhile costs no proof, and held no memory while it waited for this turn.
             let request = request.upgrade().filter(|_| advisor.held.lock().find(&own_id).is_some());
             advisor.rule_for_call(&event, &request.ok_or_else(|| Error::refused("it has left the queue"))?)

@@ -16,6 +16,7 @@ use tokio::time::Instant;
 use super::{Dialler, Hop, Place, Vetted, root_cause};
 use crate::http::body::Body;
 use crate::http::{CONNECTION_WINDOW, MAX_HEAD_BYTES, STREAM_WINDOW};
+use crate::shares::Owner;
 
 /// Below the 5 s after which Node and uvicorn close an idle connection: a request that meets a closing
 /// connection fails, and a request is never sent twice.
@@ -39,7 +40,8 @@ pub(crate) enum Wire {
 
 enum Sender {
     Http1(http1::SendRequest<Body>),
-    Http2(http2::SendRequest<Body>),
+    /// With the one whose requests it carries, since their streams can use it up.
+    Http2(http2::SendRequest<Body>, Option<Owner>),
 }
 
 struct Link {
@@ -56,24 +58,27 @@ impl Link {
     fn is_alive(&self, now: Instant) -> bool {
         match &self.sender {
             Sender::Http1(sender) => !sender.is_closed() && now - self.used < HTTP1_IDLE_TIMEOUT,
-            Sender::Http2(sender) => !sender.is_closed() && now - self.used < HTTP2_IDLE_TIMEOUT,
+            Sender::Http2(sender, _) => !sender.is_closed() && now - self.used < HTTP2_IDLE_TIMEOUT,
         }
     }
 }
 
 impl Pool {
-    fn take(&self, key: &(Place, Wire), vetted: &[Hop]) -> Option<Link> {
+    fn take(&self, key: &(Place, Wire), vetted: &[Hop], owner: Option<&Owner>) -> Option<Link> {
         let (mut all, now) = (self.0.lock(), Instant::now());
         let links = all.get_mut(key)?;
         let at = links.iter().rposition(|link| {
-            let is_free = !matches!(&link.sender, Sender::Http1(sender) if !sender.is_ready());
+            let is_free = match &link.sender {
+                Sender::Http1(sender) => sender.is_ready(),
+                Sender::Http2(_, user) => user.as_ref() == owner,
+            };
             is_free && link.is_alive(now) && vetted.contains(&link.hop)
         })?;
-        let Link { sender: Sender::Http2(sender), hop, used } = &mut links[at] else {
+        let Link { sender: Sender::Http2(sender, user), hop, used } = &mut links[at] else {
             return Some(links.remove(at));
         };
         *used = now;
-        Some(Link { sender: Sender::Http2(sender.clone()), hop: hop.clone(), used: now })
+        Some(Link { sender: Sender::Http2(sender.clone(), user.clone()), hop: hop.clone(), used: now })
     }
 
     fn keep(&self, key: (Place, Wire), link: Link) {
@@ -105,18 +110,18 @@ impl Dialler {
         wire: Wire,
         mut request: Request<Body>,
     ) -> Result<Response<Incoming>, String> {
-        let key = (to.place().clone(), wire);
+        let (key, owner) = ((to.place().clone(), wire), request.extensions_mut().remove::<Owner>());
         loop {
-            let kept = self.pool.take(&key, to.hops());
+            let kept = self.pool.take(&key, to.hops(), owner.as_ref());
             let is_new = kept.is_none();
             let mut link = match kept {
                 Some(link) => link,
-                None => Box::pin(self.open(to, wire)).await?,
+                None => Box::pin(self.open(to, wire, owner.clone())).await?,
             };
             self.address(&mut request, &key, &link).map_err(|_| "the request cannot be addressed")?;
             let sent = match &mut link.sender {
                 Sender::Http1(sender) => sender.try_send_request(request).await,
-                Sender::Http2(sender) => sender.try_send_request(request).await,
+                Sender::Http2(sender, _) => sender.try_send_request(request).await,
             };
             match sent.map_err(|mut error: TrySendError<_>| (error.take_message(), error.into_error())) {
                 Ok(response) => {
@@ -132,7 +137,7 @@ impl Dialler {
         }
     }
 
-    async fn open(&self, to: &Vetted, wire: Wire) -> Result<Link, String> {
+    async fn open(&self, to: &Vetted, wire: Wire, owner: Option<Owner>) -> Result<Link, String> {
         let (stream, hop) = self.connect(to, wire != Wire::Plain).await?;
         let (stream, is_h2) = match wire {
             Wire::Tls => self.secure(stream, to.place(), &["h2", "http/1.1"]).await?,
@@ -152,9 +157,9 @@ impl Dialler {
         builder.max_header_list_size(MAX_HEAD_BYTES);
         let (sender, connection) = builder.handshake(stream).await.map_err(broke)?;
         tokio::spawn(connection);
-        let shared = Link { sender: Sender::Http2(sender.clone()), hop: hop.clone(), used };
+        let shared = Link { sender: Sender::Http2(sender.clone(), owner.clone()), hop: hop.clone(), used };
         self.pool.keep((to.place().clone(), wire), shared);
-        Ok(Link { sender: Sender::Http2(sender), hop, used })
+        Ok(Link { sender: Sender::Http2(sender, owner), hop, used })
     }
 
     /// Spells the request's target and framing as this connection needs them.
@@ -165,7 +170,7 @@ impl Dialler {
         let (url, authority) = (Uri::builder().path_and_query(target), place.authority(is_secure));
         let has_body = !request.body().is_end_stream() && request.body().size_hint().exact().is_none();
         let headers = request.headers_mut();
-        let (version, url) = if let Sender::Http2(_) = link.sender {
+        let (version, url) = if let Sender::Http2(..) = link.sender {
             headers.remove(HOST);
             (
                 Version::HTTP_2,

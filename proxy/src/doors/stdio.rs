@@ -22,6 +22,7 @@ use crate::Gateway;
 use crate::framing::{Lines, Piece, Sighting, Sniffer};
 use crate::mcp::session::{Arrival, Client, Inlet, Mount, Outlet, Session, Sessions, Stream};
 use crate::pipeline::Caller;
+use crate::shares::Tab;
 
 /// Replies that may be pending or unwritten. Past it, input is left unread until the client reads its output.
 const MAX_UNANSWERED: u32 = 2048;
@@ -81,7 +82,9 @@ impl Door {
             let limit =
                 lines.renew_limit(|| self.gateway.pipeline.settings().limits.max_message_bytes).await?;
             let input = match lines.next().await? {
-                Some(Piece::Whole(line)) => parse(&line).inspect_err(|_| self.lose(&Sniffer::sight(&line))),
+                Some(Piece::Whole(line)) => {
+                    self.open(&line).inspect_err(|_| self.lose(&Sniffer::sight(&line)))
+                }
                 Some(Piece::TooLong(sighting)) => {
                     self.lose(&sighting);
                     Err(Rejection::too_long(sighting, limit))
@@ -95,27 +98,36 @@ impl Door {
         Ok(())
     }
 
+    fn open(&self, line: &[u8]) -> Result<(Input, Tab), Rejection> {
+        let tab = self.gateway.pipeline.shares.tab(self.caller.owner(), 0);
+        let tab = tab.and_then(|mut tab| tab.hold(line.len()).map(|()| tab));
+        let tab = tab.map_err(|refusal| Rejection::new(Sniffer::sight(line), refusal.into_reply("")))?;
+        Ok((parse(line)?, tab))
+    }
+
     fn lose(&self, sighting: &Sighting) {
         self.legacy.iter().for_each(|session| session.lose_answer(sighting));
     }
 
-    fn take(&mut self, input: Result<Input, Rejection>, slot: OwnedSemaphorePermit) {
+    fn take(&mut self, input: Result<(Input, Tab), Rejection>, slot: OwnedSemaphorePermit) {
         let rejection = match input {
-            Ok(Input::One(Message::Request { id, call })) => match self.session_for(&call) {
-                Ok((session, client)) => return self.start(&session, client, id, call, slot),
+            Ok((Input::One(Message::Request { id, call }), tab)) => match self.session_for(&call) {
+                Ok((session, client)) => {
+                    return self.answer(self.start(&session, client, id, call).inspect(|_| drop(tab)), slot);
+                }
                 Err(reply) => Rejection::new(Sighting::Request(id), reply),
             },
             // There is nobody to tell if one of these is refused. The audit log has it.
-            Ok(Input::One(message)) => {
+            Ok((Input::One(message), _)) => {
                 return self.sessions().for_each(|session| drop(session.accept(message.clone())));
             }
-            Ok(Input::Batch(members)) => {
+            Ok((Input::Batch(members), tab)) => {
                 let session = self
                     .legacy
                     .as_ref()
                     .ok_or_else(|| Malformed::request("A batch needs `initialize` before it"));
                 match session.and_then(|session| session.batch(members, &self.outlet, None)) {
-                    Ok(replies) => return self.answer(replies, slot),
+                    Ok(replies) => return self.answer(replies.inspect(|_| drop(tab)), slot),
                     Err(malformed) => Rejection::new(Sighting::Unknown, malformed),
                 }
             }
@@ -165,14 +177,13 @@ impl Door {
         client: Arc<Client>,
         id: JsonBuf,
         call: Call,
-        slot: OwnedSemaphorePermit,
-    ) {
+    ) -> impl Future<Output = Option<Vec<u8>>> + use<> {
         let reply = session.request(
             id.clone(),
             call,
             Arrival { client, outlet: self.outlet.clone(), mirrored: None, trace: None },
         );
-        self.answer(async { Some(Message::Response { id, reply: reply.await? }.to_line()) }, slot);
+        async { Some(Message::Response { id, reply: reply.await? }.to_line()) }
     }
 
     fn answer(

@@ -46,7 +46,16 @@ pub(crate) enum Gathered {
     TooLong(Body),
 }
 
-pub(crate) async fn gather(mut body: Body, limit: usize) -> Result<Gathered, Error> {
+pub(crate) fn gather(body: Body, limit: usize) -> impl Future<Output = Result<Gathered, Error>> {
+    gather_while(body, limit, |_| true)
+}
+
+/// It is too long as well once `has_room` says no to its length so far.
+pub(crate) async fn gather_while(
+    mut body: Body,
+    limit: usize,
+    mut has_room: impl FnMut(usize) -> bool,
+) -> Result<Gathered, Error> {
     if body.size_hint().lower() > limit as u64 {
         return Ok(Gathered::TooLong(body));
     }
@@ -61,7 +70,8 @@ pub(crate) async fn gather(mut body: Body, limit: usize) -> Result<Gathered, Err
             Ok(data) => [std::mem::take(&mut whole), data].iter().for_each(|it| joined.extend_from_slice(it)),
             Err(frame) => trailers = frame.into_trailers().ok(),
         }
-        if whole.len() + joined.len() > limit {
+        let length = whole.len() + joined.len();
+        if length > limit || !has_room(length) {
             let read = [whole, joined.into()].map(|data| Ok(Frame::data(data)));
             return Ok(Gathered::TooLong(boxed(StreamBody::new(
                 stream::iter(read).chain(BodyStream::new(body)),

@@ -1,5 +1,6 @@
 //! One HTTP request, from its head to its response.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,7 @@ use crate::credentials::is_credential_header;
 use crate::dial::{Place, Wire};
 use crate::pipeline::{Asked, Denial, Grant, Passage, Report, RequestPermit};
 use crate::settings::Route;
+use crate::shares::Tab;
 use crate::telemetry::{Context, Observation};
 
 /// How long the body of a refused request is read for, so that its client gets to see the refusal.
@@ -86,15 +88,25 @@ async fn answer(
         );
         return turn_away(request, &denial);
     }
+    let tab = match gateway.pipeline.open_tab(
+        &way.passage,
+        request.method().as_str(),
+        Some(request.uri().path()),
+        1,
+    ) {
+        Ok(tab) => tab,
+        Err(denial) => return turn_away(request, &denial),
+    };
     if way.passage.is_to_advisor() && way.route.is_none() {
         return Box::pin(advisor::answer(&gateway, &way.passage, request)).await;
     }
-    judge_and_forward(gateway, way, request, reporter).await
+    judge_and_forward(gateway, way, tab, request, reporter).await
 }
 
 async fn judge_and_forward(
     gateway: Arc<Gateway>,
     way: Way,
+    tab: Tab,
     request: Request<Incoming>,
     reporter: Option<mpsc::Sender<Report>>,
 ) -> Response {
@@ -107,7 +119,7 @@ async fn judge_and_forward(
         pipeline.deny(&way.passage, method, Some(path), denial).response(Some((&way.passage, method, path)))
     };
     let admitted = async {
-        let mut asked = normalise(&way, &mut parts).map_err(|denial| refuse(&parts, denial))?;
+        let mut asked = normalise(&way, tab, &mut parts).map_err(|denial| refuse(&parts, denial))?;
         if body.take_if(|body| body.is_end_stream()).is_some() {
             asked.body = Some(Default::default());
         } else if let Some(limit) = pipeline.body_limit(&asked)
@@ -116,7 +128,9 @@ async fn judge_and_forward(
             is_waiting &= unread.size_hint().lower() > limit as u64;
             asked.read_body(&mut body, limit).await.map_err(|denial| refuse(&parts, denial))?;
         }
-        pipeline.admit_request(&gateway.dialler(), asked, &mut body, reporter).await
+        let (dialler, length) = (gateway.dialler(), asked.body.as_ref().map_or(0, |body| body.len()));
+        let admitting = pin!(pipeline.admit_request(&dialler, asked, &mut body, reporter));
+        pipeline.shares.pace(&way.passage.caller, length, admitting).await
     };
     match admitted.await {
         Ok(permit) => {
@@ -169,7 +183,7 @@ pub(crate) fn drain(mut body: Body) {
 }
 
 /// Headers that will not be sent go first, so that no rule is satisfied by one.
-fn normalise(way: &Way, parts: &mut Parts) -> Result<Asked, Denial> {
+fn normalise(way: &Way, tab: Tab, parts: &mut Parts) -> Result<Asked, Denial> {
     let Way { passage, is_secure, route } = way.clone();
     if parts.extensions.get::<Ambiguous>().is_some() || !headers::is_plainly_framed(&parts.headers) {
         return Err(Denial::malformed(
@@ -194,7 +208,7 @@ fn normalise(way: &Way, parts: &mut Parts) -> Result<Asked, Denial> {
         .uri
         .query()
         .map_or_else(|| parts.uri.path().into(), |query| format!("{}?{query}", parts.uri.path()));
-    Ok(Asked { passage, is_secure, route, method: parts.method.clone(), target, headers, body: None })
+    Ok(Asked { passage, is_secure, route, method: parts.method.clone(), target, headers, body: None, tab })
 }
 
 async fn forward(

@@ -9,6 +9,7 @@ pub(crate) mod body;
 mod exchange;
 pub(crate) mod headers;
 mod listing;
+mod meter;
 mod opening;
 mod range;
 mod relay;

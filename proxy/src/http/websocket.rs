@@ -1,6 +1,7 @@
 //! A WebSocket between an agent and an upstream. Each side's frames are read into whole messages and framed anew.
 
 use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,17 +10,19 @@ use futures_util::{SinkExt, StreamExt};
 use http::HeaderValue;
 use http::header::{CONNECTION, SEC_WEBSOCKET_EXTENSIONS};
 use hyper::body::Incoming;
-use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
+use super::meter::Meter;
 use super::reply::clean_head;
 use super::{Response, body, headers};
 use crate::Gateway;
 use crate::credentials::{Cover, Scrubber};
+use crate::dial::Stream;
 use crate::pipeline::{Denial, Grant};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -30,7 +33,7 @@ const READ_BUFFER_BYTES: usize = 16 << 10;
 const MAX_REASON_BYTES: usize = 123;
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 
-type Socket = WebSocketStream<TokioIo<Upgraded>>;
+type Socket = WebSocketStream<Stream>;
 
 /// How a socket ends: with a frame for both sides, or, if one side broke, with none.
 type Ending = Option<Message>;
@@ -47,11 +50,14 @@ pub(super) fn open(
     {
         return Err(Denial::unreachable("the upstream switched to something other than a plain WebSocket"));
     }
+    // An upgraded connection is no longer counted by its door.
+    let tab = gateway.pipeline.shares.tab(grant.asked.passage.caller.owner(), 1).map_err(Denial::too_many)?;
     let (server, gateway, owned) = (hyper::upgrade::on(&mut response), gateway.clone(), grant.clone());
     tokio::spawn(async move {
         if let (Ok(client), Ok(server)) = tokio::join!(client, server) {
-            relay(&gateway, &owned, socket(client, Role::Server).await, socket(server, Role::Client).await)
-                .await;
+            let (meter, client) = Meter::on(TokioIo::new(client), tab);
+            let server = socket(Box::new(TokioIo::new(server)), Role::Client).await;
+            relay(&gateway, &owned, &meter, socket(client, Role::Server).await, server).await;
         }
     });
     let (mut parts, _) = response.into_parts();
@@ -61,15 +67,15 @@ pub(super) fn open(
     Ok(Response::from_parts(parts, body::empty()))
 }
 
-async fn socket(stream: Upgraded, role: Role) -> Socket {
+async fn socket(stream: Stream, role: Role) -> Socket {
     let config = WebSocketConfig::default()
         .read_buffer_size(READ_BUFFER_BYTES)
         .max_message_size(Some(MAX_MESSAGE_BYTES))
         .max_frame_size(Some(MAX_MESSAGE_BYTES));
-    WebSocketStream::from_raw_socket(TokioIo::new(stream), role, Some(config)).await
+    WebSocketStream::from_raw_socket(stream, role, Some(config)).await
 }
 
-async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket) {
+async fn relay(gateway: &Gateway, grant: &Grant, meter: &Meter, client: Socket, server: Socket) {
     let ((mut to_client, mut from_client), (mut to_server, mut from_server)) =
         (client.split(), server.split());
     let outward = async {
@@ -81,8 +87,10 @@ async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket)
             };
             let message = match next {
                 Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
+                    let (dialler, length) = (gateway.dialler(), message.len());
                     let given_up = until_closed(&mut from_client, &mut behind);
-                    match gateway.pipeline.admit_message(&gateway.dialler(), grant, message, given_up).await {
+                    let admitting = pin!(gateway.pipeline.admit_message(&dialler, grant, message, given_up));
+                    match gateway.pipeline.shares.pace(&grant.asked.passage.caller, length, admitting).await {
                         Ok(message) => message,
                         Err(denial) => return closing(CloseCode::Policy, &denial.to_string()),
                     }
@@ -95,7 +103,11 @@ async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket)
                 Ok(_) => continue,
                 Err(error) => return broken(&error),
             };
+            let is_last_waiting = !message.is_ping() && behind.is_empty();
             to_server.send(message).await.ok()?;
+            if is_last_waiting {
+                meter.passed_on();
+            }
         }
     };
     let inward = async {
@@ -119,6 +131,11 @@ async fn relay(gateway: &Gateway, grant: &Grant, client: Socket, server: Socket)
         biased;
         denial = gateway.pipeline.request_revoked(grant) => closing(CloseCode::Policy, &denial.to_string()),
         () = grant.asked.passage.caller.expiry() => closing(CloseCode::Policy, "the caller's token has expired"),
+        // With no goodbye, for which the rest of the message would have to be read.
+        () = meter.overdrawn.notified() => {
+            gateway.pipeline.warn(format_args!("closed a WebSocket: its caller has too many large messages at once"));
+            None
+        }
         ending = outward => ending,
         ending = inward => ending,
     };

@@ -173,7 +173,7 @@ mod tests {
                 json!({"email": "a@x.test", "email_verified": verified}),
             )
         };
-        assert_eq!(by_email(true).unwrap().subject, "a@x.test");
+        assert_eq!(&*by_email(true).unwrap().subject, "a@x.test");
         assert!(by_email(false).is_err());
     }
 }

@@ -52,8 +52,12 @@ impl Keys {
         self.latest.load_full().filter(|set| is_theirs(set) && set.fetched.elapsed() < MAX_AGE)
     }
 
-    pub(crate) fn are_at_hand(&self, rules: &Oidc) -> bool {
-        self.current(rules).is_some()
+    /// Why no token can pass, if none can.
+    pub(crate) fn lack(&self, rules: &Oidc) -> Option<&'static str> {
+        match self.current(rules) {
+            None => Some("the issuer's keys cannot be fetched\n"),
+            Some(set) => set.keys.is_empty().then_some("the issuer lists no key that can be used\n"),
+        }
     }
 
     /// `attempt` gives None for a key that is not known. That may be new, so it is made again after the next fetch.
@@ -102,7 +106,7 @@ impl Keys {
 /// Never returns. A reload fetches them afresh, which is how an operator drops a withdrawn key at once.
 pub(crate) async fn keep_keys(gateway: &Gateway) {
     let (keys, mut reloads) = (&gateway.keys, gateway.pipeline.reloads());
-    let (mut next_for_tokens, mut failure) = (Instant::now(), None);
+    let (mut next_for_tokens, mut failure, mut is_empty) = (Instant::now(), None, false);
     loop {
         let rules = gateway.pipeline.settings().oidc.clone();
         let Some(rules) = rules else {
@@ -111,6 +115,10 @@ pub(crate) async fn keep_keys(gateway: &Gateway) {
         };
         let outcome = Box::pin(fetch(&gateway.fetcher(), &rules)).await;
         gateway.pipeline.telemetry.count_exchange("oidc", outcome.is_ok());
+        let was_empty = std::mem::replace(&mut is_empty, outcome.as_ref().is_ok_and(Vec::is_empty));
+        if is_empty && !was_empty {
+            tracing::error!("`oidc.issuer` lists no key that can be used, so every JWT is refused");
+        }
         let outcome = outcome.map(|fresh| keys.replace(fresh, rules));
         let earlier = std::mem::replace(&mut failure, outcome.err());
         match &failure {
@@ -122,7 +130,8 @@ pub(crate) async fn keep_keys(gateway: &Gateway) {
         }
         keys.rounds.send_replace(failure.is_some());
         tokio::select! {
-            () = sleep(if failure.is_some() { PAUSE } else { REFRESH }) => {}
+            // An instance that is not ready is sent no token that could cause a fetch.
+            () = sleep(if failure.is_some() || is_empty { PAUSE } else { REFRESH }) => {}
             _ = reloads.changed() => {}
             () = async { keys.wanted.notified().await; sleep_until(next_for_tokens).await } => {
                 next_for_tokens = Instant::now() + PAUSE;
@@ -190,8 +199,8 @@ mod tests {
         let keys = Keys::default();
         keys.replace(Vec::new(), rules("a").into());
         tokio::time::advance(MAX_AGE - PAUSE).await;
-        assert!(keys.are_at_hand(&rules("a")) && !keys.are_at_hand(&rules("b")));
+        assert!(keys.current(&rules("a")).is_some() && keys.current(&rules("b")).is_none());
         tokio::time::advance(PAUSE).await;
-        assert!(!keys.are_at_hand(&rules("a")));
+        assert!(keys.current(&rules("a")).is_none());
     }
 }

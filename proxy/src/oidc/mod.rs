@@ -57,7 +57,7 @@ pub(crate) enum Fault {
 /// Whom a valid token stands for. A renewed token stands for an equal one, and so keeps its sessions.
 #[derive(Debug)]
 pub(crate) struct Holder {
-    pub(crate) subject: String,
+    pub(crate) subject: Arc<str>,
     expires: Timestamp,
     /// Of the key that signed it.
     withdrawal: Withdrawal,
@@ -133,9 +133,11 @@ impl Holder {
         let by_group = match &self.groups {
             Some(groups) => with_groups.find(|client| client.groups.iter().any(|it| groups.contains(it))),
             // A group may be there to allow less than anyone gets.
-            None if with_groups.next().is_some() => return Err(Fault::GroupsLeftOut(self.subject.clone())),
+            None if with_groups.next().is_some() => {
+                return Err(Fault::GroupsLeftOut(self.subject.to_string()));
+            }
             None => None,
         };
-        by_group.or_else(|| naming(ANYONE)).ok_or_else(|| Fault::Unlisted(self.subject.clone()))
+        by_group.or_else(|| naming(ANYONE)).ok_or_else(|| Fault::Unlisted(self.subject.to_string()))
     }
 }

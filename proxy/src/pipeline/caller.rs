@@ -9,6 +9,7 @@ use subtle::ConstantTimeEq;
 
 use crate::oidc::{Fault, Holder};
 use crate::settings::{ClientSettings, Settings, Workload};
+use crate::shares::Owner;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Door {
@@ -90,12 +91,21 @@ impl Caller {
         self.client.as_deref().unwrap_or("local")
     }
 
+    pub(crate) fn owner(&self) -> Owner {
+        match (&self.holder, &self.client, self.door) {
+            (Some(holder), ..) => Owner::Subject(holder.subject.clone()),
+            (_, None, _) | (.., Door::Stdio) => Owner::Sole,
+            (_, Some(workload), Door::Sandbox) => Owner::Sandbox(workload.clone()),
+            (_, Some(client), _) => Owner::Client(client.clone()),
+        }
+    }
+
     pub(crate) fn has_shown_a_token(&self) -> bool {
         self.token_hash.is_some() || self.holder.is_some()
     }
 
     pub(crate) fn subject(&self) -> Option<&str> {
-        self.holder.as_ref().map(|holder| holder.subject.as_str())
+        self.holder.as_ref().map(|holder| &*holder.subject)
     }
 
     pub(crate) fn asker(&self, binary: Option<String>) -> Asker {

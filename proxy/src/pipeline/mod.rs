@@ -34,6 +34,7 @@ pub(crate) use refusal::{Refusal, code};
 
 use self::rate::Rates;
 use crate::settings::Settings;
+use crate::shares::Shares;
 use crate::telemetry::{self, Telemetry};
 use crate::text::LogBudget;
 
@@ -64,6 +65,7 @@ pub(crate) struct Pipeline {
     pub(crate) audit: Arc<AuditLog>,
     pub(crate) counsel: Arc<dyn Counsel>,
     pub(crate) telemetry: Arc<Telemetry>,
+    pub(crate) shares: Arc<Shares>,
     /// Cancelled in a drain, which waits for no operator.
     closed: CancellationToken,
     /// Of MCP requests in transit, for those that are held.
@@ -80,6 +82,7 @@ impl Pipeline {
         closed: CancellationToken,
     ) -> Self {
         Pipeline {
+            shares: Shares::new(&settings.limits),
             settings: ArcSwap::new(settings),
             reloads: watch::Sender::default(),
             audit,
@@ -106,6 +109,7 @@ impl Pipeline {
 
     /// Returns the settings that were in force.
     pub(crate) fn replace(&self, settings: Arc<Settings>) -> Arc<Settings> {
+        self.shares.reloaded(&settings.limits);
         let previous = self.settings.swap(settings);
         self.reloads.send_replace(());
         previous

@@ -70,11 +70,7 @@ impl Metrics {
                 &registry,
                 HistogramVec::new(durations.buckets(SECONDS.into()), &["server", "method", "outcome"]),
             ),
-            turned_away: counter(
-                "reeve_turned_away_total",
-                "Requests refused before they had a caller",
-                &["reason"],
-            ),
+            turned_away: counter("reeve_turned_away_total", "Requests refused at the door", &["reason"]),
             answers: counter(
                 "reeve_answers_total",
                 "Answers given through this instance",

@@ -20,6 +20,8 @@ pub(super) enum TurnedAway {
     Origin,
     #[error("it has no valid bearer token")]
     Token,
+    #[error("its caller has too many connections and requests at once")]
+    TooMany,
     #[error(transparent)]
     Jwt(#[from] Fault),
 }
@@ -38,6 +40,7 @@ impl TurnedAway {
             TurnedAway::Jwt(Fault::NoKeys) => {
                 error(StatusCode::SERVICE_UNAVAILABLE, code::UNAVAILABLE, &message)
             }
+            TurnedAway::TooMany => error(StatusCode::TOO_MANY_REQUESTS, code::TOO_MANY, &message),
             _ => error(StatusCode::FORBIDDEN, code::DENIED, &message),
         }
     }
@@ -47,6 +50,7 @@ impl TurnedAway {
         match self {
             TurnedAway::Host => "host",
             TurnedAway::Origin => "origin",
+            TurnedAway::TooMany => "too_many",
             TurnedAway::Token | TurnedAway::Jwt(Fault::Invalid(_)) => "token",
             TurnedAway::Jwt(Fault::Scope) => "scope",
             TurnedAway::Jwt(Fault::Unlisted(_) | Fault::GroupsLeftOut(_)) => "unlisted",

@@ -1,5 +1,6 @@
 //! Streamable HTTP, for both eras on one endpoint. A request without a session says so in its `_meta`.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -9,7 +10,7 @@ use hyper::body::Incoming;
 use reeve_policies::json::JsonBuf;
 use reeve_policies::jsonrpc::{Call, INVALID_REQUEST, Message, Reply};
 
-use super::request::{EVENT_STREAM, Era, Rejected, accepts, era, invalid, read_body, rejected};
+use super::request::{EVENT_STREAM, Era, Rejected, accepts, era, invalid, read_body, rejected, too_many};
 use super::response::{self, Answer, Exchange, Pending, Response, text};
 use crate::Gateway;
 use crate::doors::{Input, Rejection, parse};
@@ -20,6 +21,7 @@ use crate::mcp::protocol::code::{
 };
 use crate::mcp::session::{Arrival, Client, Mount, Outlet, Session, Sessions, Stream};
 use crate::pipeline::{Caller, Refusal, code};
+use crate::shares::Tab;
 use crate::telemetry::Context;
 
 pub(super) struct Endpoint<'a> {
@@ -85,20 +87,27 @@ impl Endpoint<'_> {
         let limit = self.gateway.pipeline.settings().limits.max_message_bytes;
         let session = self.session(headers).ok();
         let lose = move |sighting| session.iter().for_each(|session| session.lose_answer(&sighting));
-        let bytes = read_body(headers, body, limit, lose.clone()).await?;
-        let input = parse(&bytes).map_err(|rejection| {
-            lose(Sniffer::sight(&bytes));
-            (StatusCode::BAD_REQUEST, rejection)
-        })?;
-        drop((bytes, lose));
-        let id = if let Input::One(Message::Request { id, .. }) = &input { Some(id.clone()) } else { None };
-        let outcome = self.take(headers, input).await;
-        outcome.map_err(|(status, rejection)| {
-            (status, Rejection { id: id.unwrap_or(rejection.id), ..rejection })
-        })
+        let shares = &self.gateway.pipeline.shares;
+        let tab = shares.tab(self.caller.owner(), 1);
+        let (bytes, tab) = read_body(headers, body, limit, tab, lose.clone()).await?;
+        let length = bytes.len();
+        let work = pin!(async {
+            let input = parse(&bytes).map_err(|rejection| {
+                lose(Sniffer::sight(&bytes));
+                (StatusCode::BAD_REQUEST, rejection)
+            })?;
+            drop((bytes, lose));
+            let id =
+                if let Input::One(Message::Request { id, .. }) = &input { Some(id.clone()) } else { None };
+            let outcome = self.take(headers, input, tab).await;
+            outcome.map_err(|(status, rejection)| {
+                (status, Rejection { id: id.unwrap_or(rejection.id), ..rejection })
+            })
+        });
+        shares.pace(&self.caller, length, work).await
     }
 
-    async fn take(&self, headers: &HeaderMap, input: Input) -> Result<Response, Rejected> {
+    async fn take(&self, headers: &HeaderMap, input: Input, mut tab: Tab) -> Result<Response, Rejected> {
         let era = era(headers, Some(&input)).map_err(|reply| rejected(StatusCode::BAD_REQUEST, reply))?;
         let (session, client, input) = match (era, input) {
             (Era::Modern(client), input) => {
@@ -136,6 +145,7 @@ impl Endpoint<'_> {
             }
             (Input::One(message), _) => return Ok(acknowledge(session.accept(message))),
             (Input::Batch(members), _) => {
+                tab.occupy(members.len()).map_err(too_many)?;
                 let has_requests = members.iter().any(|member| matches!(member, Message::Request { .. }));
                 let replies = session.batch(members, &outlet, self.trace(headers).as_ref());
                 let replies = replies.map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?;
@@ -145,7 +155,7 @@ impl Endpoint<'_> {
                 Box::pin(async { Some(Answer { line: replies.await?, status: StatusCode::OK }) })
             }
         };
-        Ok(Exchange::new(pending, inlet, is_legacy).respond(headers).await)
+        Ok(Exchange::new(pending, tab, inlet, is_legacy).respond(headers).await)
     }
 
     fn trace(&self, headers: &HeaderMap) -> Option<Context> {
@@ -156,9 +166,8 @@ impl Endpoint<'_> {
         let client =
             Arc::new(Client::of_initialize(&call).map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?);
         let (session_id, session) =
-            Sessions::open(self.gateway, &self.caller, &self.mount, &client, Stream::detached()).map_err(
-                |refusal| rejected(StatusCode::TOO_MANY_REQUESTS, refusal.into_reply(&call.method)),
-            )?;
+            Sessions::open(self.gateway, &self.caller, &self.mount, &client, Stream::detached())
+                .map_err(too_many)?;
         // Nothing may come before this reply, so whatever the server says meanwhile waits for the GET stream.
         let (outlet, mut inlet) = Outlet::new();
         inlet.close();

@@ -1,11 +1,13 @@
 //! The agents' port: accepts connections, and routes each request that passes the guard.
 
 mod guard;
+mod lobby;
 mod mcp;
 mod proxy;
 mod request;
 mod resource;
 mod response;
+mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,15 +16,16 @@ use futures_util::future::BoxFuture;
 use http::header::WWW_AUTHENTICATE;
 use http::{Method, Request, StatusCode, Version};
 use hyper::body::Incoming;
+use rustls::server::ResolvesServerCert;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
 
 use self::guard::TurnedAway;
 pub(super) use self::guard::has_allowed_host;
+use self::lobby::Lobby;
 use self::resource::{Resource, WELL_KNOWN};
 use self::response::{Response, error, text};
+use self::tls::Tls;
 use crate::Gateway;
 use crate::dial::Io;
 use crate::http::body;
@@ -32,12 +35,12 @@ use crate::pipeline::{Caller, Door, Program, code};
 
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// One of the port's connections, which a drain waits for. A tunnel keeps its connection's. A sandbox counts its own.
-type Slot = Option<Arc<OwnedSemaphorePermit>>;
+/// None in a sandbox, which counts its own connections.
+type Slot = Option<Arc<lobby::Slot>>;
 
 struct Port {
     gateway: Arc<Gateway>,
-    tls: Option<TlsAcceptor>,
+    tls: Option<Tls>,
     is_loopback: bool,
     /// Who is calling, where a sandbox vouches for that. No token is asked for then.
     vouched: Option<(Caller, Program)>,
@@ -49,15 +52,15 @@ pub(super) async fn serve_vouched(gateway: Arc<Gateway>, caller: Caller, program
     Arc::new(port).speak(stream, false, None).await;
 }
 
-/// Never returns. A drain closes the port.
+/// Never returns. A drain closes the port. With an `identity`, it speaks only TLS.
 pub fn serve(
     gateway: Arc<Gateway>,
     listener: TcpListener,
-    tls: Option<Arc<rustls::ServerConfig>>,
+    identity: Option<Arc<dyn ResolvesServerCert>>,
 ) -> BoxFuture<'static, ()> {
     let is_loopback = listener.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback());
     listener.local_addr().into_iter().for_each(|address| gateway.dialler().listeners.add(address));
-    let port = Arc::new(Port { gateway, tls: tls.map(Into::into), is_loopback, vouched: None });
+    let port = Arc::new(Port { gateway, tls: identity.map(Tls::new), is_loopback, vouched: None });
     Box::pin(async move {
         let (gateway, accepting) = (&port.gateway, port.accept(listener));
         tokio::join!(gateway.drain.closed.run_until_cancelled(accepting), oidc::keep_keys(gateway));
@@ -75,12 +78,26 @@ pub(super) fn probe<B>(gateway: &Gateway, request: &Request<B>) -> Option<(Statu
     Some(outcome.map_or_else(|why| (StatusCode::SERVICE_UNAVAILABLE, why), |()| (StatusCode::OK, "ok\n")))
 }
 
+/// Counts the connection against the caller's share.
+fn assign(slot: &Slot, caller: Caller) -> Result<Caller, TurnedAway> {
+    slot.iter().try_for_each(|slot| slot.assign(&caller)).map(|()| caller).map_err(|_| TurnedAway::TooMany)
+}
+
 impl Port {
     async fn accept(self: &Arc<Self>, listener: TcpListener) {
-        while let Ok(slot) = self.gateway.drain.slots.clone().acquire_owned().await {
+        let lobby = Lobby::new(self.gateway.pipeline.shares.clone());
+        for number in 0.. {
+            let Ok(open) = self.gateway.drain.slots.clone().acquire_owned().await else { return };
             match listener.accept().await {
                 Ok((stream, _)) => {
-                    tokio::spawn(self.clone().connection(stream, Some(slot.into())));
+                    let (port, (slot, dismissed)) = (self.clone(), lobby.enter(number, open));
+                    tokio::spawn(async move {
+                        tokio::select! {
+                            biased;
+                            () = port.connection(stream, Some(slot.into())) => {}
+                            Ok(()) = dismissed => {}
+                        }
+                    });
                 }
                 // Most likely there are no descriptors left, and trying again at once would spin.
                 Err(error) => {
@@ -120,17 +137,20 @@ impl Port {
             return Box::pin(self.proxy(request, slot)).await;
         }
         if request.uri().path().starts_with(proxy::ROUTES) {
-            return Box::pin(self.by_route(request)).await;
+            return Box::pin(self.by_route(request, &slot)).await;
         }
         let cors = guard::cors(&self.gateway.pipeline.settings(), request.headers());
         let is_preflight = request.method() == Method::OPTIONS && !cors.is_empty();
-        let mut response =
-            if is_preflight { text(StatusCode::NO_CONTENT, "") } else { Box::pin(self.route(request)).await };
+        let mut response = if is_preflight {
+            text(StatusCode::NO_CONTENT, "")
+        } else {
+            Box::pin(self.route(request, &slot)).await
+        };
         response.headers_mut().extend(cors);
         response.map(body::boxed)
     }
 
-    async fn route(&self, request: Request<Incoming>) -> Response {
+    async fn route(&self, request: Request<Incoming>, slot: &Slot) -> Response {
         let path = request.uri().path();
         if let Some((status, body)) = probe(&self.gateway, &request) {
             return text(status, body);
@@ -140,7 +160,8 @@ impl Port {
         {
             return metadata;
         }
-        let caller = match self.identify(&request, guard::bearer(request.headers()), Door::Http).await {
+        let caller = self.identify(&request, guard::bearer(request.headers()), Door::Http).await;
+        let caller = match caller.and_then(|caller| assign(slot, caller)) {
             Ok(caller) => caller,
             Err(turned_away) => return self.turn_away_unread(request, &turned_away),
         };

@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderValue, Method, Request, Version};
 use hyper::body::Incoming;
 use hyper_util::rt::TokioIo;
 
-use super::{Port, Slot, TurnedAway, guard};
+use super::{Port, Slot, TurnedAway, assign, guard};
 use crate::dial::Place;
 use crate::http::{Opening, Response, Way, body, exchange, turn_away};
 use crate::pipeline::{Caller, Denial, Door, Passage};
@@ -39,8 +39,13 @@ impl Port {
 
     /// A web page can send neither kind of request, so `Host` and `Origin` are the upstream's business here.
     pub(super) async fn proxy(&self, request: Request<Incoming>, slot: Slot) -> Response {
-        let caller = match self.caller(token(request.headers()).as_deref(), Door::Proxy, "").await {
+        let caller = self.caller(token(request.headers()).as_deref(), Door::Proxy, "").await;
+        let caller = match caller.and_then(|caller| assign(&slot, caller)) {
             Ok(caller) => caller,
+            Err(why @ TurnedAway::TooMany) => {
+                self.report("a request to the proxy", &why);
+                return turn_away(request, &Denial::too_many(format!("the request was refused: {why}")));
+            }
             Err(why) => {
                 // git, for one, asks without its token first.
                 if request.headers().contains_key(PROXY_AUTHORIZATION) {
@@ -70,13 +75,17 @@ impl Port {
             let way = Way { passage: Arc::new(passage), is_secure, route: None };
             return exchange(self.gateway.clone(), way, request).await;
         }
-        match Opening::new(&self.gateway, passage).await {
-            Ok(tunnel) => {
+        let opened = async {
+            let tab = self.gateway.pipeline.open_tab(&passage, "CONNECT", None, 1)?;
+            Ok::<_, Denial>((Opening::new(&self.gateway, passage).await?, tab))
+        };
+        match opened.await {
+            Ok((tunnel, tab)) => {
                 tokio::spawn(async move {
                     if let Ok(stream) = hyper::upgrade::on(request).await {
                         let _ = tunnel.carry(Box::new(TokioIo::new(stream))).await;
                     }
-                    drop(slot);
+                    drop((slot, tab));
                 });
                 Response::new(body::empty())
             }
@@ -91,10 +100,11 @@ impl Port {
     }
 
     /// A client's token is taken from `Proxy-Authorization`, or else from `Authorization`, and goes no further.
-    pub(super) async fn by_route(&self, mut request: Request<Incoming>) -> Response {
+    pub(super) async fn by_route(&self, mut request: Request<Incoming>, slot: &Slot) -> Response {
         let token = token(request.headers());
         let shown = token.as_deref().or(guard::bearer(request.headers()));
-        let caller = match self.identify(&request, shown, Door::Route).await {
+        let caller = self.identify(&request, shown, Door::Route).await;
+        let caller = match caller.and_then(|caller| assign(slot, caller)) {
             Ok(caller) => caller,
             Err(turned_away) => return self.turn_away_unread(request, &turned_away).map(body::boxed),
         };

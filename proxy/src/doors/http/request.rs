@@ -14,6 +14,8 @@ use crate::doors::{Input, Rejection};
 use crate::framing::{Gather, Piece, Sighting};
 use crate::mcp::headers;
 use crate::mcp::session::Client;
+use crate::pipeline::Refusal;
+use crate::shares::Tab;
 
 pub(super) const JSON: &str = "application/json";
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
@@ -33,35 +35,48 @@ pub(super) fn invalid(status: StatusCode, message: &str) -> Rejected {
     rejected(status, Malformed::request(message))
 }
 
-/// `lost` is told what a body that is over the limit seemed to be.
+pub(super) fn too_many(refusal: Refusal) -> Rejected {
+    rejected(StatusCode::TOO_MANY_REQUESTS, refusal.into_reply(""))
+}
+
+/// The body is booked on `tab`, if there is one to be had. `lost` is told what a body that is refused seemed to be.
 pub(super) async fn read_body(
     headers: &HeaderMap,
     mut body: Incoming,
     limit: usize,
+    tab: Result<Tab, Refusal>,
     lost: impl FnOnce(Sighting) + Send + 'static,
-) -> Result<Vec<u8>, Rejected> {
+) -> Result<(Vec<u8>, Tab), Rejected> {
     let too_long = || (StatusCode::PAYLOAD_TOO_LARGE, Rejection::too_long(Sighting::Unknown, limit));
     let mut gathered = Gather::new(limit);
     let read = async {
+        let (mut tab, mut length) = (tab.map_err(too_many)?, 0);
         check_media(headers)?;
         if body.size_hint().lower() > limit as u64 {
-            gathered = Gather::new(0);
             return Err(too_long());
         }
         while !gathered.has_overflowed()
             && let Some(frame) = body.frame().await
         {
             let frame = frame.map_err(|_| invalid(StatusCode::BAD_REQUEST, "The body is cut short"))?;
-            frame.data_ref().inspect(|chunk| gathered.push(chunk));
+            let Some(chunk) = frame.data_ref() else { continue };
+            gathered.push(chunk);
+            length += chunk.len();
+            tab.hold(length.min(limit)).map_err(too_many)?;
         }
         match (!gathered.has_overflowed()).then(|| gathered.take()) {
-            Some(Piece::Whole(bytes)) => Ok(bytes),
+            Some(Piece::Whole(bytes)) => Ok((bytes, tab)),
             _ => Err(too_long()),
         }
     };
     let slow = |_| Err(invalid(StatusCode::REQUEST_TIMEOUT, "The body took too long to arrive"));
     let outcome = timeout(BODY_TIMEOUT, read).await.unwrap_or_else(slow);
     if outcome.is_err() && !headers.contains_key(EXPECT) {
+        // From here on nothing is kept.
+        if let Some(Piece::Whole(start)) = (!gathered.has_overflowed()).then(|| gathered.take()) {
+            gathered = Gather::new(0);
+            gathered.push(&start);
+        }
         tokio::spawn(async move {
             let rest = async {
                 while let Some(Ok(frame)) = body.frame().await {

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, FutureExt};
 use futures_util::stream::{self, Stream, StreamExt};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
@@ -19,6 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::{EVENT_STREAM, JSON, accepts, rejected};
 use crate::mcp::session::Inlet;
+use crate::shares::Tab;
 
 /// A silent stream gets a comment this often, and a slow reply becomes a stream after this long, so that no
 /// client or proxy on the way gives up on it. It is also how a client that has vanished is noticed.
@@ -103,7 +104,7 @@ pub(super) fn standing(
 
 /// One POST whose reply is being worked on.
 pub(super) struct Exchange {
-    pending: Option<Pending>,
+    pending: Option<(Pending, Tab)>,
     inlet: Inlet,
     answer: Option<Answer>,
     /// In a legacy revision, a dropped connection does not cancel the request.
@@ -111,8 +112,8 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn new(pending: Pending, inlet: Inlet, outlives_connection: bool) -> Self {
-        Exchange { pending: Some(pending), inlet, answer: None, outlives_connection }
+    pub(super) fn new(pending: Pending, tab: Tab, inlet: Inlet, outlives_connection: bool) -> Self {
+        Exchange { pending: Some((pending, tab)), inlet, answer: None, outlives_connection }
     }
 
     pub(super) async fn respond(mut self, request: &HeaderMap) -> Response {
@@ -132,7 +133,7 @@ impl Exchange {
 
     /// The next chunk that comes before the reply. `None` once only the reply is left.
     async fn interim(&mut self) -> Option<Bytes> {
-        if let Some(pending) = &mut self.pending {
+        if let Some((pending, _)) = &mut self.pending {
             self.answer = tokio::select! {
                 biased;
                 Some(frame) = self.inlet.next() => return Some(event(&frame.line)),
@@ -148,10 +149,10 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        if let (Some(pending), true, Ok(runtime)) =
+        if let (Some((pending, tab)), true, Ok(runtime)) =
             (self.pending.take(), self.outlives_connection, Handle::try_current())
         {
-            runtime.spawn(pending);
+            runtime.spawn(pending.map(|_| drop(tab)));
         }
     }
 }

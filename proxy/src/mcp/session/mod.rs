@@ -70,6 +70,7 @@ impl Mount {
 
 pub(crate) struct Session {
     gateway: Arc<Gateway>,
+    key: registry::Key,
     origin: Origin,
     mount: Mount,
     /// What only a session that began with `initialize` has.
@@ -106,6 +107,7 @@ struct Turns {
 impl Session {
     fn new(
         gateway: &Arc<Gateway>,
+        key: registry::Key,
         origin: Origin,
         mount: Mount,
         legacy: Option<(Arc<Client>, Stream)>,
@@ -113,6 +115,7 @@ impl Session {
         let closed = CancellationToken::new();
         Arc::new(Session {
             gateway: gateway.clone(),
+            key,
             origin,
             mount,
             watches_lists: AtomicBool::new(legacy.is_some()),

@@ -12,8 +12,8 @@ use super::{Client, Mount, Session, Stream};
 use crate::Gateway;
 use crate::pipeline::{Caller, Origin, Refusal};
 
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Key {
     Id(String),
     Sessionless(Caller, Mount),
 }
@@ -47,18 +47,19 @@ impl Sessions {
         if live.len() >= cap && own().count() >= cap {
             let idle = own().filter_map(|session| Some((session.idle_since()?, session.clone())));
             let (_, longest) = idle.min_by_key(|(since, _)| *since).ok_or(Refusal::TooMany("sessions"))?;
-            live.retain(|_, session| !Arc::ptr_eq(session, &longest));
+            live.remove(&longest.key);
             longest.close();
         }
         let label = (sessions.opened.fetch_add(1, Ordering::Relaxed) + 1).to_string();
+        let id = unguessable();
         let session = Session::new(
             gateway,
+            Key::Id(id.clone()),
             Origin { caller: caller.clone(), session: Some(label) },
             mount.clone(),
             Some((client.clone(), stream)),
         );
-        let id = unguessable();
-        live.insert(Key::Id(id.clone()), session.clone());
+        live.insert(session.key.clone(), session.clone());
         Ok((id, session))
     }
 
@@ -72,9 +73,10 @@ impl Sessions {
         let key = Key::Sessionless(caller.clone(), mount.clone());
         gateway.sessions.get(&key, |_| true).unwrap_or_else(|| {
             let open = || {
-                Session::new(gateway, Origin { caller: caller.clone(), session: None }, mount.clone(), None)
+                let origin = Origin { caller: caller.clone(), session: None };
+                Session::new(gateway, key.clone(), origin, mount.clone(), None)
             };
-            gateway.sessions.live.write().entry(key).or_insert_with(open).clone()
+            gateway.sessions.live.write().entry(key.clone()).or_insert_with(open).clone()
         })
     }
 
@@ -93,7 +95,13 @@ impl Sessions {
     }
 
     pub(crate) fn close(&self, session: &Session) {
-        self.close_where(|other| std::ptr::eq(other, session));
+        let mut live = self.live.write();
+        // A caller's next sessionless session has the same key.
+        if live.get(&session.key).is_some_and(|listed| std::ptr::eq(&**listed, session)) {
+            live.remove(&session.key);
+            drop(live);
+            session.close();
+        }
     }
 
     pub(crate) fn close_where(&self, should_close: impl Fn(&Session) -> bool) {

@@ -180,6 +180,7 @@ impl Relay {
             )
         });
         let sending = Sending {
+            owner: self.session.origin.caller.owner(),
             audience: Some(self.clone()),
             info: self.client.info.as_ref().map(JsonBuf::as_json),
             capabilities: capabilities.as_ref().map(JsonBuf::as_json),

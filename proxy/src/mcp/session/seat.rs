@@ -68,7 +68,7 @@ impl Session {
         let seat = found.unwrap_or_else(|| {
             let sharing = if self.is_crowd() { Sharing::Crowd } else { Sharing::Private };
             let seat = Arc::new(Seat {
-                channel: upstream.channel(client.hello(askable), sharing),
+                channel: upstream.channel(client.hello(askable), sharing, self.origin.caller.owner()),
                 session: Arc::downgrade(self),
                 offered: askable,
                 working: AtomicUsize::new(0),

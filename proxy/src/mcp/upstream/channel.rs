@@ -17,6 +17,7 @@ use super::inbox::Listeners;
 use super::{Audience, Failure, Hello, Link, Setup, Sharing, Topic, Upstream};
 use crate::mcp::protocol::List;
 use crate::oauth::Account;
+use crate::shares::Owner;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(250);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(30);
@@ -45,6 +46,7 @@ pub(super) struct State {
     upstream: Arc<Upstream>,
     hello: Arc<Hello>,
     sharing: Sharing,
+    owner: Owner,
     listeners: Arc<Listeners>,
     /// How many watches there are on each topic. Every new link subscribes to them all.
     pub(super) topics: Mutex<HashMap<Topic, usize>>,
@@ -54,11 +56,12 @@ pub(super) struct State {
 }
 
 impl Channel {
-    pub(super) fn new(upstream: &Arc<Upstream>, hello: Hello, sharing: Sharing) -> Arc<Self> {
+    pub(super) fn new(upstream: &Arc<Upstream>, hello: Hello, sharing: Sharing, owner: Owner) -> Arc<Self> {
         let state = Arc::new(State {
             upstream: upstream.clone(),
             hello: Arc::new(hello),
             sharing,
+            owner,
             listeners: Arc::default(),
             topics: Mutex::default(),
             phase: watch::Sender::new(Phase::Idle),
@@ -275,6 +278,7 @@ impl State {
             upstream: &self.upstream,
             hello: &self.hello,
             sharing: self.sharing,
+            owner: &self.owner,
             listeners: &self.listeners,
         };
         let limit = self.upstream.setup().limits.start_timeout;

@@ -3,16 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use http::HeaderMap;
 use reeve_policies::json::{JsonBuf, Object};
 use reeve_policies::jsonrpc::{Call, Message, Reply};
 use tokio::sync::mpsc;
 use tokio_util::sync::DropGuard;
 
-use super::inbox::{Inbox, Interest, Listeners};
+use super::handshake::Handshake;
+use super::inbox::{Inbox, Interest};
 use super::wire::{Flavour, Wire};
-use super::{Failure, Sharing, Upstream};
+use super::{Failure, Sharing};
 use crate::mcp::protocol::code;
+use crate::shares::Turns;
 
 /// How long a server may take to accept a message that needs no reply.
 const POST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,17 +24,14 @@ const POST_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) struct Connection {
     pub(super) inbox: Arc<Inbox>,
     pub(super) wire: Arc<Wire>,
+    /// For the input of a shared child, so that no caller waits behind another's whole backlog.
+    turns: Option<Turns>,
     _stop: DropGuard,
 }
 
 impl Connection {
-    pub(super) async fn open(
-        upstream: &Arc<Upstream>,
-        flavour: Flavour,
-        sharing: Sharing,
-        listeners: &Arc<Listeners>,
-    ) -> Result<Self, Failure> {
-        let (inbox, queue) = Inbox::new(upstream, sharing, listeners);
+    pub(super) async fn open(handshake: &Handshake<'_>, flavour: Flavour) -> Result<Self, Failure> {
+        let (inbox, queue) = Inbox::new(handshake);
         let stop = inbox.stopped.clone().drop_guard();
         let wire = Arc::new(Wire::open(&inbox, flavour).await?);
         tokio::spawn(inbox.stopped.clone().run_until_cancelled_owned(post_all(
@@ -39,7 +39,8 @@ impl Connection {
             wire.clone(),
             inbox.clone(),
         )));
-        Ok(Connection { inbox, wire, _stop: stop })
+        let turns = (handshake.sharing == Sharing::Shared).then(|| Turns::new(1));
+        Ok(Connection { inbox, wire, turns, _stop: stop })
     }
 
     /// Sends the call that `build` makes for the id, and waits for the reply without a time limit.
@@ -49,13 +50,17 @@ impl Connection {
         interest: Interest,
         build: impl FnOnce(u64) -> (Call, HeaderMap),
     ) -> Result<Reply, Failure> {
+        let turn = self.turns.as_ref().map(|turns| Box::pin(turns.take(interest.owner.clone())));
         let (id, mut reply) = self.inbox.expect(interest);
         let (call, headers) = build(id);
         let is_handshake = matches!(call.method.as_str(), "initialize" | "server/discover");
         let closing_cancels = self.wire.cancels_by_closing(&headers);
         let mut in_flight =
             InFlight { inbox: &self.inbox, id, say_cancelled: !is_handshake && !closing_cancels };
-        let send = self.wire.send(Message::Request { id: id.into(), call }, headers);
+        let send = async {
+            let _turn = OptionFuture::from(turn).await;
+            self.wire.send(Message::Request { id: id.into(), call }, headers).await
+        };
         // Always `Other`: the server may have acted on this call, so it must not look fit to send again.
         let ended =
             || Failure::new(self.inbox.failure().map_or("it was stopped".into(), |why| why.to_string()));

@@ -16,6 +16,7 @@ use super::wire::Flavour;
 use super::{Failure, Sharing, Upstream};
 use crate::mcp::protocol::{dig, own_info};
 use crate::settings::{Transport, Wire};
+use crate::shares::Owner;
 
 /// A child that ignores `server/discover` for this long is taken to be a legacy server.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
@@ -109,6 +110,7 @@ pub(super) struct Handshake<'a> {
     pub(super) upstream: &'a Arc<Upstream>,
     pub(super) hello: &'a Hello,
     pub(super) sharing: Sharing,
+    pub(super) owner: &'a Owner,
     pub(super) listeners: &'a Arc<Listeners>,
 }
 
@@ -173,7 +175,7 @@ impl Handshake<'_> {
             let is_fresh = spare.is_none();
             let connection = match spare.take() {
                 Some(connection) => connection,
-                None => Connection::open(self.upstream, flavour, self.sharing, self.listeners).await?,
+                None => Connection::open(self, flavour).await?,
             };
             let greeting = match dialect {
                 Dialect::Modern => self.discover(&connection).await,

@@ -16,6 +16,7 @@ use super::{Audience, Failure, Greeting, Hello};
 use crate::mcp::headers::{self, Mirrored};
 use crate::mcp::protocol::{Level, key, may_need_input, with_member};
 use crate::pipeline::Permit;
+use crate::shares::Owner;
 use crate::telemetry::Context;
 
 /// How long a server may take over a request that Reeve makes on its own behalf.
@@ -33,6 +34,7 @@ pub(crate) struct Link {
 /// What goes with a call besides its judged content.
 #[derive(Default)]
 pub(crate) struct Sending<'a> {
+    pub(crate) owner: Owner,
     pub(crate) audience: Option<Arc<dyn Audience>>,
     /// For a modern server, which is told these with every request.
     pub(crate) info: Option<Json<'a>>,
@@ -83,6 +85,7 @@ impl Link {
         let task = (call.method == "tasks/result").then(|| call.params().get_str("taskId")).flatten();
         let audience = sending.audience.take();
         let interest = Interest {
+            owner: std::mem::take(&mut sending.owner),
             audience: audience.clone(),
             is_work: may_need_input(&call.method) || task.is_some(),
             task: task.map(Into::into),

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod channel;
+mod children;
 mod connection;
 mod handshake;
 mod health;
@@ -13,8 +14,8 @@ mod link;
 mod topics;
 mod wire;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use reeve_policies::json::JsonBuf;
@@ -29,12 +30,13 @@ pub(crate) use handshake::{Greeting, Hello};
 pub(crate) use link::{Link, Sending};
 pub(crate) use topics::{Topic, Watch};
 
+use self::children::Children;
 use self::health::Health;
-use self::inbox::Inbox;
 use super::protocol::code;
 use crate::credentials::Scrubber;
 use crate::dial::Dialler;
 use crate::settings::{Limits, Transport};
+use crate::shares::Owner;
 
 /// Why a server gave no answer.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -169,7 +171,7 @@ pub(crate) struct Upstream {
     memory: handshake::Memory,
     /// It has sent a request of its own that named no call, so sessionless calls need a connection each.
     asks_blindly: AtomicBool,
-    children: Mutex<Vec<Weak<Inbox>>>,
+    children: Children,
     shared: Mutex<Option<Arc<Channel>>>,
     closed: CancellationToken,
     /// Whatever must finish before Reeve exits: stopping children, and ending sessions.
@@ -184,7 +186,7 @@ impl Upstream {
             setup: watch::Sender::new(Arc::new(setup)),
             memory: handshake::Memory::default(),
             asks_blindly: AtomicBool::new(false),
-            children: Mutex::default(),
+            children: Children::default(),
             shared: Mutex::default(),
             closed: CancellationToken::new(),
             cleanup,
@@ -209,11 +211,11 @@ impl Upstream {
     }
 
     /// A channel for a session: its own, or the one that all share.
-    pub(crate) fn channel(self: &Arc<Self>, hello: Hello, sharing: Sharing) -> Arc<Channel> {
+    pub(crate) fn channel(self: &Arc<Self>, hello: Hello, sharing: Sharing, owner: Owner) -> Arc<Channel> {
         if !self.setup().is_shared() {
-            return Channel::new(self, hello, sharing);
+            return Channel::new(self, hello, sharing, owner);
         }
-        let open = || Channel::new(self, Hello::anonymous(hello.revision), Sharing::Shared);
+        let open = || Channel::new(self, Hello::anonymous(hello.revision), Sharing::Shared, Owner::Sole);
         self.shared.lock().get_or_insert_with(open).clone()
     }
 
@@ -235,21 +237,5 @@ impl Upstream {
     pub(crate) fn close(&self) {
         self.closed.cancel();
         self.shared.lock().take();
-    }
-
-    /// Counts a child against the cap, stopping the longest-idle one to make room.
-    fn admit_child(&self, inbox: &Arc<Inbox>, cap: usize) -> Result<(), Failure> {
-        let mut children = self.children.lock();
-        children.retain(|child| child.upgrade().is_some_and(|child| child.is_open()));
-        if children.len() >= cap {
-            let idle = children.iter().filter_map(Weak::upgrade).filter_map(|c| Some((c.idle_since()?, c)));
-            let (_, longest) = idle.min_by_key(|(since, _)| *since).ok_or_else(|| {
-                Failure::new(format!("all {cap} of its children are busy (limits.max_children)"))
-            })?;
-            tracing::info!("server {}: stopping an idle child to stay within {cap}", self.name);
-            longest.stop();
-        }
-        children.push(Arc::downgrade(inbox));
-        Ok(())
     }
 }

@@ -99,6 +99,11 @@ impl Denial {
         Denial { retry_after, ..Denial::new("rate_limited", refusal.to_string()) }
     }
 
+    /// Its caller is past its share.
+    pub(crate) fn too_many(reason: impl ToString) -> Self {
+        Denial::new("rate_limited", reason.to_string())
+    }
+
     pub(super) fn under(self, policy: &str) -> Self {
         Denial { policy: Some(policy.into()), ..self }
     }

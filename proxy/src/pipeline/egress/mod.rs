@@ -34,6 +34,7 @@ use super::{Approval, Caller, Origin, Pipeline, Refusal, event, note_decision};
 use crate::credentials::Site;
 use crate::dial::{Dialler, Naming, Place, Unresolved, Vetted};
 use crate::settings::Settings;
+use crate::shares::Tab;
 
 /// A program, as the kernel names it and those that started it.
 #[derive(Debug, Clone)]
@@ -166,6 +167,18 @@ impl Pipeline {
         let origin = Origin { caller, session: None };
         let event = event(&origin, &self.policy(&origin.caller), None, method);
         let _ = self.conclude(event, Err::<(), _>(denial.clone()));
+    }
+
+    /// Books sockets against the caller's share. A refusal is recorded.
+    pub(crate) fn open_tab(
+        &self,
+        passage: &Passage,
+        method: &str,
+        path: Option<&str>,
+        sockets: usize,
+    ) -> Result<Tab, Denial> {
+        let tab = self.shares.tab(passage.caller.owner(), sockets);
+        tab.map_err(|refusal| self.deny(passage, method, path, Denial::too_many(refusal)))
     }
 
     /// For what an agent can cause at will, and so must not flood the log.

@@ -17,6 +17,7 @@ use crate::dial::{Dialler, Naming, Vetted};
 use crate::http::body::{self, Body, Gathered};
 use crate::pipeline::{Approval, Pipeline};
 use crate::settings::{Route, Settings};
+use crate::shares::Tab;
 
 /// A request as it is judged: with no hop-by-hop header, and with its placeholders.
 pub(crate) struct Asked {
@@ -30,6 +31,7 @@ pub(crate) struct Asked {
     pub(crate) headers: HeaderMap,
     /// The body, if all of it has been read.
     pub(crate) body: Option<Bytes>,
+    pub(crate) tab: Tab,
 }
 
 /// A request that was allowed and is in the audit log. It makes the request to send, so that is what was judged.
@@ -72,10 +74,13 @@ impl Asked {
     /// Moves `unread` into `body`, unless it is over `limit`.
     pub(crate) async fn read_body(&mut self, unread: &mut Option<Body>, limit: usize) -> Result<(), Denial> {
         let Some(body) = unread.take() else { return Ok(()) };
-        match body::gather(body, limit)
-            .await
-            .map_err(|_| Denial::malformed("the body broke off, or stalled"))?
-        {
+        let mut room = Ok(());
+        let has_room = |length| {
+            room = self.tab.hold(length);
+            room.is_ok()
+        };
+        let gathered = body::gather_while(body, limit, has_room).await;
+        match gathered.map_err(|_| Denial::malformed("the body broke off, or stalled"))? {
             Gathered::Whole(whole, _) => {
                 // It is sent with a length, which leaves no place for trailers.
                 self.headers.remove(TRAILER);
@@ -83,7 +88,7 @@ impl Asked {
             }
             Gathered::TooLong(rest) => *unread = Some(rest),
         }
-        Ok(())
+        room.map_err(Denial::too_many)
     }
 
     pub(super) fn with_head<T>(&self, read: impl FnOnce(&Head<'_>) -> T) -> T {
@@ -299,6 +304,7 @@ impl RequestPermit {
         let malformed = || Denial::malformed("the target is not a valid URL");
         *request.uri_mut() = self.target.try_into().map_err(|_| malformed())?;
         *request.method_mut() = asked.method.clone();
+        asked.passage.caller.owner().mark(&mut request);
         let headers = request.headers_mut();
         headers.clone_from(&asked.headers);
         headers.insert(

@@ -13,7 +13,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::catalog::Catalog;
+use super::handshake::Handshake;
 use super::{Audience, Failure, Setup, Sharing, Upstream};
+use crate::shares::Owner;
 use crate::text::LogBudget;
 
 /// The server's own requests that may await an answer at once.
@@ -31,6 +33,7 @@ pub(super) type Listeners = Mutex<Vec<Weak<dyn Audience>>>;
 /// Who is waiting for a request's reply, and for what else.
 #[derive(Default)]
 pub(super) struct Interest {
+    pub(super) owner: Owner,
     pub(super) audience: Option<Arc<dyn Audience>>,
     /// The server may send logs and requests of its own while it works on this call.
     pub(super) is_work: bool,
@@ -66,6 +69,7 @@ impl Calls {
 
 pub(super) struct Inbox {
     pub(super) upstream: Arc<Upstream>,
+    pub(super) owner: Owner,
     /// The settings that the connection was made under.
     pub(super) setup: Arc<Setup>,
     /// Has changed once a reload calls for a new connection.
@@ -89,16 +93,14 @@ pub(super) struct Inbox {
 
 impl Inbox {
     /// The receiver yields the messages that need no reply, in the order in which they must be sent.
-    pub(super) fn new(
-        upstream: &Arc<Upstream>,
-        sharing: Sharing,
-        listeners: &Arc<Listeners>,
-    ) -> (Arc<Inbox>, mpsc::Receiver<Message>) {
+    pub(super) fn new(handshake: &Handshake<'_>) -> (Arc<Inbox>, mpsc::Receiver<Message>) {
+        let Handshake { upstream, sharing, owner, listeners, .. } = *handshake;
         let (outgoing, queue) = mpsc::channel(MAX_QUEUED);
         let stopped = upstream.closed.child_token();
         let setups = upstream.setup.subscribe();
         let inbox = Inbox {
             upstream: upstream.clone(),
+            owner: owner.clone(),
             setup: upstream.setup(),
             setups,
             catalog: Catalog::default(),

@@ -37,7 +37,7 @@ pub(in crate::mcp::upstream) struct Child {
 
 impl Child {
     pub(super) async fn start(program: &Program, inbox: &Arc<Inbox>) -> Result<Child, Failure> {
-        inbox.upstream.admit_child(inbox, inbox.upstream.setup().limits.max_children)?;
+        inbox.upstream.children.admit(inbox, inbox.upstream.setup().limits.max_children)?;
         let launched = match &program.confinement {
             Confinement::None => Group::start(program, &[])?,
             Confinement::Shield(prefix) => Group::start(program, prefix)?,

@@ -83,7 +83,8 @@ impl Endpoint {
         }
     }
 
-    pub(super) async fn dial(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
+    pub(super) async fn dial(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
+        self.inbox.owner.mark(&mut request);
         let setup = &self.inbox.setup;
         setup
             .dialler
