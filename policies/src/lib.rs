@@ -19,6 +19,7 @@ pub mod pattern;
 mod policy;
 mod presets;
 pub mod rules;
+pub mod saved;
 pub mod schema;
 mod source;
 #[cfg(test)]

@@ -1,13 +1,11 @@
 //! Source files, however an editor saved them, and places in them.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use crate::{Diagnostic, yaml};
+use crate::{Diagnostic, saved, yaml};
 
 /// The text of one file, as UTF-8 with `\n` line ends and no byte order mark. Clones share it.
 #[derive(Clone)]
@@ -33,7 +31,7 @@ impl Source {
     /// Reads a regular file in UTF-8 or UTF-16.
     pub fn read(path: &Path) -> Result<Self, Diagnostic> {
         let name = path.display().to_string();
-        match read_bounded(path) {
+        match saved::read(path, Self::MAX_BYTES) {
             Ok(bytes) => Self::decode(name, &bytes),
             Err(error) => Err(Diagnostic::error(format!("cannot read {name}: {error}")).in_file(name)),
         }
@@ -46,17 +44,10 @@ impl Source {
             let message = format!("{name} is larger than {} MiB", Self::MAX_BYTES >> 20);
             return Err(Diagnostic::error(message).in_file(name));
         }
-        let (text, complete) = match bytes {
-            [0xff, 0xfe, ..] | [1..=255, 0, ..] => from_utf16(bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=255, ..] => from_utf16(bytes, u16::from_be_bytes),
-            _ => bytes.utf8_chunks().next().map_or((String::new(), true), |chunk| {
-                (chunk.valid().to_owned(), chunk.invalid().is_empty())
-            }),
-        };
-        match text.find('\0').or((!complete).then_some(text.len())) {
-            None => Ok(Self::build(name, &text, false)),
-            Some(end) => {
-                let good = Self::build(name, &text[..end], true);
+        match saved::decode(bytes) {
+            Ok(text) => Ok(Self::build(name, &text, false)),
+            Err(start) => {
+                let good = Self::build(name, &start, true);
                 let place = good.span(good.text().len()..good.text().len());
                 let error = Diagnostic::error("this is not UTF-8 or UTF-16 text");
                 Err(error.at(&place).help("save the file as UTF-8"))
@@ -104,24 +95,6 @@ impl fmt::Debug for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Source").field(&self.name()).finish()
     }
-}
-
-fn read_bounded(path: &Path) -> io::Result<Vec<u8>> {
-    // Asked before opening, because opening a named pipe waits for a writer.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("not a regular file"));
-    }
-    let mut bytes = Vec::new();
-    File::open(path)?.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
-/// The text up to the first fault, and whether that is all of it.
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
-    let (pairs, rest) = bytes.as_chunks();
-    let text: String = char::decode_utf16(pairs.iter().copied().map(unit)).map_while(Result::ok).collect();
-    let complete = rest.is_empty() && text.encode_utf16().count() == pairs.len();
-    (text, complete)
 }
 
 /// A place in a [`Source`]. Displays as `file:line:column`.

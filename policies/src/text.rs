@@ -46,12 +46,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-/// The standard library knows which characters have no glyph; the fillers are letters that draw nothing.
-fn is_hidden(c: char) -> bool {
-    match c {
-        ' '..='~' => false,
-        '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}' => true,
-        '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}' => true,
+/// Controls, format characters and odd spaces, which the standard library knows, and the letters and marks that draw nothing.
+pub fn is_hidden(c: char) -> bool {
+    match u32::from(c) {
+        0x20..=0x7e => false,
+        0x34f | 0x115f | 0x1160 | 0x17b4 | 0x17b5 | 0x180b..=0x180f | 0x2800 | 0x3164 | 0xffa0 => true,
+        0xfe00..=0xfe0f | 0xe0100..=0xe01ef => true,
         // After a letter, a combining mark is left alone.
         _ => String::from_iter(['a', c]).escape_debug().count() > 2,
     }
@@ -113,6 +113,7 @@ mod tests {
     #[test]
     fn hidden_characters_are_escaped_and_others_kept() {
         assert_eq!(printable("a\x1b[2J\n\u{202e}\u{200b}\u{a0}"), r"a\u{1b}[2J\n\u{202e}\u{200b}\u{a0}");
+        assert_eq!(printable("a\u{17b4}\u{180b}\u{2800}"), r"a\u{17b4}\u{180b}\u{2800}");
         assert_eq!(printable("cafe\u{301} 日本 \"x\" \\"), "cafe\u{301} 日本 \"x\" \\");
     }
 

@@ -1,12 +1,21 @@
-//! Syntax errors by their likely cause, and the characters that pasting from a page brings along.
+//! Syntax errors by their likely cause.
 
 use std::ops::Range;
 
 use granit_parser::{ErrorKind, ScanError};
 
+use super::pasted;
 use crate::{Diagnostic, Source};
 
-const NO_BREAK_SPACE: char = '\u{a0}';
+/// How a line starts, what that is, and the fix.
+const NOT_YAML: [(&str, &str, &str); 6] = [
+    ("```", "this is Markdown's code fence, not YAML", "remove both fence lines"),
+    ("//", "`//` does not start a comment", "write `#`, which works in a JSON file too"),
+    ("<<<<<<<", "this marks a conflict in a merge", "resolve it"),
+    ("–", "this dash is not YAML's `-`", "retype it"),
+    ("—", "this dash is not YAML's `-`", "retype it"),
+    ("•", "this bullet is not YAML's `-`", "retype it"),
+];
 
 pub(super) fn error(source: &Source, error: &ScanError) -> Diagnostic {
     let text = source.text();
@@ -32,8 +41,8 @@ pub(super) fn error(source: &Source, error: &ScanError) -> Diagnostic {
         let tab = find(&(line.start..text.len()), "\t").unwrap_or(at);
         return fault("a tab is used for indentation", tab, "YAML indents with spaces only");
     }
-    if let Some(space) = find(&lines, "\u{a0}") {
-        return no_break_space(source, space);
+    if let Some(cause) = pasted::cause_in(source, lines.clone()) {
+        return cause;
     }
     let leading = |lead: &str| {
         text[lines.clone()]
@@ -41,11 +50,10 @@ pub(super) fn error(source: &Source, error: &ScanError) -> Diagnostic {
             .any(|line| line.trim_start().starts_with(lead))
             .then(|| find(&lines, lead))?
     };
-    if let Some(fence) = leading("```") {
-        return fault("this is Markdown's code fence, not YAML", fence, "remove both fence lines");
-    }
-    if let Some(comment) = leading("//") {
-        return fault("`//` does not start a comment", comment, "write `#`, which works in a JSON file too");
+    for (lead, message, help) in NOT_YAML {
+        if let Some(at) = leading(lead) {
+            return fault(message, at, help);
+        }
     }
     let help = match text[at..].chars().next() {
         Some('*' | '&' | '@' | '%' | '`') => "put text that starts with this character in quotes",
@@ -53,27 +61,4 @@ pub(super) fn error(source: &Source, error: &ScanError) -> Diagnostic {
         _ => "check the indentation and quotes here and on the line above",
     };
     fault(&format!("not valid YAML: {}", error.info()), at, help)
-}
-
-/// Refuses an unquoted scalar that looks like one thing and is another: in a deny, it would silently match nothing.
-pub(super) fn check_unquoted(source: &Source, range: &Range<usize>) -> Result<(), Diagnostic> {
-    let written = source.text().get(range.clone()).unwrap_or_default();
-    let is_spacing = written.trim_matches(NO_BREAK_SPACE) != written
-        || written.contains(":\u{a0}")
-        || written.starts_with("-\u{a0}");
-    match written.find(NO_BREAK_SPACE) {
-        Some(space) if is_spacing => Err(no_break_space(source, range.start + space)),
-        _ if written.starts_with(['“', '‘', '„']) => {
-            Err(Diagnostic::error("curly quotes are not YAML's quotes")
-                .at(&source.span(range.clone()))
-                .help("retype them as `\"`, or put the whole text in `\"` if they are meant"))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn no_break_space(source: &Source, at: usize) -> Diagnostic {
-    Diagnostic::error("this is a no-break space, which YAML does not read as a space")
-        .at(&source.span(at..at + 1))
-        .help("retype it")
 }

@@ -106,6 +106,52 @@ fn each_fault_is_named_with_its_line() {
 }
 
 #[test]
+fn a_value_that_is_not_what_it_looks_like_is_refused() {
+    for (item, words) in [
+        ("/a\u{200b}", "U+200B"),
+        ("/se\u{ad}cret", "U+00AD"),
+        ("\u{200e}/a", "U+200E"),
+        ("/a\u{feff}", "U+FEFF"),
+        ("/a\u{3000}", "U+3000"),
+        ("/a\u{2028}", "U+2028"),
+        ("/a\u{202f}", "no-break space"),
+        ("/a\u{a0}# why", "no-break space"),
+        ("”/a”", "curly quotes"),
+        ("«/a»", "curly quotes"),
+        ("\"/a”", "curly quotes"),
+        ("/a\n    - /b", "indented too far"),
+        ("/a\n  – /b", "this dash"),
+        ("/a\n<<<<<<< HEAD\n  - /b", "conflict"),
+    ] {
+        let error = read(format!("read_only:\n  - {item}\n")).unwrap_err();
+        assert!(error.message().contains(words), "{item:?}: {error}");
+    }
+}
+
+#[test]
+fn writing_and_what_is_in_quotes_are_kept() {
+    for item in ["/at 9.41\u{202f}AM", "/می\u{200c}خواهم", "/❤\u{fe0f}", "/Jo’s", "/a - b"] {
+        for text in [format!("read_only: [{item}]"), format!("read_only: ['{item}'] # a\u{a0}")] {
+            assert_eq!(read(&text).unwrap().read_only, [item]);
+            assert!(invisible_in_quotes(&Source::new("a.yaml", &text)).is_none(), "{text:?}");
+        }
+    }
+    for (written, value, is_warned_of) in [
+        ("/a\u{200b}", "/a\u{200b}", true),
+        ("/a\u{a0}", "/a\u{a0}", true),
+        ("/a\\u200b", "/a\u{200b}", false),
+    ] {
+        let text = format!("on: true\nread_only: [\"{written}\"]");
+        assert_eq!(read(&text).unwrap().read_only, [value]);
+        let warning = invisible_in_quotes(&Source::new("a.yaml", &text));
+        assert_eq!(
+            warning.map(|it| it.span().unwrap().to_string()),
+            is_warned_of.then(|| "a.yaml:2:16".into())
+        );
+    }
+}
+
+#[test]
 fn free_values_keep_their_order_and_digits() {
     let free =
         read("free: { z: 12345678901234567890.10, a: [0x1ff, +.5, '1', 007, ~, 1e400], n: }").unwrap().free;

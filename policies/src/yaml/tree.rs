@@ -7,7 +7,7 @@ use std::rc::Rc;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::error::name_of;
-use super::{Scalar, syntax};
+use super::{Scalar, pasted, syntax};
 use crate::{Diagnostic, Source};
 
 /// The deepest nesting of lists and maps.
@@ -107,8 +107,8 @@ impl<'s> Builder<'s> {
             Event::Scalar { value, style, .. } => {
                 let quoted = is_text || !matches!(style, ScalarStyle::Plain { .. });
                 let left_out = matches!(style, ScalarStyle::Plain { implicit: true, .. });
-                if !quoted && !value.is_ascii() {
-                    syntax::check_unquoted(self.source, &range)?;
+                if !quoted {
+                    pasted::check_unquoted(self.source, &range)?;
                 }
                 self.size.bytes += value.len();
                 Value::Scalar(Scalar { text: if left_out { "".into() } else { value.into() }, quoted })

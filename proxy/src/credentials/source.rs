@@ -1,13 +1,13 @@
 //! Fetches a secret from the environment, a file or a command. No error holds any part of one.
 
-use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
+use reeve_policies::saved;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
@@ -72,7 +72,7 @@ pub enum SourceError {
     Empty,
     #[error("gives more than {} KiB", MAX_SECRET_BYTES >> 10)]
     TooLong,
-    #[error("gives a value that is not text")]
+    #[error("gives a value that is not UTF-8 or UTF-16 text")]
     NotText,
     #[error("is not JSON")]
     NotJson,
@@ -88,7 +88,7 @@ impl Source {
         let bytes = match self {
             Source::Env(name) => env::var_os(name).ok_or(SourceError::Unset)?.into_encoded_bytes(),
             Source::File(path) | Source::JsonFile { path, .. } => {
-                read_file(path).map_err(SourceError::Unreadable)?
+                saved::read(path, MAX_SECRET_BYTES as usize).map_err(SourceError::Unreadable)?
             }
             Source::Command { program, arguments, cwd } => {
                 run(Command::new(program).args(arguments).current_dir(cwd), COMMAND_TIMEOUT)?
@@ -97,35 +97,20 @@ impl Source {
         if bytes.len() as u64 > MAX_SECRET_BYTES {
             return Err(SourceError::TooLong);
         }
-        let text = decode(bytes).filter(|text| !text.contains('\0')).ok_or(SourceError::NotText)?;
-        let mut text = text.trim_start_matches('\u{feff}');
+        let text = saved::decode(&bytes).map_err(|_| SourceError::NotText)?;
+        let mut text = text.as_str();
         let document: Value;
         if let Source::JsonFile { pointer, .. } = self {
             document = serde_json::from_str(text).map_err(|_| SourceError::NotJson)?;
             let member = document.pointer(pointer).and_then(Value::as_str);
             text = member.filter(|text| !text.contains('\0')).ok_or(SourceError::NoMember)?;
         }
-        match text.trim_ascii() {
+        match saved::trim(text) {
             "" => Err(SourceError::Empty),
             value if super::mentions_placeholder(value) => Err(SourceError::Placeholder),
             value => Ok(value.into()),
         }
     }
-}
-
-/// UTF-8, or the UTF-16 that PowerShell's `>` writes.
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let Some(wide) = bytes.strip_prefix(b"\xff\xfe") else { return String::from_utf8(bytes).ok() };
-    let (units, []) = wide.as_chunks() else { return None };
-    char::decode_utf16(units.iter().copied().map(u16::from_le_bytes)).collect::<Result<_, _>>().ok()
-}
-
-fn read_file(path: &Path) -> io::Result<Vec<u8>> {
-    // Opening a pipe that nobody writes to would never return.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
-    }
-    read_bounded(File::open(path)?)
 }
 
 fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
@@ -179,8 +164,10 @@ mod tests {
     #[test]
     fn a_file_is_read_as_people_save_it() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        for saved in [&b"tok"[..], b"tok\n", b"\xef\xbb\xbftok \r\n", b"\xff\xfet\0o\0k\0\r\0\n\0"] {
-            fs::write(&file, saved).unwrap();
+        let wide = [&b"\xff\xfet\0o\0k\0\r\0\n\0"[..], b"\xfe\xff\0t\0o\0k", b"t\0o\0k\0"];
+        let narrow = ["tok", "tok\n", "\u{feff}tok \r\n", "\u{a0}tok\u{200b}\r"].map(str::as_bytes);
+        for saved in narrow.into_iter().chain(wide) {
+            std::fs::write(&file, saved).unwrap();
             assert_eq!(Source::File(file.path().into()).fetch().unwrap().expose(), "tok");
         }
     }
