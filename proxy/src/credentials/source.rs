@@ -1,13 +1,14 @@
 //! Fetches a secret from the environment, a file or a command. No error holds any part of one.
 
 use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use reeve_policies::saved;
+use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use subtle::ConstantTimeEq;
@@ -16,6 +17,7 @@ const MAX_SECRET_BYTES: u64 = 64 << 10;
 
 /// Long enough to unlock a password manager.
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
+const POLL_BOUNDS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
 
 /// Text that `Debug` does not show, and that is wiped when dropped.
 #[derive(Debug, Clone)]
@@ -113,43 +115,45 @@ impl Source {
     }
 }
 
-fn read_bounded(reader: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    reader.take(MAX_SECRET_BYTES + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
-}
-
 fn run(command: &mut Command, timeout: Duration) -> Result<Vec<u8>, SourceError> {
     // Reeve's stdin may be an MCP client's, and the command's stderr may hold the secret.
-    let command = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    // In a group of its own, it could not ask for a passphrase on the terminal.
+    let has_own_group = std::fs::File::open("/dev/tty").is_err();
+    if has_own_group {
+        command.process_group(0);
+    }
     let mut child = command.spawn().map_err(SourceError::Unrunnable)?;
     let output = collect(&mut child, timeout);
+    // One that has ended by itself may have started a key agent, which is meant to stay.
+    if has_own_group && matches!(output, Err(SourceError::TimedOut(_) | SourceError::TooLong)) {
+        let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
+    }
     // Both do nothing to a child that has been waited for.
     let _ = child.kill().and_then(|()| child.wait());
     output
 }
 
+/// No read blocks, since whatever the command has started may keep the pipe open for ever.
 fn collect(child: &mut Child, timeout: Duration) -> Result<Vec<u8>, SourceError> {
-    let deadline = Instant::now() + timeout;
-    let (sender, receiver) = mpsc::channel();
-    if let Some(stdout) = child.stdout.take() {
-        thread::Builder::new()
-            .spawn(move || sender.send(read_bounded(stdout)))
-            .map_err(SourceError::Unrunnable)?;
-    }
-    let output = receiver.recv_timeout(timeout).map_err(|_| SourceError::TimedOut(timeout))?;
-    let output = output.map_err(SourceError::Unreadable)?;
-    if output.len() as u64 > MAX_SECRET_BYTES {
-        return Err(SourceError::TooLong);
-    }
-    loop {
-        match child.try_wait().map_err(SourceError::Unrunnable)? {
-            Some(status) if status.success() => return Ok(output),
-            Some(status) => return Err(SourceError::Failed(status)),
-            None if Instant::now() >= deadline => return Err(SourceError::TimedOut(timeout)),
-            None => thread::sleep(Duration::from_millis(1)),
+    let (started, mut output) = (Instant::now(), Vec::new());
+    let stdout = child.stdout.take().ok_or(SourceError::Empty)?;
+    rustix::io::ioctl_fionbio(&stdout, true).map_err(|errno| SourceError::Unreadable(errno.into()))?;
+    let mut stdout = stdout.take(MAX_SECRET_BYTES + 1);
+    while started.elapsed() < timeout {
+        match stdout.read_to_end(&mut output) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Err(error) => return Err(SourceError::Unreadable(error)),
+            Ok(_) if stdout.limit() == 0 => return Err(SourceError::TooLong),
+            Ok(_) => match child.try_wait().map_err(SourceError::Unrunnable)? {
+                Some(status) if status.success() => return Ok(output),
+                Some(status) => return Err(SourceError::Failed(status)),
+                None => {}
+            },
         }
+        thread::sleep((started.elapsed() / 16).clamp(POLL_BOUNDS.0, POLL_BOUNDS.1));
     }
+    Err(SourceError::TimedOut(timeout))
 }
 
 #[cfg(test)]
