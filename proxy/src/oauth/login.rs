@@ -12,6 +12,7 @@ use super::web::Web;
 use super::{Account, Client, random, registration};
 use crate::Fetcher;
 use crate::credentials::Secret;
+use crate::text::printable;
 
 /// An issuer that has been found, and what it will be asked for.
 pub struct Login<'a> {
@@ -109,7 +110,8 @@ impl<'a> Login<'a> {
     }
 
     pub(super) async fn keep(self, mut client: Client, tokens: Tokens) -> Result<(), String> {
-        let (Account { terms, store, .. }, Found { issuer, resource, scopes }) = (self.account, self.found);
+        let (account, Found { issuer, resource, scopes }) = (self.account, self.found);
+        let (terms, store) = (&account.terms, &account.store);
         client.secret.take_if(|_| terms.client.is_some());
         let session = Session {
             began: Timestamp::now(),
@@ -122,9 +124,24 @@ impl<'a> Login<'a> {
             ended: None,
         };
         let locked = store.lock().await?;
-        // A newer release may have written it while the person was away.
-        store.read()?;
-        locked.write(&terms.record(tokens, Some(session)))
+        // Read again, since a newer release may have written it while the person was away.
+        let (last, record) = (store.read()?, terms.record(tokens, Some(session)));
+        locked.write(&record)?;
+        drop(locked);
+        let client_of = |it: &Record| it.login.as_ref().map(|it| (it.issuer.clone(), it.client.id.clone()));
+        match last {
+            // An issuer may end all of one person's tokens for a client together (RFC 7009, section 2.1).
+            Some(last) if client_of(&last) == client_of(&record) => {
+                tracing::info!("the last login's tokens are not revoked, which could end this one's too");
+            }
+            Some(last) => {
+                if let Logout::Forgotten(why) = account.revoke(&self.web, last).await {
+                    tracing::warn!("not every token of the last login is revoked ({})", printable(&why));
+                }
+            }
+            None => {}
+        }
+        Ok(())
     }
 }
 
@@ -183,14 +200,19 @@ impl Account {
         // A damaged file too, since tokens may be left in it.
         locked.remove()?;
         drop(locked);
-        let Some(Record { login: Some(login), access, refresh_token, .. }) = record else {
-            return Ok(Logout::NotLoggedIn);
+        let Some(record) = record else { return Ok(Logout::NotLoggedIn) };
+        Ok(self.revoke(&Web::of_issuer(fetcher, &self.terms), record).await)
+    }
+
+    async fn revoke(&self, web: &Web<'_>, record: Record) -> Logout {
+        let Record { login: Some(login), access, refresh_token, .. } = record else {
+            return Logout::NotLoggedIn;
         };
         let Some(endpoint) = &login.revocation_endpoint else {
-            return Ok(Logout::Forgotten("the issuer has no way to revoke them".into()));
+            return Logout::Forgotten("the issuer has no way to revoke them".into());
         };
-        let (web, client) = (Web::of_issuer(fetcher, &self.terms), self.terms.client_of(&login));
-        let caller = Caller { web: &web, client: &client, issuer: &login.issuer };
+        let client = self.terms.client_of(&login);
+        let caller = Caller { web, client: &client, issuer: &login.issuer };
         let refresh = refresh_token.map(|token| ("refresh_token", token));
         let mut failures = Vec::new();
         for (hint, token) in refresh.into_iter().chain([("access_token", access.token)]) {
@@ -199,6 +221,6 @@ impl Account {
                 failures.push(format!("`{hint}`: {why}"));
             }
         }
-        Ok(if failures.is_empty() { Logout::Revoked } else { Logout::Forgotten(failures.join("; ")) })
+        if failures.is_empty() { Logout::Revoked } else { Logout::Forgotten(failures.join("; ")) }
     }
 }

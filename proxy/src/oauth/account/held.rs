@@ -20,6 +20,8 @@ const MAX_KNOWN: usize = 64;
 #[derive(Default)]
 pub(super) struct Held {
     pub(super) record: Option<Record>,
+    /// The store lacks `record`, and has not changed since it would not take it.
+    pub(super) is_unstored: bool,
     /// The newest token that was obtained under these terms.
     pub(super) access: Option<Arc<Access>>,
     /// The last failure to renew, and when it was.
@@ -67,7 +69,7 @@ impl Held {
         if access.as_ref() != self.access.as_deref() && (access.is_some() || terms.is_login()) {
             (self.access, self.failed) = (access.map(Arc::new), None);
         }
-        self.record = record;
+        (self.record, self.is_unstored) = (record, false);
     }
 
     pub(super) fn add_scrubber(&mut self, scrubber: &Arc<Scrubber>, terms: &Terms) {

@@ -1,6 +1,7 @@
 //! Keeps one token good. It is renewed when a request needs it, by one task of one instance at a time.
 
 mod held;
+mod unstored;
 
 use std::fmt;
 use std::sync::Arc;
@@ -122,6 +123,7 @@ impl Account {
     /// Returns once no renewal is under way.
     pub(crate) async fn settle(&self) {
         drop(self.renewing.lock().await);
+        self.store_again().await;
     }
 
     /// Has the next request renew a token that an upstream turned down. An agent can provoke that, so it is paced.
@@ -184,7 +186,11 @@ impl Account {
         }
     }
 
-    async fn renew(&self, stale: Option<Arc<Access>>, fetcher: &Fetcher) -> Result<Arc<Access>, Trouble> {
+    async fn renew(
+        self: &Arc<Self>,
+        stale: Option<Arc<Access>>,
+        fetcher: &Fetcher,
+    ) -> Result<Arc<Access>, Trouble> {
         if let Some(access) = self.forestalled(&stale)? {
             return Ok(access);
         }
@@ -194,16 +200,10 @@ impl Account {
             return Ok(access);
         }
         let last = self.held.lock().record.clone();
-        let keep = |record| {
-            if let Err(why) = locked.write(&record) {
-                tracing::warn!("{why}; the tokens of {} are lost when this instance stops", self.terms.name);
-            }
-            self.held.lock().adopt(Some(record), &self.terms);
-        };
         let rebuff = match self.terms.renew(fetcher, last.as_ref()).await {
             Ok(record) => {
                 let access = Arc::new(record.access.clone());
-                keep(record);
+                self.keep(&locked, record);
                 tracing::debug!("renewed the token of {}", self.terms.name);
                 return Ok(access);
             }
@@ -217,7 +217,7 @@ impl Account {
             && let Some(login) = &mut record.login
         {
             login.ended = Some(why.clone());
-            keep(record);
+            self.keep(&locked, record);
         }
         let advice = match self.terms.grant {
             Grant::RefreshToken(_) if code == "invalid_grant" => "put a new token where `refresh_token` says",
