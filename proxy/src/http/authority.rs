@@ -29,7 +29,8 @@ use crate::dial::crypto;
 /// The file's first line. The key follows, and then the certificate.
 const VERSION: &str = "# Reeve certificate authority, version 1\n";
 const CERTIFICATE: &str = "-----BEGIN CERTIFICATE-----";
-const DAMAGED: &str = "it is damaged, or of a later version; remove it to have a new one made";
+const DAMAGED: &str = "it is damaged; remove it to have a new one made";
+const NEWER: &str = "it was written by a later version of Reeve: upgrade";
 const AUTHORITY_DAYS: i64 = 20 * 365;
 const LEAF_DAYS: i64 = 30;
 const LEAF_KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -139,7 +140,9 @@ impl Stored {
             return Err("other users can read it; remove it to have a new one made".into());
         }
         file.read_to_string(&mut text)?;
-        let pems = text.strip_prefix(VERSION).ok_or(DAMAGED)?;
+        let is_versioned =
+            text.starts_with(VERSION.trim_end_matches(|it: char| it.is_ascii_digit() || it == '\n'));
+        let pems = text.strip_prefix(VERSION).ok_or(if is_versioned { NEWER } else { DAMAGED })?;
         let (key, certificate) = pems.split_at(pems.find(CERTIFICATE).ok_or(DAMAGED)?);
         PrivateKeyDer::from_pem_slice(key.as_bytes()).map_err(|_| DAMAGED)?;
         Ok(Stored { key: key.into(), certificate: certificate.into() })
