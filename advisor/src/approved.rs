@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use jiff::Timestamp;
-use reeve_control::{Answer, Cause, Operator, Outcome, Revision, StateDir};
+use reeve_control::{Answer, Cause, Operator, Outcome, Revision, StateDir, tells_of_shortage};
 use reeve_policies::Source;
 use reeve_policies::text::printable;
 use reeve_policies::yaml::Tree;
@@ -159,12 +159,19 @@ impl Locked<'_> {
         if outcome.is_err() && approved.text()? != before {
             approved.write(&before)?;
         }
-        match outcome {
-            Ok(()) => store.settle(approved.policy, &approved.text()?)?,
-            // The file may hold the same rules as the change, as after a rollback to the revision in force.
-            Err(_) => store.settle(approved.policy, "")?,
-        }
+        // The file may hold the same rules as a change that failed, as after a rollback to the revision in force.
+        let in_force = if outcome.is_ok() { after.as_str() } else { "" };
+        // Whoever next takes the lock settles it, and the operator must hear what became of the rules.
+        store.settle(approved.policy, in_force).unwrap_or_else(|why| tracing::warn!("{why}"));
         outcome.map(|()| revision)
+    }
+
+    /// Takes the grants out of the file that have expired, or that would at one of these times. It is no revision.
+    pub(crate) fn end_grants(&self, expiries: &[Timestamp]) -> Result<()> {
+        let mut rules = self.approved.live_rules()?;
+        rules::prune_where(&mut rules, |expiry| expiries.contains(&expiry));
+        let text = render(&rules)?;
+        if text == self.approved.text()? { Ok(()) } else { self.approved.write(&text) }
     }
 
     /// The change that would bring back a revision's rules, but for those that have expired.
@@ -203,7 +210,8 @@ impl Advisor {
     }
 
     /// Proves and loads the approved rules that another process has written. It reads no other file, so a rollback
-    /// takes hold even while the operator's own policy does not load. Rules that fail are reported once.
+    /// takes hold even while the operator's own policy does not load. Rules that fail are reported once, and
+    /// tried again only if the machine was short of something.
     pub fn follow_approved(&self) {
         let _steady = self.steady();
         let situation = self.situation();
@@ -219,12 +227,14 @@ impl Advisor {
                 continue;
             }
             let digest = text::digest([format!("{seen:?}").as_str()]);
-            if self.unfollowed.lock().get(policy).is_some_and(|(tried, _)| *tried == digest) {
+            let last = self.unfollowed.lock().get(policy).filter(|(tried, _)| *tried == digest).cloned();
+            let last = last.map(|(_, failure)| failure);
+            if last.as_ref().is_some_and(|failure| !failure.as_deref().is_some_and(tells_of_shortage)) {
                 continue;
             }
             let followed = on_disk.and_then(|source| self.follow(&situation, policy, source));
             let failure = followed.err().map(|why| printable(&why.to_string()).into_owned());
-            if let Some(why) = &failure {
+            if let Some(why) = failure.as_ref().filter(|_| last.as_ref() != Some(&failure)) {
                 tracing::error!(
                     "the approved rules of {policy} have changed, and the earlier ones stay in force: {why}"
                 );

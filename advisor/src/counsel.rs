@@ -1,14 +1,37 @@
 //! All that an agent's traffic can cause. None of it answers an item.
 
+use std::future::ready;
 use std::sync::Arc;
 
-use reeve_control::counsel::{Asker, Attempt, Counsel, Definition, Later, Pinning, Ruling};
+use reeve_control::counsel::{Asker, Attempt, Counsel, Definition, Later, Pinning, Ruling, Unchecked};
 use serde_json::Value;
 
+use crate::store::BUSY_TIMEOUT;
 use crate::{Advisor, Error, agent};
 
-fn warn_unpinned(error: &Error) {
-    tracing::error!("tools are withheld, since their pins cannot be checked: {error}");
+impl Advisor {
+    /// The store may be locked, so no request's thread reads it. One at a time, so that a wait ties up one thread.
+    fn with_pins<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(&Advisor) -> Result<T, Error> + Send + 'static,
+    ) -> Later<Result<T, Unchecked>> {
+        Box::pin(async move {
+            let done = match tokio::time::timeout(BUSY_TIMEOUT, self.pins.turn.clone().lock_owned()).await {
+                Ok(turn) => {
+                    let in_turn = move |advisor: &Advisor| {
+                        let _turn = turn;
+                        work(advisor)
+                    };
+                    self.off_thread(in_turn).await
+                }
+                Err(_) => Err(self.store.busy()),
+            };
+            done.map_err(|error| {
+                tracing::error!("tools are withheld, since their pins cannot be checked: {error}");
+                Unchecked
+            })
+        })
+    }
 }
 
 impl Counsel for Advisor {
@@ -27,18 +50,29 @@ impl Counsel for Advisor {
         Box::pin(self.hold_call(attempt, identity))
     }
 
-    fn pinning(&self, server: &str, tool: &str) -> Pinning {
-        if !self.situation.read().options.pins_tools {
-            return Pinning::Unpinned;
+    fn pinning(self: Arc<Self>, server: &str, tool: &str) -> Later<Result<Pinning, Unchecked>> {
+        if let Some(known) = self.known_pinning(server, tool) {
+            return Box::pin(ready(Ok(known)));
         }
-        self.pinning_of(server, tool).inspect_err(warn_unpinned).unwrap_or(Pinning::Broken)
+        let (server, tool) = (server.to_owned(), tool.to_owned());
+        self.with_pins(move |advisor| advisor.pinning_of(&server, &tool))
     }
 
-    fn vet(&self, server: &str, tools: &[Definition<'_>]) -> Vec<bool> {
+    fn vet(self: Arc<Self>, server: &str, tools: &[Definition<'_>]) -> Later<Result<Vec<bool>, Unchecked>> {
         if !self.situation.read().options.pins_tools || self.pins.all_match(server, tools) {
-            return vec![true; tools.len()];
+            return Box::pin(ready(Ok(vec![true; tools.len()])));
         }
-        self.check_pins(server, tools).inspect_err(warn_unpinned).unwrap_or_else(|_| vec![false; tools.len()])
+        let server = server.to_owned();
+        let tools: Vec<_> =
+            tools.iter().map(|it| (it.name.to_owned(), it.json.to_owned(), it.revision)).collect();
+        self.with_pins(move |advisor| {
+            let tools: Vec<_> =
+                tools.iter().map(|(name, json, revision)| Definition { name, json, revision }).collect();
+            match advisor.pins.all_match(&server, &tools) {
+                true => Ok(vec![true; tools.len()]),
+                false => advisor.check_pins(&server, &tools),
+            }
+        })
     }
 
     fn tools(&self) -> Vec<Value> {

@@ -7,6 +7,7 @@ mod agent;
 mod approved;
 mod assess;
 mod counsel;
+mod deadlines;
 mod desk;
 mod diffs;
 mod drafts;
@@ -44,6 +45,7 @@ pub struct Advisor {
     situation: RwLock<Arc<Situation>>,
     held: Mutex<held::Calls>,
     backlog: drafts::Backlog,
+    deadlines: deadlines::Deadlines,
     diffs: diffs::Diffs,
     pins: pins::Pins,
     agents: agent::Agents,
@@ -92,6 +94,8 @@ impl Error {
 impl Advisor {
     /// Touches no file until there is something to keep or to look up.
     pub fn new(state: &StateDir, situation: Situation, venue: impl Venue + 'static) -> Arc<Self> {
+        let deadlines = deadlines::Deadlines::default();
+        deadlines.note(&situation);
         Arc::new(Advisor {
             state: state.clone(),
             store: Store::new(state),
@@ -99,6 +103,7 @@ impl Advisor {
             situation: RwLock::new(Arc::new(situation)),
             held: Mutex::default(),
             backlog: Default::default(),
+            deadlines,
             diffs: Default::default(),
             pins: Default::default(),
             agents: Default::default(),
@@ -112,6 +117,7 @@ impl Advisor {
 
     /// Call it on each reload.
     pub fn set_situation(&self, situation: Situation) {
+        self.deadlines.note(&situation);
         let situation = Arc::new(situation);
         let before = std::mem::replace(&mut *self.situation.write(), situation.clone());
         self.release_decided_calls(&before, &situation);
@@ -141,6 +147,11 @@ impl Advisor {
             },
         );
         failure.map_or(Ok(()), |why| Err(Error::Refused(why)))
+    }
+
+    /// Call it at exit, so that the state database is whole in its one file.
+    pub fn close(&self) {
+        self.store.close_file();
     }
 
     /// Signalled when this instance changes the queue. Another instance's changes must be polled for.

@@ -70,6 +70,11 @@ pub enum Pinning {
     Broken,
 }
 
+/// The cause names the operator's files, and so is only in the log.
+#[derive(Debug, Clone, Copy, thiserror::Error)]
+#[error("the tools' pins cannot be checked, since Reeve's state database cannot be used")]
+pub struct Unchecked;
+
 pub trait Counsel: Send + Sync {
     /// Whether `advisor.enabled` is set.
     fn takes_proposals(&self) -> bool;
@@ -80,10 +85,10 @@ pub trait Counsel: Send + Sync {
     /// Dropping the future says that the client has given up. Two requests with one `identity` are the same request.
     fn hold(self: Arc<Self>, attempt: Attempt, identity: [u8; 32]) -> Later<Ruling>;
 
-    fn pinning(&self, server: &str, tool: &str) -> Pinning;
+    fn pinning(self: Arc<Self>, server: &str, tool: &str) -> Later<Result<Pinning, Unchecked>>;
 
     /// Pins the tools that are new. Says of each, in order, whether it may be shown and called.
-    fn vet(&self, server: &str, tools: &[Definition<'_>]) -> Vec<bool>;
+    fn vet(self: Arc<Self>, server: &str, tools: &[Definition<'_>]) -> Later<Result<Vec<bool>, Unchecked>>;
 
     /// The definitions of [`REQUEST_TOOL`] and [`WAIT_TOOL`].
     fn tools(&self) -> Vec<Value>;

@@ -10,6 +10,7 @@ mod history;
 pub mod ocsf;
 mod operator;
 mod pending;
+mod shortage;
 pub mod socket;
 mod state;
 mod status;
@@ -24,5 +25,6 @@ pub use operator::{Operator, Peer};
 pub use pending::{
     Answered, Author, Boundary, BoundaryResult, Finding, Kind, Pending, Severity, Term, TermKind,
 };
+pub use shortage::tells_of_shortage;
 pub use state::StateDir;
 pub use status::{Coverage, InstanceStatus, Mode, Protection, SandboxStatus, ServerState, ServerStatus};

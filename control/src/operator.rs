@@ -27,7 +27,7 @@ pub struct Operator {
 }
 
 impl Peer {
-    pub fn this_process() -> Self {
+    fn this_process() -> Self {
         Peer::new(rustix::process::geteuid().as_raw(), std::process::id().try_into().ok())
     }
 

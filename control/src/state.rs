@@ -84,8 +84,11 @@ impl StateDir {
 
     /// The same, and it outlasts a power cut.
     pub fn replace_file_durably(path: &Path, content: &[u8]) -> io::Result<()> {
+        // Opened first, so that a lack of descriptors cannot fail a replacement that has been made.
+        let folder = path.parent().map(|folder| make_private(folder).and_then(|()| File::open(folder)));
+        let folder = folder.transpose()?;
         replace(path, |file| file.write_all(content).and_then(|()| file.sync_data()))?;
-        path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+        folder.map_or(Ok(()), |folder| folder.sync_all())
     }
 
     /// Opens a file in one of the folders above for writing, and makes it if there is none.

@@ -13,6 +13,8 @@ use crate::pipeline::{Caller, Door};
 
 /// Past it, new connections wait in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 16_384;
+/// Refusing a held request takes no more than its task's next turn.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(10);
 
 pub(crate) struct Drain {
@@ -70,6 +72,13 @@ impl Gateway {
             }
         };
         timeout(patience, finished).await.is_ok()
+    }
+
+    /// Takes no more requests, and returns once each that was held is on record as refused.
+    pub async fn refuse_held(&self) {
+        self.drain.closed.cancel();
+        self.pipeline.holds.close();
+        let _ = timeout(RELEASE_TIMEOUT, self.pipeline.holds.wait()).await;
     }
 
     /// Returns when a caller's open-ended streams are to end, and its connections to take no more requests.

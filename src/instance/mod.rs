@@ -6,6 +6,7 @@ mod monitor;
 mod reload;
 mod signals;
 mod tls;
+mod writer;
 
 use std::net::SocketAddr;
 use std::process::ExitCode;
@@ -139,6 +140,7 @@ impl Start {
             () = reload::expire_rules(&instance, &reloader) => Ok(()),
             () = socket.serve(methods) => Ok(()),
         };
+        instance.gateway.refuse_held().await;
         let ending = async {
             tokio::join!(instance.gateway.shutdown(), instance.finish_drafts());
             instance.gateway.flush().await;
@@ -148,9 +150,10 @@ impl Start {
             () = async {}, if is_hurried => {}
             () = signals.stop() => {}
         }
-        if let Err(error) = instance.audit.checkpoint() {
+        if let Err(error) = instance.audit.close() {
             tracing::warn!("{error}");
         }
+        instance.advisor.close();
         outcome
     }
 }

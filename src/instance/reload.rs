@@ -8,15 +8,16 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use jiff::Timestamp;
+use reeve_control::tells_of_shortage;
 use reeve_policies::Diagnostic;
 use reeve_proxy::credentials::{Secret, Source};
 use tokio::sync::oneshot;
 
 use super::Instance;
+use super::writer::Writer;
 use crate::config::{Config, Errors, Inputs};
 
 /// How often the files are looked at, and so how long a changed file must stay the same before it is read.
-/// The first half of a policy may be a valid one that lacks its deny rules.
 const POLL: Duration = Duration::from_millis(200);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 /// The longest sleep toward an expiry, since the clock can be set and the machine suspended.
@@ -40,8 +41,15 @@ impl Reloader {
         let runtime = tokio::runtime::Handle::current();
         thread::Builder::new().name("reload".into()).spawn(move || {
             let _runtime = runtime.enter();
-            Watcher { instance, inputs, unsettled: false, run_commands: false, refreshing: None }
-                .run(&requests);
+            Watcher {
+                instance,
+                inputs,
+                unsettled: false,
+                writer: None,
+                run_commands: false,
+                refreshing: None,
+            }
+            .run(&requests);
         })?;
         Ok(Reloader(sender))
     }
@@ -67,6 +75,8 @@ struct Watcher {
     inputs: Inputs,
     /// A file has changed, and has not been read since.
     unsettled: bool,
+    /// Who was still writing one when they were last read.
+    writer: Option<Writer>,
     /// The operator has asked for a reload, and the files have not been read whole since.
     run_commands: bool,
     /// Commands run apart from this thread, so that a slow one delays no change of policy.
@@ -82,14 +92,16 @@ impl Watcher {
                     // What changed before the request needs no time to settle.
                     self.inputs = Inputs::default();
                     self.run_commands = true;
-                    drop(outcome.send(self.reload()));
+                    drop(outcome.send(self.reload(true)));
                 }
                 Ok(Request::Soon) => self.unsettled = true,
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) if self.inputs.changed() => self.unsettled = true,
-                Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
+                Err(RecvTimeoutError::Timeout) if self.writer.as_ref().is_some_and(Writer::is_at_work) => {}
+                Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload(false)),
                 Err(RecvTimeoutError::Timeout) => self.refresh_commands(),
             }
+            self.instance.advisor.end_grants();
             self.instance.advisor.follow_approved();
             if checkpointed.elapsed() >= CHECKPOINT_EVERY {
                 checkpointed = Instant::now();
@@ -120,7 +132,7 @@ impl Watcher {
         }
     }
 
-    fn reload(&mut self) -> Result<(), String> {
+    fn reload(&mut self, are_files_whole: bool) -> Result<(), String> {
         let Instance { location, role, sandboxes, in_force, .. } = &*self.instance;
         let _steady = self.instance.advisor.steady();
         let mut secrets = in_force.lock().config.secrets.clone();
@@ -130,12 +142,17 @@ impl Watcher {
         }
         let mut settled = std::mem::take(&mut self.inputs);
         let loaded = Config::load(location, *role, sandboxes, &secrets, &mut self.inputs);
-        self.unsettled = self.inputs.changed() || settled.changed();
+        // Before the look for changes, which then sees all that a writer did before it left.
+        self.writer = if are_files_whole { None } else { Writer::of_any(self.inputs.paths()) };
+        if let Some(Writer { file, .. }) = &self.writer {
+            tracing::info!("waiting for {}, which another process is still writing", file.display());
+        }
+        self.unsettled = self.inputs.changed() || settled.changed() || self.writer.is_some();
         if self.unsettled {
             return Err("a file changed while it was read; it is read again once it stays the same".into());
         }
         // A command that keeps failing must not keep a later edit of the policy out.
-        self.run_commands = false;
+        let has_run_commands = std::mem::take(&mut self.run_commands);
         let mut in_force = in_force.lock();
         match loaded.and_then(|config| check_live(&in_force.config, config, &self.instance)) {
             Ok(config) => {
@@ -153,8 +170,15 @@ impl Watcher {
             }
             Err(errors) => {
                 let error = errors.one_line();
+                let is_repeat =
+                    in_force.reload_error.replace(error.clone()).is_some_and(|last| last == error);
+                // No file will change when the shortage is over.
+                self.unsettled = tells_of_shortage(&error);
+                self.run_commands = self.unsettled && has_run_commands;
+                if self.unsettled && is_repeat {
+                    return Err(error);
+                }
                 tracing::error!("reload refused, and the last good config stays in force: {error}");
-                in_force.reload_error = Some(error.clone());
                 if in_force.config.operating.webhook.is_some() {
                     drop(in_force);
                     self.instance.advisor.announce_changed_files();

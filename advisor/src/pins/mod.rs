@@ -3,6 +3,7 @@
 mod members;
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::RwLock;
@@ -24,9 +25,13 @@ const MAX_SPELLINGS: usize = 4;
 /// Past it all are forgotten, and read from the store again.
 const MAX_REMEMBERED_SERVERS: usize = 1024;
 
-/// By server and tool. With it, a call or a list of tools that have not changed reads no file.
 #[derive(Default)]
-pub(crate) struct Pins(RwLock<HashMap<String, HashMap<String, Known>>>);
+pub(crate) struct Pins {
+    /// By server and tool. With it, a call or a list of tools that have not changed reads no file.
+    known: RwLock<HashMap<String, HashMap<String, Known>>>,
+    /// Held while a request has the store's pins read or written.
+    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
+}
 
 #[derive(Default)]
 struct Known {
@@ -38,11 +43,11 @@ struct Known {
 impl Pins {
     /// None until the server's pins have been read.
     fn get(&self, server: &str, tool: &str) -> Option<Pinning> {
-        Some(pinning(self.0.read().get(server)?.get(tool).map(|known| known.is_broken)))
+        Some(pinning(self.known.read().get(server)?.get(tool).map(|known| known.is_broken)))
     }
 
     pub(crate) fn all_match(&self, server: &str, tools: &[Definition<'_>]) -> bool {
-        let servers = self.0.read();
+        let servers = self.known.read();
         let known = |name| servers.get(server)?.get(name).filter(|known: &&Known| !known.is_broken);
         tools.iter().all(|tool| {
             known(tool.name)
@@ -56,7 +61,7 @@ impl Pins {
         pins: &HashMap<String, Pin>,
         matching: impl Iterator<Item = &'a Definition<'a>>,
     ) {
-        let mut servers = self.0.write();
+        let mut servers = self.known.write();
         if servers.len() >= MAX_REMEMBERED_SERVERS {
             servers.clear();
         }
@@ -76,6 +81,19 @@ fn pinning(is_broken: Option<bool>) -> Pinning {
 }
 
 impl Advisor {
+    /// None if the store must be read.
+    pub(crate) fn known_pinning(&self, server: &str, tool: &str) -> Option<Pinning> {
+        if !self.situation.read().options.pins_tools {
+            return Some(Pinning::Unpinned);
+        }
+        self.pins.get(server, tool).or_else(|| {
+            (!self.store.exists()).then(|| {
+                self.pins.remember(server, &HashMap::new(), [].iter());
+                Pinning::Unpinned
+            })
+        })
+    }
+
     pub(crate) fn pinning_of(&self, server: &str, tool: &str) -> Result<Pinning> {
         if let Some(known) = self.pins.get(server, tool) {
             return Ok(known);
@@ -137,7 +155,7 @@ impl Advisor {
 
     /// Once for each server, which could otherwise fill the log.
     fn warn_unpinnable(&self, server: &str, tool: &str) {
-        if !self.pins.0.read().contains_key(server) {
+        if !self.pins.known.read().contains_key(server) {
             let (server, tool) = (Quoted(server), Quoted(tool));
             tracing::warn!(
                 "the tool {tool} of {server} is withheld: it is too large to pin, or can be read in two ways"
@@ -204,14 +222,14 @@ impl Advisor {
         let has_broken =
             |(_, tools): &(&String, &HashMap<_, Known>)| tools.values().any(|known| known.is_broken);
         let servers: Vec<String> =
-            self.pins.0.read().iter().filter(has_broken).map(|(name, _)| name.clone()).collect();
+            self.pins.known.read().iter().filter(has_broken).map(|(name, _)| name.clone()).collect();
         for server in servers {
             let pins = self.store.pins(&self.situation().config, &server)?;
             let is_mended = |(tool, pin): (&String, &Pin)| {
                 !pin.is_broken && self.pins.get(&server, tool) == Some(Pinning::Broken)
             };
             if pins.iter().any(is_mended) {
-                self.pins.0.write().remove(&server);
+                self.pins.known.write().remove(&server);
                 self.venue.tools_changed();
             }
         }

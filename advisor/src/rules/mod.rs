@@ -185,11 +185,19 @@ pub(crate) fn merge(approved: &mut Tree, mut fragment: Tree) {
 
 /// Drops the rules that have expired, and then whatever they leave empty.
 pub(crate) fn prune(approved: &mut Tree, now: Timestamp) {
-    retain(approved, |tree| {
-        tree.get_mut("expires")
-            .and_then(|time| words(time.clone()).parse().ok())
-            .is_none_or(|time: Timestamp| time > now)
-    });
+    prune_where(approved, |expiry| expiry <= now);
+}
+
+pub(crate) fn prune_where(approved: &mut Tree, has_ended: impl Fn(Timestamp) -> bool) {
+    retain(approved, |grant| !expiry(grant).is_some_and(&has_ended));
+}
+
+pub(crate) fn expiries(mut approved: Tree) -> Vec<Timestamp> {
+    grants(&mut approved).filter_map(|(_, grant)| expiry(grant)).collect()
+}
+
+fn expiry(grant: &mut Tree) -> Option<Timestamp> {
+    words(grant.get_mut("expires")?.clone()).parse().ok()
 }
 
 fn retain(approved: &mut Tree, stays: impl Fn(&mut Tree) -> bool) {

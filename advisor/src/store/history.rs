@@ -52,6 +52,10 @@ impl Store {
 
     /// Confirms the change that was noted if the file has its `rules`, and forgets it if not.
     pub(crate) fn settle(&self, policy: &str, rules: &str) -> Result<()> {
+        let sql = "SELECT 1 FROM revisions WHERE policy = ?1 AND NOT is_confirmed";
+        if !self.read(|db| db.prepare(sql)?.exists([policy]))? {
+            return Ok(());
+        }
         self.write(|db| {
             let sql = "UPDATE revisions SET is_confirmed = TRUE WHERE policy = ?1 AND NOT is_confirmed AND rules = ?2 RETURNING item";
             let item: Option<Option<String>> = db.query_row(sql, [policy, rules], |row| row.get(0)).optional()?;

@@ -44,6 +44,7 @@ struct Tail {
     parts_made: u64,
     max_file_bytes: u64,
     error: Option<String>,
+    is_closed: bool,
 }
 
 /// Records that follow the head, and wait for one write.
@@ -89,6 +90,7 @@ impl AuditLog {
                 parts_made: 0,
                 max_file_bytes,
                 error: None,
+                is_closed: false,
             }),
             checkpointed: Mutex::new(0),
             live: broadcast::Sender::new(SUBSCRIBER_BACKLOG),
@@ -135,6 +137,9 @@ impl AuditLog {
         let members =
             record::members(content).map_err(io::Error::from).map_err(AuditError::writing(&self.folder))?;
         let mut tail = self.tail.lock();
+        if tail.is_closed {
+            return Err(AuditError::writing(&self.folder)(io::Error::other("Reeve is stopping")));
+        }
         let room = tail.max_file_bytes.saturating_sub(tail.part.as_ref().map_or(0, |part| part.size));
         if (tail.batch.lines.len() + members.len() + record::FRAME_BYTES) as u64 > room.min(MAX_BATCH_BYTES) {
             self.flush(&mut tail);
@@ -194,6 +199,15 @@ impl AuditLog {
             *checkpointed = head.seq;
         }
         Ok(())
+    }
+
+    /// The last checkpoint. Every append fails from now on, so no record comes after it.
+    pub fn close(&self) -> Result<(), AuditError> {
+        let mut tail = self.tail.lock();
+        self.flush(&mut tail);
+        tail.is_closed = true;
+        drop(tail);
+        self.checkpoint()
     }
 
     fn write(&self, tail: &mut Tail, lines: &[u8]) -> io::Result<()> {

@@ -6,7 +6,7 @@ mod net;
 mod parent;
 mod pool;
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -14,8 +14,10 @@ use futures_util::stream::{FuturesUnordered, StreamExt};
 use http::{Request, Response};
 use http_body_util::Full;
 use hyper::body::Incoming;
+use reeve_control::tells_of_shortage;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
+use tokio::sync::OnceCell;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsConnector;
 
@@ -51,7 +53,7 @@ pub(crate) struct Dialler {
     names: Names,
     pool: Pool,
     /// Made at first need, since reading the system's roots takes time and memory.
-    tls: OnceLock<Result<TlsConnector, String>>,
+    tls: OnceCell<TlsConnector>,
 }
 
 impl Dialler {
@@ -107,7 +109,7 @@ impl Dialler {
     /// The certificate must be the name's own, wherever `hosts` says it lives. Also says whether `h2` was agreed.
     async fn secure(&self, stream: Stream, place: &Place, offer: &[&str]) -> Result<(Stream, bool), String> {
         let handshake = async {
-            let connector = self.tls.get_or_init(|| self.connector()).as_ref()?;
+            let connector = self.tls.get_or_try_init(|| async { self.connector() }).await?;
             let name =
                 ServerName::try_from(place.host.as_str().to_owned()).map_err(|error| error.to_string())?;
             let offer = offer.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
@@ -119,8 +121,12 @@ impl Dialler {
     }
 
     fn connector(&self) -> Result<TlsConnector, String> {
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let (mut roots, system) = (RootCertStore::empty(), rustls_native_certs::load_native_certs());
+        // The roots that could not be read now would be missing for good.
+        if system.errors.iter().any(|error| tells_of_shortage(&error.to_string())) {
+            return Err("too little memory or too few descriptors to read the system's certificates".into());
+        }
+        roots.add_parsable_certificates(system.certs);
         roots.add_parsable_certificates(self.settings.extra_roots.iter().cloned());
         let config = ClientConfig::builder_with_provider(crypto().into())
             .with_safe_default_protocol_versions()

@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::stream::{self, TryStreamExt};
 use http::HeaderMap;
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
 use reeve_policies::json::{Json, JsonBuf};
 
-use super::body::{self, Body, Error, Filter};
+use super::body::{self, Body, Error};
 use super::headers;
 use crate::Gateway;
 use crate::pipeline::Grant;
@@ -20,7 +23,18 @@ pub(super) fn filter(gateway: &Arc<Gateway>, grant: &Arc<Grant>, response: &Head
         held: Vec::new(),
         after_cr: false,
     };
-    body::filtered(body, listing)
+    // No `body::Filter`, which cannot wait for the pins.
+    let frames = stream::try_unfold((listing, Some(body)), |(mut listing, body)| async move {
+        let Some(mut body) = body else { return Ok::<_, Error>(None) };
+        let frame = body.frame().await.transpose()?;
+        let (data, trailers, rest) = match frame.map(Frame::into_data) {
+            Some(Ok(data)) => (listing.feed(data).await?, None, Some(body)),
+            last => (listing.finish().await?, last.and_then(Result::err), None),
+        };
+        let frames = (!data.is_empty()).then(|| Frame::data(data)).into_iter().chain(trailers);
+        Ok(Some((stream::iter(frames.map(Ok::<_, Error>).collect::<Vec<_>>()), (listing, rest))))
+    });
+    body::boxed(StreamBody::new(frames.try_flatten()))
 }
 
 struct Listing {
@@ -35,41 +49,41 @@ struct Listing {
 
 impl Listing {
     /// None if there is no list in it.
-    fn messages(&self, text: &[u8]) -> Result<Option<String>, Error> {
+    async fn messages(&self, text: &[u8]) -> Result<Option<String>, Error> {
         let Ok(json) = Json::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)) else {
             return Ok(None);
         };
-        let Some(batch) = json.as_array() else { return Ok(self.message(json)?.map(|it| it.text().into())) };
-        let filtered = batch.into_iter().map(|it| Ok(self.message(it)?.unwrap_or_else(|| it.to_buf())));
-        let filtered = filtered.collect::<Result<Vec<_>, Error>>()?;
+        let Some(batch) = json.as_array() else {
+            return Ok(self.message(json).await?.map(|it| it.text().into()));
+        };
+        let mut filtered = Vec::new();
+        for message in batch {
+            filtered.push(self.message(message).await?.unwrap_or_else(|| message.to_buf()));
+        }
         Ok(Some(JsonBuf::array(filtered.iter().map(JsonBuf::as_json)).text().into()))
     }
 
-    fn message(&self, message: Json<'_>) -> Result<Option<JsonBuf>, Error> {
+    async fn message(&self, message: Json<'_>) -> Result<Option<JsonBuf>, Error> {
         let result = message.get("result").filter(|result| result.get("tools").is_some());
         let (Some(object), Some(result)) = (message.as_object(), result) else { return Ok(None) };
-        let shown = self
-            .gateway
-            .pipeline
-            .filter_tools(&self.grant, result)
-            .ok_or("the list of tools is malformed")?;
+        let shown = self.gateway.pipeline.filter_tools(&self.grant, result).await;
+        let shown = shown.ok_or("the list of tools is malformed")?;
         Ok(Some(object.with("result", shown.as_json()).to_buf()))
     }
 
     /// Every line but the data stays as it is.
-    fn event(&self, event: Vec<u8>) -> Result<Vec<u8>, Error> {
+    async fn event(&self, event: Vec<u8>) -> Result<Vec<u8>, Error> {
         let text = String::from_utf8_lossy(&event);
-        let lines = text.trim_start_matches('\u{feff}').lines().filter(|line| !line.is_empty());
-        let data: Vec<_> = lines.clone().filter_map(|line| line.strip_prefix("data:")).collect();
-        let Some(filtered) = self.messages(data.join("\n").as_bytes())? else { return Ok(event) };
-        let others = lines.filter(|line| !line.starts_with("data:")).map(|line| format!("{line}\n"));
+        let lines: Vec<_> =
+            text.trim_start_matches('\u{feff}').lines().filter(|line| !line.is_empty()).collect();
+        let data: Vec<_> = lines.iter().filter_map(|line| line.strip_prefix("data:")).collect();
+        let Some(filtered) = self.messages(data.join("\n").as_bytes()).await? else { return Ok(event) };
+        let others = lines.iter().filter(|line| !line.starts_with("data:")).map(|line| format!("{line}\n"));
         let data = filtered.lines().map(|line| format!("data: {line}\n"));
         Ok(others.chain(data).chain(["\n".into()]).collect::<String>().into())
     }
-}
 
-impl Filter for Listing {
-    fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
+    async fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
         let mut ready = Vec::new();
         if self.is_events {
             for &byte in &data {
@@ -80,7 +94,7 @@ impl Filter for Listing {
                 // A comment by itself keeps a stream alive, and must not wait for a blank line.
                 if matches!(self.held[..], [b'\n'] | [.., b'\n', b'\n'] | [b':', .., b'\n']) {
                     let event = std::mem::take(&mut self.held);
-                    ready.extend(self.event(event)?);
+                    ready.extend(self.event(event).await?);
                 }
             }
         } else {
@@ -92,9 +106,11 @@ impl Filter for Listing {
         Ok(ready.into())
     }
 
-    fn finish(&mut self) -> Result<Bytes, Error> {
+    async fn finish(&mut self) -> Result<Bytes, Error> {
         let rest = std::mem::take(&mut self.held);
-        Ok(if self.is_events { self.event(rest)? } else { self.messages(&rest)?.map_or(rest, Into::into) }
-            .into())
+        if self.is_events {
+            return Ok(self.event(rest).await?.into());
+        }
+        Ok(self.messages(&rest).await?.map_or(rest, Into::into).into())
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use reeve_control::counsel::{Asker, Attempt, Counsel, Definition, Later, Pinning, Ruling};
+use reeve_control::counsel::{Asker, Attempt, Counsel, Definition, Later, Pinning, Ruling, Unchecked};
 use reeve_control::{AuditLog, StateDir};
 use reeve_policies::{Host, Policy};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, duplex};
@@ -75,11 +75,11 @@ impl Counsel for NoAdvisor {
         unreachable!()
     }
 
-    fn pinning(&self, _: &str, _: &str) -> Pinning {
+    fn pinning(self: Arc<Self>, _: &str, _: &str) -> Later<Result<Pinning, Unchecked>> {
         unreachable!()
     }
 
-    fn vet(&self, _: &str, _: &[Definition<'_>]) -> Vec<bool> {
+    fn vet(self: Arc<Self>, _: &str, _: &[Definition<'_>]) -> Later<Result<Vec<bool>, Unchecked>> {
         unreachable!()
     }
 

@@ -89,6 +89,7 @@ impl Pipeline {
         identity: Identity,
         given_up: impl Future<Output = ()>,
     ) -> Result<Option<Approval>, String> {
+        let _hold = self.holds.token();
         self.scrub(&mut event);
         let request = Some(self.settings().scrubber.scrub_text(request).into_owned());
         let held = self.counsel.clone().hold(Attempt { event: event.clone(), request }, identity.finish());

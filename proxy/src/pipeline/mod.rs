@@ -24,6 +24,7 @@ use reeve_policies::mcp::{self, Subject};
 use reeve_policies::{Decision, Policy, Request, Verdict, decide};
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub(crate) use caller::{Caller, Door, Origin};
 pub(crate) use egress::{Asked, Carriage, ConnectionPermit, Grant, Passage, Recorded, Report, RequestPermit};
@@ -68,6 +69,8 @@ pub(crate) struct Pipeline {
     pub(crate) shares: Arc<Shares>,
     /// Cancelled in a drain, which waits for no operator.
     closed: CancellationToken,
+    /// The requests that are held, each until its outcome is on record.
+    pub(crate) holds: TaskTracker,
     /// Of MCP requests in transit, for those that are held.
     cancellations: broadcast::Sender<[u8; 32]>,
     rates: Rates,
@@ -89,6 +92,7 @@ impl Pipeline {
             counsel,
             telemetry: Arc::default(),
             closed,
+            holds: TaskTracker::new(),
             cancellations: broadcast::Sender::new(MAX_CANCELLATIONS),
             rates: Rates::default(),
             log_budget: LogBudget::default(),

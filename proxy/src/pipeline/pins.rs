@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use reeve_control::counsel::Definition;
+use reeve_control::counsel::{Definition, Unchecked};
 use reeve_policies::json::Json;
 use reeve_policies::mcp::Revision;
 use reeve_policies::text::Quoted;
@@ -17,22 +17,27 @@ pub(crate) fn withheld(tool: &str) -> String {
 impl Pipeline {
     /// Those of a server's tools that match their pins. One that is new gets its pin now. Pins are stored and
     /// shown, so tools that have not been scrubbed yet need a `scrubber`.
-    pub(crate) fn as_pinned<'a>(
+    pub(crate) async fn as_pinned<'a>(
         &self,
         server: &str,
         revision: Revision,
         mut tools: Vec<Json<'a>>,
         scrubber: Option<&Scrubber>,
-    ) -> Vec<Json<'a>> {
-        let clean = |text| scrubber.map_or(Cow::Borrowed(text), |scrubber| scrubber.scrub_text(text));
-        let names: Vec<_> =
-            tools.iter().map(|tool| tool.get("name").and_then(Json::as_str).unwrap_or_default()).collect();
-        let texts: Vec<_> =
-            names.iter().zip(&tools).map(|(name, tool)| (clean(name), clean(tool.text()))).collect();
-        let definitions =
-            texts.iter().map(|(name, json)| Definition { name, json, revision: revision.as_str() });
-        let mut verdicts = self.counsel.vet(server, &definitions.collect::<Vec<_>>()).into_iter();
+    ) -> Result<Vec<Json<'a>>, Unchecked> {
+        let vetting = {
+            let clean = |text| scrubber.map_or(Cow::Borrowed(text), |scrubber| scrubber.scrub_text(text));
+            let names: Vec<_> = tools
+                .iter()
+                .map(|tool| tool.get("name").and_then(Json::as_str).unwrap_or_default())
+                .collect();
+            let texts: Vec<_> =
+                names.iter().zip(&tools).map(|(name, tool)| (clean(name), clean(tool.text()))).collect();
+            let definitions =
+                texts.iter().map(|(name, json)| Definition { name, json, revision: revision.as_str() });
+            self.counsel.clone().vet(server, &definitions.collect::<Vec<_>>())
+        };
+        let mut verdicts = vetting.await?.into_iter();
         tools.retain(|_| verdicts.next() == Some(true));
-        tools
+        Ok(tools)
     }
 }

@@ -65,16 +65,20 @@ impl Relay {
         else {
             return Ok(());
         };
-        if pipeline.counsel.pinning(server, &name) == Pinning::Unpinned {
+        let refuse = |why: String| {
+            let refusal = Refusal::NotApproved(why);
+            pipeline.refuse_target(&self.session.origin, Some(server), &call.method, &name, refusal)
+        };
+        let pinning = pipeline.counsel.clone().pinning(server, &name).await;
+        if pinning.map_err(|unchecked| refuse(unchecked.to_string()))? == Pinning::Unpinned {
             return Ok(());
         }
         let tool = link.tool_as_last_listed(&name).await.map_err(|failure| self.unavailable(&failure))?;
-        match tool {
-            Some(tool) if !tool.keeps_pin(&*pipeline.counsel, server, &name, link) => {
-                let refusal = Refusal::NotApproved(withheld(&name));
-                Err(pipeline.refuse_target(&self.session.origin, Some(server), &call.method, &name, refusal))
-            }
-            _ => Ok(()),
+        let Some(tool) = tool else { return Ok(()) };
+        match pipeline.counsel.clone().vet(server, &[tool.definition(&name, link)]).await {
+            Ok(verdicts) if verdicts == [true] => Ok(()),
+            Ok(_) => Err(refuse(withheld(&name))),
+            Err(unchecked) => Err(refuse(unchecked.to_string())),
         }
     }
 }

@@ -42,7 +42,7 @@ impl Turn {
         if call.params().get("cursor").is_none_or(|cursor| cursor == Json::NULL) {
             relay.observe(list, &link, page.next.is_none().then_some(&page.items));
         }
-        let mut shown = relay.show_all(list, &page.items, &link);
+        let mut shown = relay.show_all(list, &page.items, &link).await?;
         shown.extend(self.session.own_items(list, &call));
         let items = JsonBuf::array(shown.iter().map(JsonBuf::as_json));
         let outcome = Ok(page.result.with(list.member(), items.as_json()).to_buf());
@@ -160,7 +160,7 @@ impl Relay {
         if start.is_none() {
             self.observe(list, &link, next.is_none().then_some(&all));
         }
-        Ok(Share { items: self.show_all(list, &all, &link), next })
+        Ok(Share { items: self.show_all(list, &all, &link).await?, next })
     }
 
     /// A merged list has no error of its own to carry the cause, so the operator is told here.
@@ -170,7 +170,7 @@ impl Relay {
     }
 
     /// The items that the client may see, as it sees them. One whose name is unclear is not shown.
-    fn show_all(&self, list: List, items: &[Json<'_>], link: &Link) -> Vec<JsonBuf> {
+    async fn show_all(&self, list: List, items: &[Json<'_>], link: &Link) -> Result<Vec<JsonBuf>, Refusal> {
         let (server, policy) = (self.seat.server(), self.session.policy());
         let is_shown = |item: &Json<'_>| {
             let object =
@@ -180,9 +180,10 @@ impl Relay {
         };
         let mut items: Vec<_> = items.iter().copied().filter(is_shown).collect();
         if list == List::Tools {
-            items = self.session.gateway.pipeline.as_pinned(server, link.greeting.revision, items, None);
+            let pinned = self.session.gateway.pipeline.as_pinned(server, link.greeting.revision, items, None);
+            items = pinned.await.map_err(|unchecked| self.server_fault(&unchecked.to_string()))?;
         }
-        items.into_iter().filter_map(|item| self.show(list, item, link)).collect()
+        Ok(items.into_iter().filter_map(|item| self.show(list, item, link)).collect())
     }
 
     fn show(&self, list: List, item: Json<'_>, link: &Link) -> Option<JsonBuf> {

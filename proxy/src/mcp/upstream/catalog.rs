@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reeve_control::counsel::{Counsel, Definition};
+use reeve_control::counsel::Definition;
 use reeve_policies::json::{Json, JsonBuf, Object};
 use reeve_policies::jsonrpc::Call;
 use tokio::time::Instant;
@@ -63,9 +63,8 @@ impl Tool {
         }
     }
 
-    pub(crate) fn keeps_pin(&self, counsel: &dyn Counsel, server: &str, name: &str, link: &Link) -> bool {
-        let revision = link.greeting.revision.as_str();
-        counsel.vet(server, &[Definition { name, json: &self.definition, revision }]) == [true]
+    pub(crate) fn definition<'a>(&'a self, name: &'a str, link: &Link) -> Definition<'a> {
+        Definition { name, json: &self.definition, revision: link.greeting.revision.as_str() }
     }
 }
 

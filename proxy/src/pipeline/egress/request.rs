@@ -238,7 +238,7 @@ impl Pipeline {
         let outcome = async {
             let mut examined = examined?;
             if is_mcp {
-                self.check_pins(&asked, event.target.as_deref().unwrap_or_default())?;
+                Box::pin(self.check_pins(&asked, event.target.as_deref().unwrap_or_default())).await?;
             }
             let reach = &examined.endpoint.reach;
             let naming = if asked.route.is_some() { Naming::Operator } else { Naming::Agent(reach) };

@@ -1,5 +1,7 @@
 //! The tools of an MCP server that an agent reaches over the network: which are listed, and which are withheld.
 
+use std::borrow::Cow;
+
 use reeve_control::counsel::Pinning;
 use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::mcp::Revision;
@@ -17,6 +19,13 @@ impl Asked {
         self.messages().is_none_or(|messages| messages.iter().any(is_list))
     }
 
+    fn tools_called(&self) -> Vec<Cow<'_, str>> {
+        let calls = self.messages().unwrap_or_default().into_iter();
+        let calls =
+            calls.filter(|it| it.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/call"));
+        calls.filter_map(|call| call.get("params")?.get("name")?.as_str()).collect()
+    }
+
     fn messages(&self) -> Option<Vec<Json<'_>>> {
         let json = Json::parse(self.body.as_ref()?).ok()?;
         Some(json.as_array().unwrap_or_else(|| vec![json]))
@@ -31,7 +40,7 @@ impl Asked {
 impl Pipeline {
     /// The result of a `tools/list`, without the tools that could never be called or that have changed. None if it
     /// cannot be passed on.
-    pub(crate) fn filter_tools(&self, grant: &Grant, result: Json<'_>) -> Option<JsonBuf> {
+    pub(crate) async fn filter_tools(&self, grant: &Grant, result: Json<'_>) -> Option<JsonBuf> {
         let (policy, asked) = (self.policy(&grant.asked.passage.caller), &grant.asked);
         let (shown, server) = asked.with_head(|head| {
             let route = policy.route(&asked.passage.destination(), head).ok()?;
@@ -43,20 +52,21 @@ impl Pipeline {
         let revision = revision.unwrap_or(Revision::V2024_11_05);
         let tools =
             self.as_pinned(&server, revision, shown.get("tools")?.as_array()?, grant.scrubber.as_deref());
-        let tools = JsonBuf::array(tools);
+        // The response's head has gone, so there is no better way to fail than to list none.
+        let tools = JsonBuf::array(tools.await.unwrap_or_default());
         Some(shown.with("tools", tools.as_json()).to_buf())
     }
 
     /// Refuses a call to a tool that was left out of its last list for having changed.
-    pub(super) fn check_pins(&self, asked: &Asked, path: &str) -> Result<(), Denial> {
+    pub(super) async fn check_pins(&self, asked: &Asked, path: &str) -> Result<(), Denial> {
         let server = asked.server_name(path);
-        let calls = asked.messages().unwrap_or_default().into_iter();
-        let calls =
-            calls.filter(|it| it.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/call"));
-        let mut tools = calls.filter_map(|call| call.get("params")?.get("name")?.as_str());
-        match tools.find(|tool| self.counsel.pinning(&server, tool) == Pinning::Broken) {
-            Some(tool) => Err(Denial::not_approved(withheld(&tool))),
-            None => Ok(()),
+        for tool in asked.tools_called() {
+            match self.counsel.clone().pinning(&server, &tool).await {
+                Ok(Pinning::Unpinned | Pinning::Kept) => {}
+                Ok(Pinning::Broken) => return Err(Denial::not_approved(withheld(&tool))),
+                Err(unchecked) => return Err(Denial::not_approved(unchecked.to_string())),
+            }
         }
+        Ok(())
     }
 }
