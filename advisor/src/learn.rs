@@ -48,7 +48,7 @@ impl Learner {
     /// The hosts that were connected to without a request being seen, as with `tls: skip`. They get no rule.
     pub fn unread_hosts(&self) -> BTreeSet<String> {
         let place = |owner: &Owner| match owner {
-            Owner::Endpoint { host, port, .. } => Some(format!("{host}:{port}")),
+            Owner::Endpoint { host, port, .. } => Some(Event::place_of(host, *port)),
             Owner::Server(_) => None,
         };
         let read: BTreeSet<_> = self.seen.keys().filter_map(|need| place(&need.owner)).collect();

@@ -67,6 +67,16 @@ impl Event {
         (&self.caller, self.subject.as_deref())
     }
 
+    /// Where network traffic goes.
+    pub fn place(&self) -> Option<String> {
+        Some(Event::place_of(self.host.as_ref()?, self.port?))
+    }
+
+    /// As in a URL, where an IPv6 address has brackets.
+    pub fn place_of(host: &str, port: u16) -> String {
+        if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+    }
+
     /// The verdict, or `audit` for a violation that was let through.
     pub fn outcome(&self) -> &'static str {
         match self.verdict {

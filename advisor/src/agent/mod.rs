@@ -107,8 +107,7 @@ impl Agents {
     }
 
     pub(crate) fn note_refusal(&self, event: &Event) {
-        let place =
-            event.server.clone().or_else(|| Some(format!("{}:{}", event.host.as_ref()?, event.port?)));
+        let place = event.server.clone().or_else(|| event.place());
         let what = [event.binary.as_ref(), Some(&event.method), place.as_ref(), event.target.as_ref()];
         let what: Vec<_> = what.into_iter().flatten().map(|part| text::clip(part, 500)).collect();
         let line = format!("{:.3} DENIED {}: {}", Timestamp::now(), what.join(" "), event.reason);

@@ -286,7 +286,7 @@ impl fmt::Display for Need {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.owner {
             Owner::Server(name) => write!(f, "{name}: ")?,
-            Owner::Endpoint { host, port, .. } => write!(f, "{host}:{port}: ")?,
+            Owner::Endpoint { host, port, .. } => write!(f, "{}: ", Event::place_of(host, *port))?,
         }
         match &self.act {
             Act::Nothing | Act::Connect => f.write_str("connect"),

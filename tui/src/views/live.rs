@@ -57,12 +57,13 @@ impl Decision {
     }
 
     pub(super) fn verdict(&self) -> (&'static str, Style) {
-        match self.event().verdict {
-            Verdict::Allow if self.event().audited => ("audit", theme::WARNING),
-            Verdict::Allow => ("allow", theme::GOOD),
-            Verdict::Ask => ("ask", theme::WARNING.bold()),
-            Verdict::Deny => ("deny", theme::BAD.bold()),
-        }
+        let style = match self.event().verdict {
+            Verdict::Allow if self.event().audited => theme::WARNING,
+            Verdict::Allow => theme::GOOD,
+            Verdict::Ask => theme::WARNING.bold(),
+            Verdict::Deny => theme::BAD.bold(),
+        };
+        (self.event().outcome(), style)
     }
 
     /// The program where it is known, and else the caller.
@@ -72,11 +73,8 @@ impl Decision {
     }
 
     pub(super) fn place(&self) -> String {
-        match self.event() {
-            Event { server: Some(server), .. } => server.clone(),
-            Event { host: Some(host), port: Some(port), .. } => format!("{host}:{port}"),
-            Event { host, .. } => host.as_deref().unwrap_or("reeve").to_owned(),
-        }
+        let event = self.event();
+        event.server.clone().or_else(|| event.place()).unwrap_or("reeve".into())
     }
 
     pub(super) fn request(&self) -> String {
