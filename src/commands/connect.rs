@@ -88,7 +88,11 @@ impl Disconnect {
         let records = Records::new(state);
         let changes = connection::disconnect(self.edit.client, &records)?;
         let done = "is disconnected. Restart it.";
-        self.edit.make(&changes, &records, done, "has no change of `reeve connect` to undo.")
+        let needless = match changes.iter().all(|change| change.steps.is_empty()) {
+            true => "has no change of `reeve connect` to undo.",
+            false => "is left as it is.",
+        };
+        self.edit.make(&changes, &records, done, needless)
     }
 }
 

@@ -4,13 +4,13 @@
 //! above it alike, on any file system, where a kernel watch would need a case for each.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::fs::{self, Metadata};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use reeve_policies::Source;
+use reeve_policies::{Source, saved};
 
 use super::location::sha256;
 
@@ -72,17 +72,8 @@ impl Inputs {
 
 impl Seen {
     fn now(path: &Path) -> (Self, io::Result<Vec<u8>>) {
-        let metadata = fs::metadata(path);
-        let stamp = metadata.as_ref().ok().and_then(stamp);
-        let bytes = metadata.and_then(|metadata| {
-            // Opening a pipe that nobody writes to would never return.
-            if !metadata.is_file() {
-                return Err(io::Error::other("not a regular file"));
-            }
-            let mut bytes = Vec::new();
-            File::open(path)?.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-            Ok(bytes)
-        });
+        let stamp = fs::metadata(path).ok().as_ref().and_then(stamp);
+        let bytes = saved::read(path, Source::MAX_BYTES);
         let content = bytes.as_ref().map(|bytes| sha256(bytes)).map_err(io::Error::kind);
         (Seen { stamp: stamp.filter(|_| content.is_ok()), content }, bytes)
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reeve_policies::Diagnostic;
+use reeve_policies::{Diagnostic, saved};
 use rustls::RootCertStore;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -16,7 +16,7 @@ impl Loader<'_> {
         // Read first, so that both files are watched whichever is at fault.
         let key = self.pem(&tls.key);
         let chain = self.certificates(&tls.cert)?;
-        let key = PrivateKeyDer::from_pem_slice(&key?).map_err(|_| {
+        let key = PrivateKeyDer::from_pem_slice(key?.as_bytes()).map_err(|_| {
             Diagnostic::error("this file holds no private key")
                 .at(&tls.key)
                 .help("it must be PEM, with no passphrase")
@@ -40,7 +40,8 @@ impl Loader<'_> {
     }
 
     fn certificates(&mut self, file: &Text) -> Result<Vec<CertificateDer<'static>>, Diagnostic> {
-        let certificates = CertificateDer::pem_slice_iter(&self.pem(file)?).collect::<Result<Vec<_>, _>>();
+        let certificates =
+            CertificateDer::pem_slice_iter(self.pem(file)?.as_bytes()).collect::<Result<Vec<_>, _>>();
         certificates.ok().filter(|found| !found.is_empty()).ok_or_else(|| {
             Diagnostic::error("this file holds no certificate, or a damaged one")
                 .at(file)
@@ -48,12 +49,28 @@ impl Loader<'_> {
         })
     }
 
-    fn pem(&mut self, file: &Text) -> Result<Vec<u8>, Diagnostic> {
+    fn pem(&mut self, file: &Text) -> Result<String, Diagnostic> {
         let path = self.path(file)?;
         let bytes = self.inputs.read(&path).map_err(|error| {
             let error = Diagnostic::error(format!("cannot read this file: {error}")).at(file);
             error.help(format!("a relative path begins at {}", self.folder.display()))
         })?;
-        Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
+        if let [0x30, 0x81..=0x84, ..] = bytes[..] {
+            let error = Diagnostic::error("this file is DER or PKCS #12, and not PEM").at(file);
+            return Err(error.help("convert it with `openssl x509`, `openssl pkey` or `openssl pkcs12`"));
+        }
+        // The comments of a bundle may be in any encoding.
+        Ok(tidy_pem(&saved::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into())))
     }
+}
+
+/// The parser passes over a block whose first line does not start with `-----BEGIN`. So this undoes what pasting
+/// does to lines, and what `cat` makes of files with a byte order mark or with no last line break.
+pub(super) fn tidy_pem(text: &str) -> String {
+    let is_joint = |before: &str| saved::trim(before).starts_with("-----END");
+    let lines = text.split(['\r', '\n']).flat_map(|line| {
+        let joint = line.find("-----BEGIN").filter(|at| is_joint(&line[..*at]));
+        <[&str; 2]>::from(line.split_at(joint.unwrap_or(0)))
+    });
+    lines.map(saved::trim).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]).collect()
 }

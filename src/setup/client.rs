@@ -7,7 +7,6 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::disk;
 use super::document::{Document, Format};
 use super::records::Imported;
 use crate::config::location::is_same;
@@ -105,7 +104,7 @@ impl Client {
         Some(ClientFile { client: self, path: folder.join(name), project: Some(folder.into()) })
     }
 
-    fn users_file(self, home: &Path) -> PathBuf {
+    pub(super) fn users_file(self, home: &Path) -> PathBuf {
         let moved = |variable| env::var_os(variable).map(PathBuf::from).filter(|it| it.is_absolute());
         let of_an_app = |name: &str| {
             let xdg = moved("XDG_CONFIG_HOME").unwrap_or(home.join(".config")).join(name);
@@ -182,37 +181,6 @@ impl ClientFile {
             .chain(of_projects)
             .collect()
     }
-
-    /// Whether the client does not start this entry.
-    pub(super) fn has_switched_off(&self, document: &Document, table: &Table, name: &str) -> bool {
-        let lists = |list: &Value| list.as_array().map(|names| names.iter().any(|it| it == name));
-        let entry = document.member(&table.keys, name).unwrap_or(&Value::Null);
-        let root = &document.value;
-        let is_listed = match (self.client, &table.keys[..]) {
-            (Client::Gemini, _) => gemini_leaves_out(root, name),
-            (_, [projects, folder, _]) => lists(&root[projects][folder]["disabledMcpServers"]) == Some(true),
-            _ => false,
-        };
-        is_listed || entry["disabled"] == true || entry["enabled"] == false
-    }
-}
-
-/// By these settings, by the user's, or since `gemini mcp disable`. To all three, a name's case means nothing.
-fn gemini_leaves_out(settings: &Value, name: &str) -> bool {
-    let id = |name: &str| name.trim().to_lowercase();
-    let lists = |settings: &Value, key: &str| {
-        let names = settings["mcp"][key].as_array()?;
-        Some(names.iter().filter_map(Value::as_str).any(|it| id(it) == id(name)))
-    };
-    let of_user = |file: &str| {
-        let text =
-            disk::read(&Client::Gemini.users_file(&disk::home().ok()?).with_file_name(file)).ok()??;
-        Some(Document::parse(Format::Json, &text).ok()?.value)
-    };
-    lists(settings, "allowed") == Some(false)
-        || lists(settings, "excluded") == Some(true)
-        || of_user("settings.json").is_some_and(|users| lists(&users, "excluded") == Some(true))
-        || of_user("mcp-server-enablement.json").is_some_and(|all| all[id(name)]["enabled"] == false)
 }
 
 /// Whether an entry starts `reeve mcp`, under whatever name.

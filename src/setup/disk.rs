@@ -2,17 +2,18 @@
 
 use std::env;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
+use reeve_policies::saved;
 use reeve_policies::text::printable;
 use reeve_proxy::oauth::shell_word;
 
 use crate::failure::Failure;
 
 /// Claude Code keeps its history in the same file as its servers.
-const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_FILE_BYTES: usize = 64 << 20;
 
 pub(crate) fn home() -> Result<PathBuf, Failure> {
     let home = env::home_dir().filter(|home| home.is_absolute());
@@ -32,21 +33,18 @@ pub(crate) fn config_flag(path: &Path) -> String {
 
 /// `None` if there is no such file.
 pub(crate) fn read(path: &Path) -> io::Result<Option<String>> {
-    match fs::metadata(path) {
+    let bytes = match saved::read(path, MAX_FILE_BYTES) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
             return Ok(None);
         }
-        // Opening a pipe that nobody writes to would never return.
-        found if !found.as_ref().is_ok_and(fs::Metadata::is_file) => {
-            return Err(found.err().unwrap_or_else(|| io::Error::other("it is not a regular file")));
-        }
-        _ => {}
-    }
-    let mut bytes = Vec::new();
-    if File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        bytes => bytes?,
+    };
+    if bytes.len() > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
     }
-    String::from_utf8(bytes).map(Some).map_err(|_| io::Error::other("it is not UTF-8: save it as that"))
+    // The clients themselves read nothing else.
+    let text = (!saved::is_utf16(&bytes)).then(|| String::from_utf8(bytes).ok()).flatten();
+    text.map(Some).ok_or_else(|| io::Error::other("it is not UTF-8: save it as that"))
 }
 
 /// Replaces a file in one step, through any symlink, keeping its mode and owner. A new one is only its owner's.

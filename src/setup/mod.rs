@@ -11,3 +11,4 @@ pub(crate) mod import;
 pub(crate) mod records;
 pub(crate) mod starter;
 pub(crate) mod survey;
+mod switches;

@@ -5,7 +5,8 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::Path;
 
 use reeve_policies::files::Folders;
-use reeve_policies::{Policy, RequestData, Source};
+use reeve_policies::json::Json;
+use reeve_policies::{Policy, RequestData, Source, saved};
 
 use crate::failure::Failure;
 use crate::output;
@@ -20,10 +21,7 @@ pub(super) fn answer(path: &Path, policy: &Policy, folders: Folders<'_>) -> Resu
         false => Box::new(BufReader::new(File::open(path).map_err(unreadable)?)),
     };
     // PowerShell writes UTF-16, which cannot be split into lines before it is decoded.
-    if matches!(
-        input.fill_buf().map_err(unreadable)?,
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [_, 0, ..] | [0, ..]
-    ) {
+    if saved::is_utf16(input.fill_buf().map_err(unreadable)?) {
         let mut bytes = Vec::new();
         input.take(Source::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
         let source = Source::decode(path.display().to_string(), &bytes).map_err(Failure::input)?;
@@ -43,10 +41,17 @@ pub(super) fn answer(path: &Path, policy: &Policy, folders: Folders<'_>) -> Resu
             }
             _ => {}
         }
-        let request = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
-        if !request.is_empty() {
+        for request in requests_in(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line)) {
             output::json(&RequestData::decide_json(request, policy, folders))?;
         }
     }
     Ok(())
+}
+
+/// One, unless it is blank or is a file whose lines end in lone carriage returns. A line with one astray gets one answer.
+fn requests_in(line: &[u8]) -> Vec<&[u8]> {
+    let parts = line.split(|byte| *byte == b'\r').map(<[u8]>::trim_ascii).filter(|part| !part.is_empty());
+    let parts: Vec<_> = parts.collect();
+    let are_lines = parts.len() < 2 || parts.iter().all(|part| Json::parse(part).is_ok());
+    if are_lines { parts } else { vec![line.trim_ascii()] }
 }

@@ -11,6 +11,7 @@ use crate::config::Loader;
 use crate::config::schema::Text;
 use crate::config::secrets::ORIGINS;
 use crate::config::servers::span;
+use crate::config::tls::tidy_pem;
 
 impl Loader<'_> {
     /// `owner` is where the server or the credential is named.
@@ -29,7 +30,7 @@ impl Loader<'_> {
         let refresh_token = secret("refresh_token", &written.refresh_token)?;
         let text = |text: &Option<Text>| text.as_ref().map(|text| text.value.clone());
         let key = pem.zip(written.private_key.as_ref()).map(|(pem, place)| {
-            SigningKey::new(pem, text(&written.key_id)).ok_or_else(|| {
+            SigningKey::new(tidy_pem(pem.expose()).as_str().into(), text(&written.key_id)).ok_or_else(|| {
                 Diagnostic::error("this is no key that Reeve can sign with")
                     .at(place)
                     .help("give P-256 in PKCS #8, or RSA of 2048 to 4096 bits, as PEM with no passphrase")

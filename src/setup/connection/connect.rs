@@ -16,6 +16,7 @@ use crate::setup::client::{Client, ClientFile, Launcher, OWN_NAME, Table, starts
 use crate::setup::disk;
 use crate::setup::document::Document;
 use crate::setup::records::{Connected, Imported, Records, fingerprint};
+use crate::setup::switches::Switches;
 
 const ANOTHER_WAY: &str = "starts Reeve in another way";
 
@@ -72,7 +73,7 @@ impl Target {
 pub(crate) fn connect(client: Client, target: &Target, records: &Records) -> Result<Vec<Change>, Failure> {
     let home = disk::home()?;
     let files = client.files(&home).into_iter().chain(client.files_elsewhere(&home, &target.imports));
-    let mut drafts = files.map(|file| Draft::open(file, records)).collect::<Result<Vec<_>, _>>()?;
+    let mut drafts = files.map(|file| Draft::open(file, &home, records)).collect::<Result<Vec<_>, _>>()?;
     let mut has_reeve = false;
     for draft in &mut drafts {
         for table in draft.file.tables(&draft.document) {
@@ -93,13 +94,15 @@ struct Draft {
     /// If it has been connected before.
     earlier: Option<Connected>,
     document: Document,
+    switches: Switches,
     steps: Vec<Step>,
 }
 
 impl Draft {
-    fn open(file: ClientFile, records: &Records) -> Result<Self, Failure> {
+    fn open(file: ClientFile, home: &Path, records: &Records) -> Result<Self, Failure> {
         let (before, document) = open(&file)?;
-        Ok(Draft { earlier: records.connected(&file)?, file, before, document, steps: Vec::new() })
+        let (earlier, switches) = (records.connected(&file)?, Switches::read(file.client, home));
+        Ok(Draft { earlier, file, before, document, switches, steps: Vec::new() })
     }
 
     /// Reeve goes wherever a server is taken out, so it is offered in the same projects. Returns whether it is there.
@@ -109,7 +112,7 @@ impl Draft {
         let mut taken = Vec::new();
         for (name, entry) in entries.iter().filter(|(_, entry)| !starts_reeve(entry)) {
             match target.server_for(client, table, name, entry) {
-                _ if self.file.has_switched_off(&self.document, table, name) => {}
+                _ if self.switches.is_off(&self.document, table, name) => {}
                 Ok(server) => taken.push((name.as_str(), format!("behind Reeve as {}", Quoted(server)))),
                 Err(why) => {
                     self.steps.push(Step::new(Action::Keep, keys, name, format!("outside Reeve: {why}")))
@@ -125,7 +128,7 @@ impl Draft {
         for (name, entry) in entries.iter().filter(|(name, _)| is_left || *name != OWN_NAME) {
             if starts_reeve(entry)
                 && !covers(entry, &wanted)
-                && !self.file.has_switched_off(&self.document, table, name)
+                && !self.switches.is_off(&self.document, table, name)
             {
                 self.steps.push(Step::new(Action::Keep, keys, name, ANOTHER_WAY));
             }
@@ -150,7 +153,7 @@ impl Draft {
             self.document.insert(keys, OWN_NAME, &entry, None).map_err(fail)?;
             self.steps.push(Step::new(Action::Add, keys, OWN_NAME, format!("{}{added}", target.launcher)));
         }
-        if self.file.has_switched_off(&self.document, table, OWN_NAME) {
+        if self.switches.is_off(&self.document, table, OWN_NAME) {
             let why = "switched off: enable it in the client, or add it to `mcp.allowed`";
             self.steps.push(Step::new(Action::Keep, keys, OWN_NAME, why));
         }
@@ -158,7 +161,7 @@ impl Draft {
     }
 
     fn finish(self) -> Result<Change, Failure> {
-        let Draft { file, before, earlier, document, steps } = self;
+        let Draft { file, before, earlier, document, steps, .. } = self;
         let is_edited = steps.iter().any(|step| step.action != Action::Keep);
         let after = if is_edited { Some(document.text()) } else { before.clone() };
         // However often it is connected, one `disconnect` goes all the way back.

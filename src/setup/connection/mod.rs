@@ -29,7 +29,7 @@ pub(crate) struct Change {
     /// `None` where there is no file.
     before: Option<String>,
     after: Option<String>,
-    /// What undoes it. `None` if it is itself an undoing.
+    /// What undoes it. `None` if it is itself an undoing, after which none is needed.
     record: Option<Connected>,
     /// To be removed, if they are empty by then.
     folders: Vec<PathBuf>,

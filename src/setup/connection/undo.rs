@@ -12,10 +12,21 @@ pub(crate) fn disconnect(client: Client, records: &Records) -> Result<Vec<Change
     let change = |record: Connected| {
         let file = ClientFile { client, path: record.path.clone(), project: record.project.clone() };
         let before = disk::read(&file.path).map_err(|error| unusable(&file.path, error))?;
+        if before.is_none() && record.original.is_some() {
+            return put_off(file, record);
+        }
         let (after, steps) = undo(&file, &record, before.as_deref())?;
         Ok(Change { file, steps, before, after, record: None, folders: record.folders })
     };
     records.all_connected(client)?.into_iter().map(change).collect()
+}
+
+/// A file may be missing only for now, as on a disk that is not mounted. So what undoes it is kept.
+fn put_off(file: ClientFile, record: Connected) -> Result<Change, Failure> {
+    let main = file.tables(&parse(file.client, &file.path, None)?).swap_remove(0);
+    let why = "the file is missing: put it back, and disconnect again";
+    let steps = vec![Step::new(Action::Keep, &main.keys, OWN_NAME, why)];
+    Ok(Change { file, steps, before: None, after: None, record: Some(record), folders: Vec::new() })
 }
 
 /// A file as it would be after `disconnect`.

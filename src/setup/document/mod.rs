@@ -10,7 +10,7 @@ mod toml;
 
 use std::ops::Range;
 
-use reeve_policies::text::{Quoted, printable};
+use reeve_policies::text::{Quoted, is_hidden, printable};
 use serde_json::{Map, Value};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -26,6 +26,8 @@ pub(crate) enum Format {
 pub(crate) struct Document {
     format: Format,
     has_mark: bool,
+    /// Each of its lines ends in a lone carriage return, and in `body` in a line feed.
+    has_returns: bool,
     /// Without the byte order mark.
     body: String,
     pub value: Value,
@@ -38,19 +40,24 @@ impl Document {
     /// The error gives the line and the cause, and nothing of the text.
     pub(crate) fn parse(format: Format, text: &str) -> Result<Self, String> {
         let body = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
+        // TOML forbids them, and its parser says so.
+        let has_returns = format == Format::Json && body.contains('\r') && !body.contains('\n');
+        let body = &if has_returns { body.replace('\r', "\n") } else { body.into() };
         let value = match format {
             Format::Json => json::parse(body),
             Format::Toml => toml::parse(body),
         };
         let value = value.map_err(|Fault(cause, at)| {
             let line = body.bytes().take(at).filter(|&byte| byte == b'\n').count() + 1;
-            format!("line {line}: {}", printable(&cause))
+            let hint = body.lines().nth(line - 1).map_or("", pasted_into);
+            format!("line {line}: {}{hint}", printable(&cause))
         })?;
-        Ok(Document { format, has_mark: body.len() < text.len(), body: body.into(), value })
+        Ok(Document { format, has_mark: body.len() < text.len(), has_returns, body: body.into(), value })
     }
 
     pub(crate) fn text(&self) -> String {
-        self.has_mark.then_some(BYTE_ORDER_MARK).into_iter().chain(self.body.chars()).collect()
+        let body = self.body.chars().map(|c| if self.has_returns && c == '\n' { '\r' } else { c });
+        self.has_mark.then_some(BYTE_ORDER_MARK).into_iter().chain(body).collect()
     }
 
     pub(crate) fn table(&self, path: &[String]) -> Option<&Map<String, Value>> {
@@ -97,7 +104,7 @@ impl Document {
     pub(crate) fn merged(&self, base: &Document, other: &Document) -> Option<Document> {
         let merged =
             Document::parse(self.format, &merge::lines(&base.body, &self.body, &other.body)?).ok()?;
-        Some(Document { has_mark: self.has_mark, ..merged })
+        Some(merged.saved_like(self))
     }
 
     /// Whether both say the same. TOML cannot always spell an empty table, so one counts as none.
@@ -112,6 +119,10 @@ impl Document {
         self.value == *value || says(&self.value) == says(value)
     }
 
+    fn saved_like(self, other: &Document) -> Self {
+        Document { has_mark: other.has_mark, has_returns: other.has_returns, ..self }
+    }
+
     fn accept(&mut self, edited: Option<String>, expected: &Value, name: &str) -> Result<(), String> {
         let edited = edited.and_then(|body| Document::parse(self.format, &body).ok());
         let edited = edited.filter(|edited| edited.means(expected)).ok_or_else(|| {
@@ -121,8 +132,19 @@ impl Document {
             };
             format!("{} cannot be changed without touching other keys: {usual}", Quoted(name))
         })?;
-        *self = Document { has_mark: self.has_mark, ..edited };
+        *self = edited.saved_like(self);
         Ok(())
+    }
+}
+
+/// What a line that does not parse has from a page or a word processor.
+fn pasted_into(line: &str) -> &'static str {
+    if line.contains(['“', '”', '„', '‘', '’']) {
+        "; it has curly quotes: retype them"
+    } else if line.contains(|c: char| !c.is_ascii() && is_hidden(c)) {
+        "; it has a no-break space or another invisible character: retype it"
+    } else {
+        ""
     }
 }
 

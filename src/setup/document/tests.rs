@@ -46,6 +46,7 @@ fn a_new_json_member_takes_the_style_around_it() {
             "{\r\n\t\"s\": {\r\n\t\t\"a\": 1, // c\r\n\t},\r\n}",
             "{\r\n\t\"s\": {\r\n\t\t\"a\": 1, // c\r\n\t\t\"n\": {\r\n\t\t\t\"k\": [K]\r\n\t\t},\r\n\t},\r\n}",
         ),
+        ("{\r \"s\": {} // c\r}", "{\r \"s\": {\r  \"n\": {\r   \"k\": [K]\r  }\r } // c\r}"),
         ("{\n \"s\": {}\n}", "{\n \"s\": {\n  \"n\": {\n   \"k\": [K]\n  }\n }\n}"),
     ] {
         assert_eq!(with(Format::Json, before).unwrap(), after.replace('K', r#""a\"?""#));
@@ -87,6 +88,18 @@ fn a_fault_gives_its_line_and_none_of_the_text() {
     ] {
         let fault = with(format, text).unwrap_err();
         assert!(fault.starts_with("line 2: ") && !fault.contains("hunter2"), "{fault}");
+    }
+}
+
+#[test]
+fn what_pasting_has_brought_along_is_named() {
+    for (format, text, cause) in [
+        (Format::Json, "{\n\"k\": “v”}", "curly quotes"),
+        (Format::Toml, "\nk = “v”", "curly quotes"),
+        (Format::Toml, "\nk =\u{a0}\"v\"", "no-break space"),
+    ] {
+        let fault = with(format, text).unwrap_err();
+        assert!(fault.starts_with("line 2: ") && fault.contains(cause), "{fault}");
     }
 }
 

@@ -3,15 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use reeve_policies::text::Quoted;
 use reeve_proxy::credentials::mentions_placeholder;
 use serde_json::Value;
 
-use super::docker;
 use super::secrets::{Credential, Vault};
 use super::variables::{NO_FOLDER, Piece, Variables};
+use super::{docker, env_file};
 use crate::setup::client::Client;
-use crate::setup::disk;
 
 /// Keys that change how a server is reached or confined, and that Reeve cannot take over by itself.
 const NOT_CARRIED_OVER: [&str; 6] = [
@@ -169,8 +167,8 @@ impl Reader<'_> {
             all.extend(self.variables.variable(&name).ok().map(|piece| (name, vec![piece])));
         }
         if let Some(file) = self.entry["envFile"].as_str() {
-            let text = disk::read(&self.path(file, folder)?).ok().flatten();
-            all.extend(dotenv(&text.ok_or("its `envFile` cannot be read")?)?);
+            let pairs = env_file::read(&self.path(file, folder)?)?;
+            all.extend(pairs.into_iter().map(|(name, value)| (name, vec![Piece::Text(value)])));
         }
         for (name, value) in self.map("env")? {
             all.insert(name, self.variables.expand(&value, &[])?);
@@ -262,22 +260,4 @@ fn scalar(value: &Value) -> Option<String> {
 /// Gemini CLI also takes `name(…)`.
 fn tool_name(written: &str) -> String {
     written.split_once('(').map_or(written, |(name, _)| name).into()
-}
-
-/// Only the lines on whose meaning all readers of such files agree.
-fn dotenv(text: &str) -> Result<Vec<(String, Vec<Piece>)>, String> {
-    let lines =
-        text.lines().map(str::trim).enumerate().filter(|(_, it)| !it.is_empty() && !it.starts_with('#'));
-    let pair = |line: &str| {
-        let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
-        let value = match value.trim().split_at_checked(1) {
-            Some(("'", rest)) => rest.strip_suffix('\'')?,
-            Some(("\"", rest)) => rest.strip_suffix('"').filter(|inside| !inside.contains('\\'))?,
-            _ => value.split(" #").next()?.trim(),
-        };
-        Some((name.trim().to_owned(), vec![Piece::Text(value.into())]))
-    };
-    let unread =
-        |at: usize| format!("line {} of its {} is not a plain NAME=VALUE", at + 1, Quoted("envFile"));
-    lines.map(|(at, line)| pair(line).ok_or_else(|| unread(at))).collect()
 }

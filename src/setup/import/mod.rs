@@ -2,6 +2,7 @@
 
 pub(super) mod docker;
 mod entry;
+mod env_file;
 mod secrets;
 #[cfg(test)]
 mod tests;
@@ -18,6 +19,7 @@ use super::client::{Client, ClientFile, OWN_NAME, starts_reeve};
 use super::connection::unconnected;
 use super::document::Document;
 use super::records::{Imported, Records, fingerprint};
+use super::switches::Switches;
 use crate::failure::Failure;
 use variables::Variables;
 
@@ -90,6 +92,7 @@ impl Scan {
         home: &Path,
         earlier: &[Imported],
     ) {
+        let switches = Switches::read(file.client, home);
         for table in file.tables(document) {
             let variables = Variables::of_process(file.client, home, table.project.as_deref());
             let entries = document.table(&table.keys).into_iter().flatten();
@@ -106,7 +109,7 @@ impl Scan {
                     earlier.iter().any(|it| it.has_place_of(&record) && it.sha256 == record.sha256);
                 let needs_consent = file.project.is_some() && !is_known;
                 let read = match () {
-                    () if file.has_switched_off(document, &table, name) => Err("it is switched off".into()),
+                    () if switches.is_off(document, &table, name) => Err("it is switched off".into()),
                     () if needs_consent && !is_here => {
                         Err("it is new there: run `reeve init` in that folder".into())
                     }
