@@ -33,6 +33,14 @@ impl Failure {
         if let Failure::Runtime(message) = self { Failure::Unconfined(message) } else { self }
     }
 
+    /// For a command that shows it in its own way.
+    pub(crate) fn into_message(self) -> String {
+        match self {
+            Failure::Input(message) | Failure::Runtime(message) | Failure::Unconfined(message) => message,
+            Failure::StdoutClosed => "stdout is closed".into(),
+        }
+    }
+
     pub(crate) fn report(self) -> ExitCode {
         let (message, code) = match self {
             Failure::Input(message) => (message, 2),

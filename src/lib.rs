@@ -9,6 +9,7 @@ mod instance;
 mod logs;
 mod output;
 mod queue;
+mod runtime;
 mod sandboxes;
 mod setup;
 

@@ -35,10 +35,9 @@ pub(crate) enum Format {
 pub(crate) fn start(level: LevelFilter, sandbox: LevelFilter, format: Format) {
     let is_json = format == Format::Json;
     IS_JSON.store(is_json, Ordering::Relaxed);
-    let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
     let text = tracing_subscriber::fmt::layer()
         .with_writer(|| Stderr)
-        .with_ansi(colour)
+        .with_ansi(crate::output::has_colour(&io::stderr()))
         .with_target(false)
         .log_internal_errors(false);
     let targets = Targets::new().with_target("reeve", level).with_target("reeve_sandbox", sandbox);

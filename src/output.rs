@@ -1,7 +1,7 @@
 //! Results, on stdout.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use reeve_policies::text::printable;
 use serde::Serialize;
@@ -27,6 +27,10 @@ impl Output {
     pub(crate) fn is_json(self) -> bool {
         self.format == Format::Json
     }
+}
+
+pub(crate) fn has_colour(stream: &impl IsTerminal) -> bool {
+    stream.is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty())
 }
 
 /// Prints a line. Unlike `println!`, it does not panic when the reader has gone.

@@ -26,5 +26,5 @@ mod text;
 pub use dial::{Bounds, Fetcher, NamedBy, crypto};
 pub use gateway::Gateway;
 pub use http::{Authority, AuthorityError};
-pub use survey::Offer;
+pub use survey::{Offer, Unlisted};
 pub use telemetry::Snapshot;

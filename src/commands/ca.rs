@@ -1,12 +1,12 @@
 //! `reeve ca`
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use reeve_control::StateDir;
 use reeve_proxy::Authority;
 
 use crate::failure::{Failure, Outcome};
+use crate::output;
 
 /// Print the certificate that clients of the proxy must trust
 ///
@@ -21,7 +21,7 @@ pub(super) struct Args {}
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
         let certificate = Authority::new(state).certificate().map_err(Failure::runtime)?;
-        io::stdout().write_all(certificate.as_bytes()).map_err(Failure::runtime)?;
+        output::line(certificate.trim_end())?;
         Ok(ExitCode::SUCCESS)
     }
 }

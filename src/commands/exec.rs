@@ -2,12 +2,11 @@
 
 use std::ffi::OsString;
 
-use anyhow::Context;
 use reeve_control::StateDir;
 
-use super::ps::enter_sandbox;
 use super::run::exit_code;
 use super::run::flags::Variable;
+use super::running::enter_sandbox;
 use crate::failure::{Failure, Outcome};
 
 /// Run another command in a running sandbox, under the same policy
@@ -31,16 +30,12 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
         let env: Vec<_> = self.env.into_iter().map(|Variable(name, value)| (name, value)).collect();
-        let end = runtime.block_on(async {
+        let end = crate::runtime::block_on(async {
             let stream = enter_sandbox(state, &self.name, &env).await?;
             let end = reeve_sandbox::attach(stream, self.command.clone(), env, false).await;
             end.map_err(|_| Failure::runtime("the sandbox ended before the command did").unconfined())
-        });
-        // A read of stdin cannot be cancelled, and must not keep the process alive.
-        runtime.shutdown_background();
+        })?;
         Ok(exit_code(end?, &self.command[0]))
     }
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use reeve_control::StateDir;
-use reeve_policies::text::{Quoted, suggest};
 use reeve_proxy::doors;
 
+use super::check_named;
 use crate::config::{Location, Role};
 use crate::failure::{Failure, Outcome};
 use crate::instance::Start;
@@ -56,30 +56,12 @@ impl Args {
             settings.clients.iter().map(|client| client.name.as_str()),
         )?;
         drop(settings);
-        // One client needs one thread, and starts sooner on it.
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+        let runtime = crate::runtime::on_this_thread()?;
         start.run(runtime, state, async |instance| {
             match doors::stdio::serve(instance.gateway.clone(), self.server, self.client).await {
                 Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
                 served => served.context("cannot talk to the client"),
             }
         })
-    }
-}
-
-fn check_named<'a>(
-    what: &str,
-    name: Option<&str>,
-    known: impl Iterator<Item = &'a str>,
-) -> Result<(), Failure> {
-    let known: Vec<&str> = known.collect();
-    match name.filter(|name| !known.contains(name)) {
-        Some(name) => Err(Failure::input(format_args!(
-            "the config has no {what} {}: {}",
-            Quoted(name),
-            suggest(name, &known)
-        ))),
-        None => Ok(()),
     }
 }

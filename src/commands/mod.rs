@@ -25,6 +25,7 @@ mod policy;
 mod ps;
 mod reject;
 mod run;
+mod running;
 mod serve;
 mod stop;
 #[cfg(test)]
@@ -37,6 +38,7 @@ use std::path::{self, PathBuf};
 
 use clap::{Args, FromArgMatches, Parser};
 use reeve_control::StateDir;
+use reeve_policies::text::{Quoted, suggest};
 use tracing::level_filters::LevelFilter;
 
 use crate::config::location::xdg_folder;
@@ -112,6 +114,8 @@ enum Command {
     Demo(demo::Args),
     #[command(hide = true)]
     DemoServer(demo::server::Args),
+    #[command(hide = true)]
+    DemoProxy(serve::Args),
 }
 
 impl Cli {
@@ -143,7 +147,8 @@ impl Cli {
             usual
         };
         crate::logs::start(log.unwrap_or(usual), log.unwrap_or(progress), log_format);
-        let _queued = matches!(self.command, Command::Serve(_) | Command::Mcp(_)).then(crate::logs::queue);
+        let is_served = matches!(self.command, Command::Serve(_) | Command::Mcp(_) | Command::DemoProxy(_));
+        let _queued = is_served.then(crate::logs::queue);
         let state = || state_dir(named);
         match self.command {
             Command::Init(args) => args.run(&state()?),
@@ -177,6 +182,7 @@ impl Cli {
             Command::Man(args) => args.run(),
             Command::Demo(args) => args.run(),
             Command::DemoServer(args) => args.run(),
+            Command::DemoProxy(args) => demo::proxy::run(args, &state()?),
         }
     }
 }
@@ -186,4 +192,21 @@ fn state_dir(named: Option<PathBuf>) -> Result<StateDir, Failure> {
         .or_else(|| xdg_folder("XDG_STATE_HOME", ".local/state"))
         .ok_or_else(|| Failure::input("there is no home folder to keep state in: pass --state-dir"))?;
     path::absolute(folder).map(StateDir::new).map_err(Failure::input)
+}
+
+/// That a server or a client which the command line names is among those of the config.
+fn check_named<'a>(
+    what: &str,
+    name: Option<&str>,
+    known: impl Iterator<Item = &'a str>,
+) -> Result<(), Failure> {
+    let known: Vec<&str> = known.collect();
+    match name.filter(|name| !known.contains(name)) {
+        Some(name) => Err(Failure::input(format_args!(
+            "the config has no {what} {}: {}",
+            Quoted(name),
+            suggest(name, &known)
+        ))),
+        None => Ok(()),
+    }
 }

@@ -9,8 +9,8 @@ use reeve_sandbox::{COPY_TIMEOUT, with_progress};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
-use super::ps::{self, Listed};
 use super::run::flags;
+use super::running::{self, Listed};
 use crate::config::Interval;
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
@@ -40,9 +40,8 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, state: &StateDir) -> Outcome {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
-        let instance = runtime.block_on(ps::find(state, &self.name))?;
+        let runtime = crate::runtime::on_this_thread()?;
+        let instance = runtime.block_on(running::find(state, &self.name))?;
         let is_pod = instance.status.sandboxes.iter().any(|sandbox| sandbox.backend == "kubernetes");
         let limit = self.grace.0 + END_TIMEOUT + if is_pod { COPY_TIMEOUT } else { Duration::ZERO };
         let stopping = with_progress(format!("{} to end", self.name), limit, self.stop(&instance, state));

@@ -9,7 +9,8 @@ use reeve_policies::text::printable;
 use serde_json::json;
 
 use crate::ask;
-use crate::config::location::{self, FILE_NAME, Trust, is_same};
+use crate::config::Trust;
+use crate::config::location::{self, FILE_NAME, is_same};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
 use crate::sandboxes::exposure::{self, Change, Kind, Note};
@@ -116,7 +117,7 @@ impl Args {
     fn trust_as_shown(&self, change: &Change, state: &StateDir) -> io::Result<()> {
         match (location::real(&self.named()), &change.current) {
             (Ok(path), Some(content)) if path.ends_with(FILE_NAME) && is_same(&change.path, &path) => {
-                Trust::with_hash(&path, content.sha256.clone()).store(&location::trust_record(&path, state))
+                Trust::with_hash(&path, content.sha256.clone()).store(&Trust::record(&path, state))
             }
             _ => Ok(()),
         }
@@ -131,7 +132,7 @@ impl Args {
                 "no workload has changed this file, and otherwise only a {FILE_NAME} needs trust: pass any other config with --config"
             )));
         }
-        let record = location::trust_record(&path, state);
+        let record = Trust::record(&path, state);
         let (stored, sha256) = if self.revoke {
             (fs::remove_file(&record).or_else(ignore_absence), None)
         } else {

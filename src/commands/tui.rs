@@ -4,7 +4,6 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Context;
 use reeve_advisor::Advisor;
 use reeve_control::{Answered, Pending, Revision, StateDir, Term};
 use reeve_tui::{Options, Store};
@@ -28,8 +27,7 @@ impl Args {
                 "`reeve tui` needs a terminal; without one, use `reeve events`, `pending`, `approve` and `reject`",
             ));
         }
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+        let runtime = crate::runtime::on_this_thread()?;
         runtime.block_on(show(state, None)).map_err(Failure::runtime)?;
         Ok(ExitCode::SUCCESS)
     }
@@ -56,10 +54,7 @@ struct Stored {
 
 impl Stored {
     fn answer<T>(&self, work: impl FnOnce(&Queue) -> Result<T, Failure>) -> Result<T, String> {
-        Queue::open(&self.state).and_then(|queue| work(&queue)).map_err(|failure| match failure {
-            Failure::Input(why) | Failure::Runtime(why) | Failure::Unconfined(why) => why,
-            Failure::StdoutClosed => String::new(),
-        })
+        Queue::open(&self.state).and_then(|queue| work(&queue)).map_err(Failure::into_message)
     }
 }
 

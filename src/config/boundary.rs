@@ -110,7 +110,7 @@ impl Loader<'_> {
             return Err(Errors::from(match outcome {
                 Outcome::Within => continue,
                 Outcome::Exceeds(example)
-                    if example.rule.as_ref().is_some_and(|rule| rule.id.contains("approved")) =>
+                    if example.rule.as_ref().is_some_and(|rule| is_approved(&rule.id)) =>
                 {
                     error.help(
                         "take the approved rule back with `reeve policy rollback`, or widen the boundary",
@@ -182,6 +182,11 @@ impl Loader<'_> {
             if self.location.run.is_some() { "the default policy" } else { "the providers' rules" };
         Ok(written.map(|it| self.path(it)).transpose()?.map_or(unwritten.into(), |it| shown(&it)))
     }
+}
+
+/// It has an entry of its own, or has joined a written endpoint.
+fn is_approved(rule: &str) -> bool {
+    rule.starts_with("approved#") || rule.contains("].approved.rules[")
 }
 
 /// Relative to the current folder if it is inside that, which is what a CI system's annotations need.

@@ -14,10 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use super::schema::File;
 use super::tampering::check_unchanged;
-use super::{Inputs, Run};
+use super::{Inputs, Run, Trust};
 
 pub(crate) const FILE_NAME: &str = "reeve.yaml";
-const TRUST_VERSION: u32 = 1;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Location {
@@ -28,6 +27,8 @@ pub(crate) struct Location {
     /// There is no config, which `reeve run` can do without. `path` is then where one would be.
     pub is_absent: bool,
     pub run: Option<Arc<Run>>,
+    /// For a draft, the config that it is to become.
+    stands_for: Option<PathBuf>,
 }
 
 /// What is kept of a [`Location`] beside a proposal, in the advisor's database and under its version.
@@ -38,14 +39,6 @@ struct Origin {
     is_absent: bool,
     run: Option<Run>,
     machine: Machine,
-}
-
-/// The stored word that a config with this content, at this path, may be used.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Trust {
-    version: u32,
-    pub path: String,
-    pub sha256: String,
 }
 
 impl Location {
@@ -59,7 +52,7 @@ impl Location {
             |path: &Path| users.as_ref().is_some_and(|users| real(users).is_ok_and(|users| users == path));
         let mut distrust = None;
         if let Some(path) = real(Path::new(FILE_NAME)).ok().filter(|path| !is_users(path)) {
-            let record = trust_record(&path, state);
+            let record = Trust::record(&path, state);
             // One that was trusted once is what the user means, so its change or loss is an error and not a detour.
             let was_trusted = record.exists();
             let local = Location { trust_record: Some(record), ..Location::at(path) };
@@ -92,12 +85,12 @@ impl Location {
     /// As [`Self::named`], and it loads only while it is as it was trusted.
     pub(crate) fn trusted(path: &Path, state: &StateDir) -> Result<Self, Diagnostic> {
         let path = real(path).map_err(unreadable(path))?;
-        Ok(Location { trust_record: Some(trust_record(&path, state)), ..Location::at(path) })
+        Ok(Location { trust_record: Some(Trust::record(&path, state)), ..Location::at(path) })
     }
 
     /// Whether the user has trusted it as a folder's config, however it was found this time.
     pub(crate) fn rests_on_trust(&self, state: &StateDir) -> bool {
-        real(&self.path).is_ok_and(|path| trust_record(&path, state).exists())
+        real(&self.path).is_ok_and(|path| Trust::record(&path, state).exists())
     }
 
     /// As [`Self::find`], except that there need be no config.
@@ -114,13 +107,22 @@ impl Location {
         Ok(Location { run: Some(run.into()), ..found? })
     }
 
+    pub(crate) fn standing_for(self, config: &Path) -> Self {
+        Location { stands_for: Some(config.into()), ..self }
+    }
+
+    /// What a command that the user is told to run should name.
+    pub(super) fn lasting_path(&self) -> &Path {
+        self.stands_for.as_ref().unwrap_or(&self.path)
+    }
+
     /// The same however the path was spelled.
     pub(super) fn name(&self) -> String {
         super::name_of_file(&self.path)
     }
 
     pub(super) fn origin(&self, machine: &Machine) -> String {
-        let Location { path, trust_record, is_absent, run } = self.clone();
+        let Location { path, trust_record, is_absent, run, .. } = self.clone();
         let origin =
             Origin { path, trust_record, is_absent, run: run.as_deref().cloned(), machine: machine.clone() };
         serde_json::to_string(&origin).unwrap_or_default()
@@ -131,11 +133,11 @@ impl Location {
             |_| Diagnostic::error("its config cannot be found again").help("answer while its instance runs");
         let Origin { path, trust_record, is_absent, run, machine } =
             serde_json::from_str(origin).map_err(unknown)?;
-        Ok((Location { path, trust_record, is_absent, run: run.map(Arc::new) }, machine))
+        Ok((Location { trust_record, is_absent, run: run.map(Arc::new), ..Location::at(path) }, machine))
     }
 
     fn at(path: PathBuf) -> Self {
-        Location { path, trust_record: None, is_absent: false, run: None }
+        Location { path, trust_record: None, is_absent: false, run: None, stands_for: None }
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -155,8 +157,7 @@ impl Location {
         })?;
         state.map_or(Ok(()), |state| check_unchanged(state, inputs, &[], &[]))?;
         if let Some(record) = &self.trust_record {
-            let trust = inputs.read(record).ok().and_then(|json| serde_json::from_slice::<Trust>(&json).ok());
-            match trust.filter(|trust| trust.version == TRUST_VERSION) {
+            match Trust::decode(&inputs.read(record).unwrap_or_default()).map_err(unreadable(record))? {
                 Some(trust) if trust.sha256 == sha256(&bytes) => {}
                 Some(_) => return Err(self.untrusted("has changed since it was trusted")),
                 None => return Err(self.untrusted("has not been trusted")),
@@ -169,28 +170,6 @@ impl Location {
         Diagnostic::error(format!("{} {how}", self.path.display()))
             .help("a config can run commands and read secrets: read it, then run `reeve trust` in its folder")
     }
-}
-
-impl Trust {
-    /// For the file as it is now, if it reads as a config. Nothing that it names is run or opened.
-    pub(crate) fn of(path: &Path) -> Result<Self, Diagnostic> {
-        let bytes = Inputs::default().read(path).map_err(unreadable(path))?;
-        parse(path, &bytes)?;
-        Ok(Trust::with_hash(path, sha256(&bytes)))
-    }
-
-    pub(crate) fn with_hash(path: &Path, sha256: String) -> Self {
-        Trust { version: TRUST_VERSION, path: path.display().to_string(), sha256 }
-    }
-
-    pub(crate) fn store(&self, record: &Path) -> io::Result<()> {
-        StateDir::replace_file(record, &serde_json::to_vec(self)?)
-    }
-}
-
-/// Where the trust in a config is kept. `path` is as [`real`] gives it.
-pub(crate) fn trust_record(path: &Path, state: &StateDir) -> PathBuf {
-    record_in(&state.trust(), path)
 }
 
 /// The file in `folder` that is about `path`.
@@ -214,11 +193,11 @@ pub(crate) fn xdg_folder(variable: &str, under_home: &str) -> Option<PathBuf> {
     )
 }
 
-fn parse(path: &Path, bytes: &[u8]) -> Result<File, Diagnostic> {
+pub(super) fn parse(path: &Path, bytes: &[u8]) -> Result<File, Diagnostic> {
     File::parse(&Source::decode(path.display().to_string(), bytes)?.masked())
 }
 
-fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
+pub(super) fn unreadable(path: &Path) -> impl FnOnce(io::Error) -> Diagnostic {
     move |error| Diagnostic::error(format!("cannot read {}: {error}", path.display()))
 }
 

@@ -4,14 +4,45 @@ use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use reeve_policies::Diagnostic;
-use reeve_policies::yaml::Map;
+use reeve_policies::yaml::{Map, Spanned};
+use reeve_proxy::settings::DialSettings;
 use url::{Host, Url};
 
-use super::schema::Text;
+use super::schema::{File, Text};
+use super::{Loader, Role};
+
+const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7411);
 
 type Hosts = HashMap<String, (String, Option<u16>)>;
 
-pub(super) fn hosts(written: &Map<Text>) -> Result<Hosts, Diagnostic> {
+impl Loader<'_> {
+    pub(super) fn listen(&self, file: &File) -> Result<Option<SocketAddr>, Diagnostic> {
+        let Role::Http { listen: flag, .. } = self.role else { return Ok(None) };
+        let written = file.listen.as_ref().filter(|_| flag.is_none()).map(|listen| listen.with(listen.0));
+        let listen = written.unwrap_or_else(|| Spanned::unplaced(flag.unwrap_or(DEFAULT_LISTEN.into())));
+        let missing = match (&file.clients, &file.tls) {
+            _ if listen.ip().to_canonical().is_loopback() => return Ok(Some(listen.value)),
+            (Some(_), Some(_)) => return Ok(Some(listen.value)),
+            (None, Some(_)) => "`clients`",
+            (Some(_), None) => "`tls`",
+            (None, None) => "`clients` and `tls`",
+        };
+        Err(Diagnostic::error(format!(
+            "listening on {}, which is not loopback, needs {missing}",
+            listen.value
+        ))
+        .at(&listen)
+        .help("other machines could otherwise call the tools or read the tokens; or listen on 127.0.0.1"))
+    }
+
+    /// With no parent yet, since that may need a secret.
+    pub(super) fn dial(&mut self, file: &File) -> Result<DialSettings, Diagnostic> {
+        let roots = file.upstream_ca.as_ref().map(|file| self.roots(file)).transpose()?;
+        Ok(DialSettings { extra_roots: roots.unwrap_or_default(), hosts: hosts(&file.hosts)?, parent: None })
+    }
+}
+
+fn hosts(written: &Map<Text>) -> Result<Hosts, Diagnostic> {
     let mut hosts = Hosts::new();
     for (name, target) in written.iter() {
         let place = host_and_port(target).ok_or_else(|| {
@@ -47,10 +78,6 @@ pub(super) fn origin(text: &Text) -> Result<String, Diagnostic> {
             .help("write `https://app.example.com`, with no path or `*`")
     })?;
     Ok(url.as_str().trim_end_matches('/').to_lowercase())
-}
-
-pub(super) fn is_loopback(address: SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
 }
 
 /// Whether dialling `url` reaches `listener`, as far as can be told without asking DNS.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use reeve_policies::Diagnostic;
 use reeve_policies::yaml::{ScalarOr, Spanned};
+use reeve_proxy::oauth::is_scope;
 use reeve_proxy::settings;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -93,9 +94,6 @@ impl Oidc {
         {
             return Err(Diagnostic::error("this cannot be empty").at(empty));
         }
-        let is_scope = |it: &Text| {
-            !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
-        };
         if let Some(scope) = self.scopes.iter().find(|scope| !is_scope(scope)) {
             return Err(Diagnostic::error("this cannot be a scope")
                 .at(scope)

@@ -12,8 +12,8 @@ use reeve_proxy::credentials::{Credentials, FillError, Filled, Place, mentions_p
 use reeve_proxy::settings::{Confinement, Program, Remote, ServerSettings, Transport, Wire};
 use url::Url;
 
+use super::loader::{Loader, check_words};
 use super::schema::{self, Server, Text};
-use super::{Loader, check_words};
 
 const MAX_NAME_CHARS: usize = 32;
 

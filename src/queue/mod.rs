@@ -86,8 +86,7 @@ fn rpc_failure(error: RpcError) -> Failure {
 
 impl Queue {
     pub(crate) fn open(state: &StateDir) -> Result<Self, Failure> {
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
+        let runtime = crate::runtime::on_this_thread()?;
         let (instances, silent) = runtime.block_on(peers::connect(state, None, ANSWER_TIMEOUT));
         silent.iter().for_each(|path| tracing::warn!("the instance at {} does not answer", path.display()));
         Ok(Queue { state: state.clone(), instances, stored: stored(state), runtime })

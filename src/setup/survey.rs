@@ -3,10 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
 use futures_util::{StreamExt, stream};
 use reeve_control::StateDir;
-use reeve_proxy::Offer;
+use reeve_proxy::{Offer, Unlisted};
 
 use crate::failure::Failure;
 use crate::instance::Start;
@@ -18,13 +17,7 @@ const REMINDER: Duration = Duration::from_secs(10);
 const SPINNER: [char; 10] = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'];
 
 /// What a server offers, or why that is not known.
-pub(crate) type Listing = Result<Offer, String>;
-
-/// Why a server was not listed, and the command that mends that if there is one.
-pub(crate) fn cause_and_command(why: &str) -> (&str, Option<&str>) {
-    let login = why.split_once(": run `").filter(|(_, command)| command.starts_with("reeve login "));
-    login.map_or((why, None), |(cause, command)| (cause, command.split('`').next()))
-}
+pub(crate) type Listing = Result<Offer, Unlisted>;
 
 /// Each server's name and offer, in the config's order. `done` hears of each as it comes.
 pub(crate) fn survey(
@@ -36,13 +29,13 @@ pub(crate) fn survey(
     let servers = start.config.settings(jiff::Timestamp::now()).servers;
     let names: Vec<String> = servers.into_iter().map(|server| server.name).collect();
     let mut offers = Vec::new();
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+    let runtime = crate::runtime::on_this_thread()?;
     let mut progress = Progress::new(&names);
     start.run(runtime, state, async |instance| {
         let ask = |name: String| async {
             let offer = tokio::time::timeout(patience, instance.gateway.survey(&name)).await;
-            (name, offer.unwrap_or_else(|_| Err(format!("it did not list its tools within {patience:?}"))))
+            let late = |_| Err(Unlisted::Other(format!("it did not list its tools within {patience:?}")));
+            (name, offer.unwrap_or_else(late))
         };
         let mut answers = stream::iter(names.clone()).map(ask).buffer_unordered(AT_ONCE);
         loop {

@@ -99,9 +99,18 @@ pub enum SecretIn {
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Trouble {
     #[error("{0}")]
-    LoginNeeded(String),
+    LoginNeeded(LoginNeeded),
     #[error("{0}")]
     Other(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("login needed ({why}): run `{command}`")]
+pub struct LoginNeeded {
+    /// It may hold an issuer's words.
+    pub why: String,
+    /// Reeve's own, and fit for a shell.
+    pub command: String,
 }
 
 impl Terms {
@@ -109,7 +118,7 @@ impl Terms {
     fn trouble(&self, why: &str, more: &str, otherwise: &str) -> Trouble {
         match &self.grant {
             Grant::Login { command, .. } => {
-                Trouble::LoginNeeded(format!("login needed ({why}): run `{command}{more}`"))
+                Trouble::LoginNeeded(LoginNeeded { why: why.into(), command: format!("{command}{more}") })
             }
             _ => Trouble::Other(format!("{why}; {otherwise}")),
         }

@@ -4,6 +4,7 @@ mod agent;
 mod api;
 mod asking;
 mod audience;
+pub(super) mod proxy;
 mod report;
 pub(super) mod server;
 mod stage;
@@ -51,11 +52,11 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Outcome {
         let is_watched = tui::has_terminal() && !self.no_tui && !self.output.is_json();
-        let report = block_on(async {
+        let report = crate::runtime::on_this_thread()?.block_on(async {
             let stage = Stage::set().await.context("cannot prepare the demo's folder")?;
             let steps = perform(&stage, is_watched).await.map_err(|error| stage.with_gateway_log(error))?;
             anyhow::Ok(Report::new(steps, stage.unproved))
-        })??;
+        })?;
         if self.output.is_json() {
             output::json(&report)?;
         } else {
@@ -97,8 +98,4 @@ async fn on_screen(stage: &Stage, agent: &Agent<'_>, web: &Web) -> anyhow::Resul
         failed = story => failed?,
     }
     Ok(audience.steps)
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> anyhow::Result<T> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(future))
 }

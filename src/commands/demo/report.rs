@@ -1,7 +1,6 @@
 //! What the demo saw, for a terminal and as JSON.
 
 use std::fmt::{self, Display, Formatter};
-use std::io::IsTerminal;
 
 use clap::builder::styling::{AnsiColor, Style};
 use serde::Serialize;
@@ -68,8 +67,7 @@ impl Step {
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let colour =
-            std::io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty());
+        let colour = crate::output::has_colour(&std::io::stdout());
         let styles = [
             Style::new().bold(),
             Style::new().dimmed(),

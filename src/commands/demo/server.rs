@@ -18,7 +18,7 @@ impl Args {
     pub(crate) fn run(self) -> Outcome {
         // The tools would read and delete anything, so they run nowhere but in the demo's own folder.
         File::open(CALLS).context("this server is a part of `reeve demo`: run that instead")?;
-        super::block_on(async {
+        crate::runtime::block_on(async {
             anyhow::Ok(Notes.serve(rmcp::transport::stdio()).await?.waiting().await?)
         })??;
         Ok(ExitCode::SUCCESS)

@@ -9,7 +9,6 @@ use http::{Method, Request, StatusCode};
 use http_body_util::BodyExt;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpStream;
@@ -72,16 +71,14 @@ async fn address(stage: &Stage, log: &mut ChildStderr) -> anyhow::Result<String>
 
 impl Web {
     pub(super) async fn start(stage: &Stage) -> anyhow::Result<Self> {
-        let mut serve = stage.reeve(&["serve", "--config", "reeve.yaml", "--listen", "127.0.0.1:0"]);
-        let mut serve = serve.env_remove("REEVE_LOG").stderr(Stdio::piped()).spawn()?;
+        let mut serve = stage.reeve(&["demo-proxy", "--config", "reeve.yaml", "--listen", "127.0.0.1:0"]);
+        let mut serve = serve.env_remove("REEVE_LOG").stdin(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         let proxy = address(stage, serve.stderr.as_mut().context("the proxy has no log")?).await?;
         Ok(Web { serve, proxy, api: Api::start(stage.api.try_clone()?)? })
     }
 
-    pub(super) async fn stop(self) -> anyhow::Result<()> {
-        if let Some(pid) = self.serve.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
-            kill_process(pid, Signal::TERM)?;
-        }
+    pub(super) async fn stop(mut self) -> anyhow::Result<()> {
+        drop(self.serve.stdin.take());
         Ok(self.serve.wait_with_output().await.map(drop)?)
     }
 

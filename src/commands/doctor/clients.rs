@@ -47,10 +47,8 @@ fn of_client(
     let (group, name) = (Group::Clients, &client.to_string());
     let Standing { is_connected, is_behind, is_broken, outside, astray } = match standing {
         Ok(Some(standing)) => standing,
-        Ok(None) | Err(Failure::StdoutClosed) => return Vec::new(),
-        Err(Failure::Input(why) | Failure::Runtime(why) | Failure::Unconfined(why)) => {
-            return vec![group.warns(name, why, "correct that file")];
-        }
+        Ok(None) => return Vec::new(),
+        Err(failure) => return vec![group.warns(name, failure.into_message(), "correct that file")],
     };
     let connect = &format!("reeve connect {client}{flag}");
     let variables = || list(target.launcher.variables.iter().map(String::as_str), "and");

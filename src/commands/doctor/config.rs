@@ -8,8 +8,9 @@ use reeve_control::{AuditLog, StateDir};
 use reeve_policies::Policy;
 use reeve_policies::json::Json;
 use reeve_policies::tools::Listed;
-use reeve_proxy::Authority;
 use reeve_proxy::credentials::Source;
+use reeve_proxy::oauth::LoginNeeded;
+use reeve_proxy::{Authority, Unlisted};
 
 use super::{Check, Group};
 use crate::config::location::{FILE_NAME, is_same};
@@ -17,7 +18,7 @@ use crate::config::{CredentialOutline, Location, Outline, Role};
 use crate::failure::Failure;
 use crate::instance::Start;
 use crate::setup::disk::shown;
-use crate::setup::survey::{Listing, cause_and_command, survey};
+use crate::setup::survey::{Listing, survey};
 
 /// For a list, on top of the config's `start_timeout`.
 const LIST_TIMEOUT: Duration = Duration::from_secs(15);
@@ -128,15 +129,7 @@ fn credential(credential: &CredentialOutline, is_fetched: bool) -> Option<Check>
 fn server(name: &str, offer: &Listing, policies: &[&Policy]) -> Check {
     let tools = match offer {
         Ok(offer) => &offer.tools,
-        Err(why) => {
-            let (cause, command) = cause_and_command(why);
-            let fix = match command {
-                Some(command) => command,
-                None if why.starts_with("cannot start") => "install it, or give its whole path in `command`",
-                None => "check its entry in the config; `--only servers --log info` shows what it says",
-            };
-            return Group::Servers.fails(name, cause, fix);
-        }
+        Err(why) => return unlisted(name, why),
     };
     let names = tools.iter().filter_map(|tool| tool.as_json().get("name").and_then(Json::as_str));
     let shown =
@@ -148,6 +141,17 @@ fn server(name: &str, offer: &Listing, policies: &[&Policy]) -> Check {
         }
         _ => Group::Servers.passes(name, detail),
     }
+}
+
+fn unlisted(name: &str, why: &Unlisted) -> Check {
+    let (cause, fix) = match why {
+        Unlisted::LoginNeeded(LoginNeeded { why, command }) => (format!("login needed ({why})"), &**command),
+        Unlisted::Unstarted(why) => (why.clone(), "install it, or give its whole path in `command`"),
+        Unlisted::Other(why) => {
+            (why.clone(), "check its entry in the config; `--only servers --log info` shows what it says")
+        }
+    };
+    Group::Servers.fails(name, cause, fix)
 }
 
 /// It makes none.

@@ -108,7 +108,7 @@ fn try_a_sandbox(
         authority: String::new(),
         limits: Limits::default(),
     };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    crate::runtime::on_this_thread()?.block_on(async {
         let sandbox = Sandbox::start(backend, &spec, &Layout::of(&spec)?, Arc::new(Nowhere)).await?;
         let protections = sandbox.protections.clone();
         sandbox.end().await;

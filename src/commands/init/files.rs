@@ -6,8 +6,8 @@ use std::path::{self, Path, PathBuf};
 use anyhow::Context;
 use reeve_control::StateDir;
 
-use crate::config::location::{self, FILE_NAME, Trust, is_same, xdg_folder};
-use crate::config::{Location, Role};
+use crate::config::location::{self, FILE_NAME, is_same, xdg_folder};
+use crate::config::{Location, Role, Trust};
 use crate::failure::Failure;
 use crate::instance::Start;
 use crate::sandboxes::exposure::{Kind, Note};
@@ -97,8 +97,7 @@ impl Files {
         }
         if self.config.ends_with(FILE_NAME) && !is_same(folder, &self.users) {
             let path = location::real(&self.config).with_context(|| cannot_write(&self.config))?;
-            let (trust, record) =
-                (Trust::of(&path).map_err(Failure::input)?, location::trust_record(&path, state));
+            let (trust, record) = (Trust::of(&path).map_err(Failure::input)?, Trust::record(&path, state));
             trust.store(&record).with_context(|| cannot_write(&record))?;
         }
         let sources = servers.iter().flat_map(|(server, _)| &server.sources);

@@ -68,8 +68,8 @@ impl Args {
         let mut scan = Scan::of(&clients, &disk::home()?, &earlier, &records)?;
         self.agree_to_projects(&mut scan)?;
         let Scan { found, mut left } = scan;
-        let named = self.config.as_ref().map(|_| files.config.as_path());
-        let servers = trial::try_out(import::merge(found), &mut left, (named, self.timeout.0), state)?;
+        let servers =
+            trial::try_out(import::merge(found), &mut left, (&files.config, self.timeout.0), state)?;
         let written = files.write(&servers, &replaced, state)?;
         warn_of_losses(&earlier, &servers, &records)?;
         report::print(&written, &servers, &left, self.output)?;

@@ -76,6 +76,6 @@ fn as_json((server, offer): &Tried) -> Value {
         "from": from.collect::<Value>(),
         "allowed": sorted.allowed.keys().collect::<Vec<_>>(),
         "asked": sorted.asked.keys().collect::<Vec<_>>(),
-        "error": offer.as_ref().err(),
+        "error": offer.as_ref().err().map(ToString::to_string),
     })
 }

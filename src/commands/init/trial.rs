@@ -11,18 +11,17 @@ use crate::config::{Config, Inputs, Location, Role, Secrets};
 use crate::failure::Failure;
 use crate::instance::Start;
 use crate::sandboxes::Sandboxes;
-use crate::setup::disk::config_flag;
 use crate::setup::import::{Left, Server};
 use crate::setup::records::Records;
 use crate::setup::starter::{self, Sorted};
 use crate::setup::survey::{Listing, survey};
 
 /// A server that a config cannot hold joins `left`. One that does not answer is kept, with why.
-/// `config` is where the real one will be, if that is not the usual place.
+/// `config` is where the real one will be.
 pub(super) fn try_out(
     mut servers: Vec<Server>,
     left: &mut Vec<Left>,
-    (config, patience): (Option<&Path>, Duration),
+    (config, patience): (&Path, Duration),
     state: &StateDir,
 ) -> Result<Vec<(Server, Listing)>, Failure> {
     let folder =
@@ -50,10 +49,7 @@ pub(super) fn try_out(
 
     ask::note("Listing each server's tools:");
     let width = servers.iter().map(|server| server.name.len()).max().unwrap_or(0);
-    let location = draft(&servers, folder.path(), &limits)?;
-    // The command that logs in names the config, and this one will be gone.
-    let (drafts_flag, real_flag) = (config_flag(&location.path), config.map(config_flag).unwrap_or_default());
-    let without_draft = |why: &str| why.replace(&drafts_flag, &real_flag);
+    let location = draft(&servers, folder.path(), &limits)?.standing_for(config);
     let start = Start::load(location, Role::Stdio, state)?;
     let offers = survey(start, state, patience, |name, offer| {
         let wanted = servers.iter().find(|server| server.name == name).map(|server| &server.tools);
@@ -66,11 +62,10 @@ pub(super) fn try_out(
                     asked.len()
                 ));
             }
-            Err(why) => ask::note(format_args!("  {name:width$}  not listed: {}", without_draft(why))),
+            Err(why) => ask::note(format_args!("  {name:width$}  not listed: {why}")),
         }
     })?;
-    let offers = offers.into_iter().map(|(_, offer)| offer.map_err(|why| without_draft(&why)));
-    Ok(servers.into_iter().zip(offers).collect())
+    Ok(servers.into_iter().zip(offers.into_iter().map(|(_, offer)| offer)).collect())
 }
 
 fn draft<'a>(

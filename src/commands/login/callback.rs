@@ -17,7 +17,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc, watch};
 use url::Url;
 
-use super::say;
+use crate::ask::note;
 use crate::config::loopback_of;
 
 /// Of a request's head, and of a pasted line.
@@ -76,7 +76,7 @@ impl Callback {
                         verdict.closed().await;
                     }
                 }
-                None if answer.is_none() => say("That is not this login's answer. Paste the whole address."),
+                None if answer.is_none() => note("That is not this login's answer. Paste the whole address."),
                 None => {}
             }
             if let Some(answer) = answer {

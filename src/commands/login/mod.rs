@@ -9,12 +9,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use reeve_control::StateDir;
-use reeve_policies::text::{Quoted, printable, suggest};
+use reeve_policies::text::printable;
 use reeve_proxy::Fetcher;
 use reeve_proxy::oauth::{Account, Grant, Login, Standing, is_scope};
 use serde::Serialize;
 
 use self::callback::Callback;
+use crate::ask::note;
 use crate::config::{Location, Logins};
 use crate::failure::{Failure, Outcome};
 use crate::output::{self, Output};
@@ -80,7 +81,7 @@ impl Args {
         match (self.output.is_json(), &self.server, &reports[..]) {
             (true, Some(_), [report]) => output::json(report)?,
             (true, ..) => output::json(&reports)?,
-            (false, _, []) => say("The config has no server to log in to."),
+            (false, _, []) => note("The config has no server to log in to."),
             (false, ..) => output::lines(reports.iter().map(Report::line))?,
         }
         Ok(ExitCode::SUCCESS)
@@ -88,7 +89,7 @@ impl Args {
 
     async fn log_in(&self, account: &Account, fetcher: &Fetcher) -> Result<(), String> {
         let login = Login::discover(account, fetcher, &self.scopes).await?;
-        say(&format!(
+        note(format_args!(
             "Logging in to {} at {:.200}{}.",
             account.terms.name,
             login.issuer(),
@@ -96,7 +97,7 @@ impl Args {
         ));
         if self.device {
             let device = login.by_device().await?;
-            say(&format!("On any device, open this address and enter the code {}", device.user_code));
+            note(format_args!("On any device, open this address and enter the code {}", device.user_code));
             show(device.url.as_str());
             return device.finish().await;
         }
@@ -106,12 +107,12 @@ impl Args {
         };
         let callback = Callback::open(written).await?;
         let authorization = login.by_browser(&callback.redirect_uri).await?;
-        say(match !self.no_browser && browser::open(&authorization.url) {
+        note(match !self.no_browser && browser::open(&authorization.url) {
             true => "If no browser opens, open this address:",
             false => "Open this address in a browser:",
         });
         show(authorization.url.as_str());
-        say(
+        note(
             "A browser on another machine ends on a page that does not load. Paste that page's address here.",
         );
         let answer = callback.answer(&authorization).await?;
@@ -138,13 +139,8 @@ impl Report<'_> {
 pub(super) fn load(config: Option<&Path>, state: &StateDir, server: Option<&str>) -> Result<Logins, Failure> {
     let location = Location::find(config, state).map_err(Failure::input)?;
     let logins = Logins::load(&location, state, server).map_err(Failure::input)?;
-    let known: Vec<&str> = logins.names.iter().map(String::as_str).collect();
+    super::check_named("server", server, logins.names.iter().map(String::as_str))?;
     match server {
-        Some(name) if !known.contains(&name) => Err(Failure::input(format_args!(
-            "the config has no server {}: {}",
-            Quoted(name),
-            suggest(name, &known)
-        ))),
         Some(name) if logins.accounts.is_empty() => Err(Failure::input(format_args!(
             "the server `{name}` has no login\n  help: a login is for a server with a `url`, and with no \
              `Authorization` header, secret in its URL or other `oauth` grant"
@@ -155,11 +151,7 @@ pub(super) fn load(config: Option<&Path>, state: &StateDir, server: Option<&str>
 
 /// Runs `work` to its end. Its error holds the words of servers and issuers.
 pub(super) fn finish<T>(work: impl Future<Output = Result<T, String>>, failed: &str) -> Result<T, Failure> {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Failure::runtime)?;
-    let outcome = runtime.block_on(work);
-    // A lookup cannot be cancelled.
-    runtime.shutdown_background();
+    let outcome = crate::runtime::block_on(work)?;
     outcome.map_err(|why| Failure::runtime(format_args!("{failed}: {}", printable(&why))))
 }
 
@@ -169,10 +161,6 @@ fn scope(text: &str) -> Result<String, &'static str> {
 
 fn with(scopes: &[String]) -> String {
     if scopes.is_empty() { String::new() } else { format!(", with the scopes {}", scopes.join(" ")) }
-}
-
-fn say(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", printable(text));
 }
 
 fn show(url: &str) {

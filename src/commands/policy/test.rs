@@ -1,5 +1,6 @@
 //! `reeve policy test`
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -71,7 +72,7 @@ impl Args {
             })?;
             if let Some(server) = case.request.server.as_ref().filter(|name| !policy.knows_server(name)) {
                 let message = format!("the policy has no server {}, so this tests no rule", Quoted(server));
-                eprintln!("{}\n", Diagnostic::warning(message).at(&case.request));
+                let _ = writeln!(io::stderr(), "{}\n", Diagnostic::warning(message).at(&case.request));
             }
             results.push((case, case.fault(&decision), decision));
         }

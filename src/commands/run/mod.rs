@@ -105,9 +105,7 @@ impl Args {
         }
         let name = self.name.clone().map_or_else(fresh_name, Ok)?;
         let backend = self.backend.backend(state)?;
-        // One workload needs one thread, and both starts and connects sooner on it.
-        let runtime =
-            tokio::runtime::Builder::new_current_thread().enable_all().build().context("cannot start")?;
+        let runtime = crate::runtime::on_this_thread()?;
         // For a limit, this process may have to be alone in its control group.
         if matches!(backend, Backend::Native) && self.memory.is_none() && self.pids.is_none() {
             native::start_ahead(runtime.handle().clone());
@@ -167,7 +165,7 @@ impl Args {
         }
         let door =
             Door::open(state, instance.audit.instance()).context("cannot open a socket for `reeve exec`")?;
-        let mut refusals = Refusals::watch(&instance.audit);
+        let mut refusals = Refusals::watch(&instance.audit, &instance.advisor);
         let name = wanted.name.clone();
         // Giving up drops the start, which removes what it has made.
         let mut running = tokio::select! {

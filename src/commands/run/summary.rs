@@ -5,25 +5,43 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use reeve_advisor::Advisor;
+use reeve_control::counsel::Counsel;
 use reeve_control::{AuditLog, Event};
 use reeve_policies::text::printable;
 use tokio::sync::broadcast::Receiver;
 use tokio::sync::broadcast::error::{RecvError, TryRecvError};
 
 const MAX_SHOWN: usize = 5;
+/// Refusals that differ. Past that, they are only counted.
+const MAX_KINDS: usize = 256;
 const MAX_LINE_CHARS: usize = 200;
 
 pub(super) struct Refusals {
     records: Receiver<Arc<str>>,
-    /// The first few that differ, and how often each came.
-    shown: Vec<(String, u64)>,
+    /// A refused connection to a web port is then accepted, so that its request can be told how to ask.
+    has_advisor: bool,
+    kinds: Vec<Kind>,
     total: u64,
     has_missed_some: bool,
 }
 
+struct Kind {
+    what: String,
+    count: u64,
+    /// The place, for a connection that a request may yet stand for.
+    put_off: Option<String>,
+}
+
 impl Refusals {
-    pub(super) fn watch(audit: &AuditLog) -> Self {
-        Refusals { records: audit.subscribe(), shown: Vec::new(), total: 0, has_missed_some: false }
+    pub(super) fn watch(audit: &AuditLog, advisor: &Advisor) -> Self {
+        let has_advisor = advisor.takes_proposals();
+        Refusals {
+            records: audit.subscribe(),
+            has_advisor,
+            kinds: Vec::new(),
+            total: 0,
+            has_missed_some: false,
+        }
     }
 
     /// Goes on for as long as there is an audit log.
@@ -54,7 +72,7 @@ impl Refusals {
             self.total,
             if self.total == 1 { "" } else { "s" }
         ));
-        for (what, count) in &self.shown {
+        for Kind { what, count, .. } in self.kinds.iter().take(MAX_SHOWN) {
             say(format_args!("  {count} × {what}"));
         }
         say("review them with `reeve events --denied`");
@@ -62,19 +80,30 @@ impl Refusals {
 
     fn note(&mut self, record: &str) {
         // Most records are allows, and are not worth parsing.
-        let Some(Ok(event)) = record.contains(r#""verdict":"deny""#).then(|| serde_json::from_str(record))
-        else {
-            return;
-        };
-        let Event { method, server, host, port, target, reason, .. } = event;
-        let place =
-            host.zip(port).map(|(host, port)| format!("{host}:{port}")).or(server.map(|server| server + " "));
-        let what = format!("{method} {}{}: {reason}", place.unwrap_or_default(), target.unwrap_or_default());
+        if let Some(Ok(event)) = record.contains(r#""verdict":"deny""#).then(|| serde_json::from_str(record))
+        {
+            self.add(event);
+        }
+    }
+
+    fn add(&mut self, event: Event) {
+        let place = event.place();
+        let Event { method, server, target, reason, .. } = event;
+        let shown = place.clone().or(server.map(|server| server + " ")).unwrap_or_default();
+        let what = format!("{method} {shown}{}: {reason}", target.unwrap_or_default());
         let what: String = what.trim_start_matches([' ', ':']).chars().take(MAX_LINE_CHARS).collect();
+        let is_connection = method == "CONNECT";
+        let its_connection = |kind: &Kind| !is_connection && place.is_some() && kind.put_off == place;
+        if let Some(at) = self.kinds.iter().position(its_connection) {
+            self.total -= 1;
+            self.kinds[at].count -= 1;
+            self.kinds.retain(|kind| kind.count > 0);
+        }
         self.total += 1;
-        match self.shown.iter().position(|(known, _)| *known == what) {
-            Some(at) => self.shown[at].1 += 1,
-            None if self.shown.len() < MAX_SHOWN => self.shown.push((what, 1)),
+        let put_off = place.filter(|_| is_connection && self.has_advisor);
+        match self.kinds.iter().position(|kind| kind.what == what) {
+            Some(at) => self.kinds[at].count += 1,
+            None if self.kinds.len() < MAX_KINDS => self.kinds.push(Kind { what, count: 1, put_off }),
             None => {}
         }
     }

@@ -19,7 +19,7 @@ use url::{Host, Url};
 use self::schema::{OAuth, Whence};
 use super::location::{FILE_NAME, xdg_folder};
 use super::schema::{File, Server, Text};
-use super::{Errors, Inputs, Loader, Location, Role, Secrets, network, tampering};
+use super::{Errors, Inputs, Loader, Location, Role, Secrets, tampering};
 
 /// As much of a config as a login needs, so that another server's missing secret does not stand in its way.
 pub(crate) struct Logins {
@@ -47,16 +47,8 @@ impl Logins {
             loader.read_profiles(&file)?;
             credentials = loader.providers(&file)?.0;
         }
-        let dial = DialSettings {
-            extra_roots: file
-                .upstream_ca
-                .as_ref()
-                .map(|it| loader.roots(it))
-                .transpose()?
-                .unwrap_or_default(),
-            hosts: network::hosts(&file.hosts)?,
-            parent: file.upstream_proxy.as_ref().map(|it| loader.parent(it, &credentials)).transpose()?,
-        };
+        let parent = file.upstream_proxy.as_ref().map(|it| loader.parent(it, &credentials)).transpose()?;
+        let dial = DialSettings { parent, ..loader.dial(&file)? };
         let mut accounts = Vec::new();
         for (name, server) in servers {
             if let Transport::Http(remote) =
@@ -174,7 +166,7 @@ impl Loader<'_> {
         let usual_config = xdg_folder("XDG_CONFIG_HOME", ".config").map(|folder| folder.join(FILE_NAME));
         let usual_state = xdg_folder("XDG_STATE_HOME", ".local/state");
         let flags = [
-            ("--config", Some(self.location.path.as_path()), usual_config),
+            ("--config", Some(self.location.lasting_path()), usual_config),
             ("--state-dir", self.state.map(StateDir::path), usual_state),
         ];
         let flags = flags.iter().filter(|(_, path, usual)| *path != usual.as_deref());

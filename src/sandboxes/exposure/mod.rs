@@ -19,7 +19,8 @@ use reeve_control::StateDir;
 use rustix::fs::{FlockOperation, flock};
 
 pub(crate) use self::note::{Content, Kind, Note};
-use crate::config::location::{self, Trust};
+use crate::config::Trust;
+use crate::config::location;
 
 /// Past it, the diff is still right, and no longer the shortest.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
@@ -135,7 +136,7 @@ impl Change {
     pub(crate) fn accept(&self, state: &StateDir) -> io::Result<()> {
         // A config that was trusted in its folder stays so.
         if let (Ok(real), Some(content)) = (location::real(&self.path), &self.current) {
-            let record = location::trust_record(&real, state);
+            let record = Trust::record(&real, state);
             if record.exists() {
                 Trust::with_hash(&real, content.sha256.clone()).store(&record)?;
             }

@@ -35,6 +35,7 @@ use self::health::Health;
 use super::protocol::code;
 use crate::credentials::Scrubber;
 use crate::dial::Dialler;
+use crate::oauth::LoginNeeded;
 use crate::settings::{Limits, Transport};
 use crate::shares::Owner;
 
@@ -47,9 +48,12 @@ pub(crate) enum Failure {
     /// An HTTP status that, during a handshake, suggests another era or transport.
     #[error("it answered HTTP {0}")]
     TurnedDown(http::StatusCode),
-    /// It names the command. Only a person can mend this.
+    /// Only a person can mend this.
     #[error("{0}")]
-    LoginNeeded(String),
+    LoginNeeded(LoginNeeded),
+    /// Its program is missing, or cannot be run.
+    #[error("{0}")]
+    Unstarted(String),
     #[error("{0}")]
     Other(String),
 }

@@ -66,7 +66,7 @@ struct Group {
 impl Group {
     fn start(program: &Program, prefix: &[OsString]) -> Result<Launched, Failure> {
         let name = program.command.first().ok_or_else(|| Failure::new("it has no command"))?;
-        let unstarted = |error: io::Error| Failure::new(format!("cannot start `{name}`: {error}"));
+        let unstarted = |error: io::Error| Failure::Unstarted(format!("cannot start `{name}`: {error}"));
         // Behind a prefix, a missing program would only show as an exit status.
         find(name, program).map_err(unstarted)?;
         let words: Vec<OsString> =
