@@ -59,6 +59,14 @@ impl Decimal {
         })
     }
 
+    /// What most JSON parsers make of a fraction with more digits than a double has. None for any other number.
+    pub(super) fn rounded(&self) -> Option<Self> {
+        let is_fraction = self.exponent < self.digits.len() as i64;
+        let fits = self.digits.len() <= f64::DIGITS as usize && self.exponent > f64::MIN_10_EXP.into();
+        let double: f64 = (is_fraction && !fits).then(|| self.to_string())?.parse().ok()?;
+        Self::parse(&format!("{:e}", double.clamp(f64::MIN, f64::MAX)))
+    }
+
     fn sign(&self) -> i8 {
         if self.negative { -1 } else { i8::from(!self.digits.is_empty()) }
     }

@@ -77,6 +77,14 @@ impl Matcher {
     }
 
     fn judge_number(&self, number: &Decimal) -> Outcome {
+        let outcome = self.judge_exactly(number);
+        match number.rounded().is_none_or(|rounded| self.judge_exactly(&rounded) == outcome) {
+            true => outcome,
+            false => Outcome::Doubt("has so many digits that a server may round it to another verdict"),
+        }
+    }
+
+    fn judge_exactly(&self, number: &Decimal) -> Outcome {
         match self {
             Matcher::Equals(constants) => equals(constants, Kind::Number, |constant| match constant {
                 Constant::Number(wanted) => Some(wanted == number),

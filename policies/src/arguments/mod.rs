@@ -17,7 +17,7 @@ use matcher::Outcome;
 pub use matcher::{Constant, Matcher};
 pub use path::{PathPattern, Rooted};
 
-use crate::json::{Json, Kind, Object, same_but_for_case};
+use crate::json::{Json, Kind, Object};
 use crate::rules::{Fault, Fit, Problem, Side};
 use crate::yaml::Spanned;
 
@@ -48,9 +48,11 @@ pub(crate) struct Input<'a> {
     members: OnceCell<Option<Object<'a>>>,
     /// Why none of them can be judged.
     unreadable: Option<&'static str>,
-    /// Names that the request also gives somewhere else, which a server might read instead.
-    shadowed: Vec<&'a str>,
+    doubts: Option<Doubts<'a>>,
 }
+
+/// Why a server might read something else for a top-level name, if it might.
+type Doubts<'a> = &'a dyn Fn(&str) -> Option<&'static str>;
 
 impl<'a> Input<'a> {
     /// `root` must have passed [`Json::check_strict`].
@@ -63,8 +65,8 @@ impl<'a> Input<'a> {
         Input { unreadable: Some(why), ..Input::default() }
     }
 
-    pub(crate) fn shadowed_by(self, shadowed: Vec<&'a str>) -> Self {
-        Input { shadowed, ..self }
+    pub(crate) fn doubting(self, doubts: Doubts<'a>) -> Self {
+        Input { doubts: Some(doubts), ..self }
     }
 
     fn members(&self) -> Option<&Object<'a>> {
@@ -72,10 +74,12 @@ impl<'a> Input<'a> {
     }
 
     fn walk(&self, steps: &[Step], found: &mut dyn FnMut(Found<'a>)) {
-        let is_shadowed =
-            |name: &str| self.shadowed.iter().any(|key| *key == name || same_but_for_case(key, name));
+        if let [Step::Name(name), ..] = steps
+            && let Some(why) = self.doubts.and_then(|doubts| doubts(name))
+        {
+            return found(Found::Doubt(why));
+        }
         match (self.root, steps) {
-            (_, [Step::Name(name), ..]) if is_shadowed(name) => found(Found::Doubt("is given in the query")),
             (None, _) => found(Found::Missing),
             (Some(_), [Step::Name(name), rest @ ..]) => key::walk_member(self.members(), name, rest, found),
             (Some(root), _) => key::walk(root, steps, found),

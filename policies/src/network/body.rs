@@ -1,18 +1,18 @@
-//! A REST body as `arguments` see it: JSON, or a form read as an object of strings.
+//! A request's body as rules see it: JSON, or a form read as an object of strings.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Head, target};
+use super::{Head, Pairs, target};
 use crate::json::{Json, JsonBuf, JsonError};
 
-pub(super) const FORM: &str = "application/x-www-form-urlencoded";
+const FORM: &str = "application/x-www-form-urlencoded";
 
 pub(super) enum Body<'a> {
     Empty,
     Json(Json<'a>),
-    Form(JsonBuf),
+    Form(JsonBuf, Pairs),
     /// Completes the sentence "the argument …".
     Unreadable(&'static str),
 }
@@ -20,12 +20,10 @@ pub(super) enum Body<'a> {
 impl<'a> Body<'a> {
     /// An error is for JSON that two parsers could read differently, which is refused.
     pub(super) fn of_request(head: &Head<'_>, bytes: &'a [u8]) -> Result<Self, JsonError> {
-        match media_type(head).as_deref() {
+        match media_type(head, bytes).as_deref() {
             _ if bytes.is_empty() => Ok(Body::Empty),
             Some(json) if json == "application/json" || json.ends_with("+json") => Self::of_message(bytes),
-            Some(FORM) => {
-                Ok(form(bytes).map_or(Body::Unreadable("is in a form that is ambiguous"), Body::Form))
-            }
+            Some(FORM) => Ok(form(bytes).unwrap_or(Body::Unreadable("is in a form that is ambiguous"))),
             _ => Ok(Body::Unreadable("is in a body that is not plain JSON or a form")),
         }
     }
@@ -36,45 +34,59 @@ impl<'a> Body<'a> {
             Err(_) => Ok(Body::Unreadable("is in a body that is not valid JSON")),
         }
     }
+
+    /// Whether it is a form in which servers could differ on this name.
+    pub(super) fn blurs(&self, name: &str) -> bool {
+        matches!(self, Body::Form(_, pairs) if pairs.blurs(name))
+    }
 }
 
-/// In lower case, and empty if there is none. `None` if the body is compressed, or in a charset other than UTF-8.
-pub(super) fn media_type(head: &Head<'_>) -> Option<String> {
+/// In lower case, and empty if there is none. `None` if the body is compressed, multipart or in a charset other than
+/// UTF-8, or if servers could differ on its type: some take the first of a list, and some look only for a prefix.
+fn media_type(head: &Head<'_>, bytes: &[u8]) -> Option<String> {
     let content_type = head.single("content-type").ok()?.unwrap_or_default().to_ascii_lowercase();
-    let mut parts = content_type.split(';').map(str::trim);
-    let media_type = parts.next()?;
-    let mut charsets = parts.filter_map(|part| part.strip_prefix("charset"));
-    let is_plain =
-        head.single("content-encoding").ok()?.is_none_or(|coding| coding.eq_ignore_ascii_case("identity"))
-            && charsets.all(|charset| {
-                matches!(charset.trim_matches(['=', '"', ' ']), "utf-8" | "utf8" | "us-ascii")
-            });
-    is_plain.then(|| media_type.into())
+    let (media_type, parameters) = content_type.split_once(';').unwrap_or((&content_type, ""));
+    let media_type = media_type.trim_end();
+    let is_one_type = media_type.split('/').all(|half| half.is_empty() || target::is_token(half))
+        && (media_type == FORM || !content_type.contains(FORM))
+        && !(parameters.contains(',') || content_type.contains("multipart/"));
+    let is_utf8 = parameters.split("charset").skip(1).all(|rest| {
+        match rest.split(';').next().unwrap_or_default().trim_matches(['=', '"', ' ']) {
+            "us-ascii" => bytes.is_ascii(),
+            charset => matches!(charset, "utf-8" | "utf8"),
+        }
+    });
+    let is_uncoded =
+        head.single("content-encoding").ok()?.is_none_or(|it| it.eq_ignore_ascii_case("identity"));
+    (is_one_type && is_utf8 && is_uncoded).then(|| media_type.into())
 }
 
-/// A key that is repeated is an array. One such as `a[b]`, which frameworks nest, makes `a` null and so in doubt.
-fn form(bytes: &[u8]) -> Option<JsonBuf> {
-    // Some servers read JSON whatever the content type says.
-    if matches!(bytes.trim_ascii_start().first(), Some(b'{' | b'[')) {
+/// A key that is repeated is an array.
+fn form(bytes: &[u8]) -> Option<Body<'static>> {
+    // Some servers read JSON whatever the content type says: after a byte order mark or a comment, or in UTF-16.
+    if !bytes.first().is_some_and(|first| first.is_ascii_graphic() && !b"{[/#".contains(first)) {
         return None;
     }
-    let mut fields: BTreeMap<String, Vec<Value>> = BTreeMap::new();
-    for (key, value) in target::pairs(bytes)? {
-        match key.split_once('[') {
-            Some((outer, _)) => fields.entry(outer.into()).or_default().push(Value::Null),
-            None => fields.entry(key).or_default().push(value.into()),
-        }
+    let pairs = Pairs::parse_strict(bytes)?;
+    let mut fields: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
+    for (key, value) in pairs.iter() {
+        fields.entry(key).or_default().push(value.into());
     }
     let members = fields
         .into_iter()
         .map(|(key, mut values)| (key, if values.len() == 1 { values.remove(0) } else { values.into() }));
-    Some(Value::Object(members.collect()).into())
+    Some(Body::Form(members.collect::<Value>().into(), pairs))
+}
+
+/// Whether a server could take the body for a form. Rails does where there is no type.
+pub(super) fn may_be_form(head: &Head<'_>, bytes: &[u8]) -> bool {
+    matches!(media_type(head, bytes).as_deref(), Some(FORM | ""))
 }
 
 /// The body of a GraphQL, JSON-RPC or MCP request. The error is a whole reason.
 pub(super) fn strict_json<'a>(head: &Head<'_>, bytes: &'a [u8]) -> Result<Json<'a>, String> {
-    if media_type(head).is_none_or(|media_type| media_type.starts_with("multipart/")) {
-        return Err("the body is compressed, multipart or not UTF-8".into());
+    if media_type(head, bytes).is_none() {
+        return Err("the body is compressed, multipart, not UTF-8 or of more than one type".into());
     }
     let json = Json::parse(bytes).and_then(|json| json.check_strict().map(|()| json));
     json.map_err(|error| format!("the body is refused: {error}"))

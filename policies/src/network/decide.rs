@@ -6,6 +6,7 @@
 use super::body::Body;
 use super::graphql::{self, Item};
 use super::matcher::Call;
+use super::pairs::BLURRED;
 use super::{Destination, Head, Inspection, RequestMatcher, Route, WEBSOCKET_TEXT, rpc};
 use crate::arguments::Input;
 use crate::json::{JsonBuf, JsonError};
@@ -113,7 +114,7 @@ fn input<'a>(body: &'a Body<'a>) -> Input<'a> {
     match body {
         Body::Empty => Input::new(None),
         Body::Json(json) => Input::new(Some(*json)),
-        Body::Form(form) => Input::new(Some(form.as_json())),
+        Body::Form(form, _) => Input::new(Some(form.as_json())),
         Body::Unreadable(why) => Input::unreadable(why),
     }
 }
@@ -157,8 +158,13 @@ impl<'p> Route<'p, '_> {
         };
         let parsed = if self.reads_arguments() { Body::of_request(head, body) } else { Ok(Body::Empty) }
             .map_err(ambiguous)?;
-        let input = input(&parsed)
-            .shadowed_by(self.query.iter().map(|(key, _)| key.split('[').next().unwrap_or(key)).collect());
+        let doubts = |name: &str| {
+            self.query
+                .may_hold(name)
+                .then_some("is given in the query")
+                .or(parsed.blurs(name).then_some(BLURRED))
+        };
+        let input = input(&parsed).doubting(&doubts);
         let judge = |method: &str| {
             let tally = self.tally_exchange(method, &input);
             match endpoint.protocol {
@@ -173,8 +179,8 @@ impl<'p> Route<'p, '_> {
             }
         };
         // Under `access: full` a server may act on an override, so the deny rules must see that method too.
-        head.method_overrides()
-            .flatten()
+        self.method_override
+            .iter()
             .try_fold(judge(head.method)?, |decision, method| Ok(decision.and(judge(method)?)))
     }
 

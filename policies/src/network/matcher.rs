@@ -5,7 +5,8 @@ use std::{fmt, slice};
 
 use serde::Serialize;
 
-use super::{Head, Operation, OperationType};
+use super::pairs::BLURRED;
+use super::{Head, Operation, OperationType, Pairs};
 use crate::arguments::{Arguments, Condition, Input};
 use crate::pattern::Pattern;
 use crate::rules::{Fault, Fit, Problem, Side};
@@ -53,7 +54,7 @@ pub struct CallMatcher {
 pub(super) struct Exchange<'a> {
     pub(super) method: &'a str,
     pub(super) path: &'a str,
-    pub(super) query: &'a [(String, String)],
+    pub(super) query: &'a Pairs,
     pub(super) head: &'a Head<'a>,
 }
 
@@ -88,10 +89,9 @@ impl RequestMatcher {
                 Some(method) => check(rule.covers(exchange.method), "the method", method),
                 None => Fit::Yes,
             });
-        let query = rule
-            .query
-            .iter()
-            .fold(line, |fit, (key, globs)| fit.and(|| test_query(key, globs, exchange, side).after(1)));
+        let query = rule.query.iter().fold(line, |fit, (key, globs)| {
+            fit.and(|| test_query(key, globs, exchange.query, side).after(1))
+        });
         let headers = rule.headers.iter().fold(query, |fit, header| {
             fit.and(|| header.test_header(exchange.head.readings(&header.written), side).after(2))
         });
@@ -132,16 +132,19 @@ fn check<'p>(holds: bool, part: &'static str, wanted: &'p dyn fmt::Display) -> F
 }
 
 /// The key must be there. An allow needs all of its values to match, and a deny one.
-fn test_query<'p>(key: &'p str, globs: &'p [Pattern], exchange: &Exchange<'_>, side: Side) -> Fit<'p> {
-    let values = exchange.query.iter().filter(|(name, _)| name == key);
-    let each = values.map(|(_, value)| globs.iter().any(|glob| glob.matches(value)));
+fn test_query<'p>(key: &'p str, globs: &'p [Pattern], query: &Pairs, side: Side) -> Fit<'p> {
+    let fault = |problem| Fault::new("the query parameter", Some(key), problem);
+    if query.blurs(key) {
+        return Fit::Doubt(fault(Problem::Is(BLURRED)));
+    }
+    let each = query.values(key).map(|value| globs.iter().any(|glob| glob.matches(value)));
     let problem = match (if side == Side::Allow { each.min() } else { each.max() }, globs) {
         (Some(true), _) => return Fit::Yes,
         (Some(false), [only]) => Problem::Mismatch(only),
         (Some(false), _) => Problem::Is("must match one of its globs"),
         (None, _) => Problem::Is("is missing"),
     };
-    Fit::Fails(Fault::new("the query parameter", Some(key), problem))
+    Fit::Fails(fault(problem))
 }
 
 impl RestMatcher {

@@ -11,9 +11,11 @@ mod compile;
 mod connection;
 mod decide;
 mod graphql;
+mod head;
 mod matcher;
 mod middleware;
 mod operations;
+mod pairs;
 mod route;
 mod rpc;
 mod scope;
@@ -30,9 +32,11 @@ pub use connection::{Address, Caller, Connection, Destination};
 pub use decide::Frame;
 pub(crate) use decide::{decide_connect, decide_frame, decide_http};
 pub use graphql::{Operation, OperationType};
+pub use head::{Head, METHOD_KEY, is_method_override, is_same_header};
 pub use matcher::{CallMatcher, GraphqlMatcher, RequestMatcher, RestMatcher};
 pub use middleware::Middleware;
-pub use route::{Head, Route, is_method_override};
+pub use pairs::{Pairs, passes_for};
+pub use route::Route;
 pub use rpc::{CORE_METHODS, is_client_method};
 pub use scope::Scope;
 pub use target::canonical_path;
@@ -70,6 +74,9 @@ pub struct Endpoint {
     pub host: Pattern,
     pub ports: Vec<u16>,
     pub path: Pattern,
+    /// What a lenient router takes for `path`, if the endpoint parses bodies and enforces. No broader one passes that.
+    #[serde(skip)]
+    pub loose_path: Option<Pattern>,
     /// How many of the path's characters are not `*`. The highest among those that match picks the parser.
     pub specificity: usize,
     pub reach: Reach,
@@ -127,6 +134,13 @@ pub struct Inspection {
     pub persisted_queries: BTreeMap<String, Operation>,
     pub mcp_versions: Vec<&'static str>,
     pub strict_tool_names: bool,
+}
+
+impl Inspection {
+    /// Whether every body is one of the protocol's own messages.
+    fn parses_bodies(&self) -> bool {
+        !matches!(self.protocol, Protocol::Rest | Protocol::Websocket)
+    }
 }
 
 fn as_slice<S: Serializer>(patterns: &Arc<[Pattern]>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -2,61 +2,14 @@
 
 use std::borrow::Cow;
 
+use super::head::is_same_header;
 use super::matcher::Exchange;
-use super::{Destination, Endpoint, Inspection, RequestMatcher, WEBSOCKET_TEXT, target};
+use super::{Destination, Endpoint, Head, Inspection, Pairs, RequestMatcher, target};
 use crate::json::{Json, JsonBuf};
 use crate::rules::Effect;
 use crate::schema::{Access, Protocol};
 use crate::text::Quoted;
-use crate::{Decision, Enforcement, Host, Policy};
-
-const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
-
-/// For a header's name in lower case.
-pub fn is_method_override(name: &str) -> bool {
-    METHOD_OVERRIDES.contains(&name.replace('_', "-").as_str())
-}
-
-/// A request up to its body.
-#[derive(Debug, Clone, Copy)]
-pub struct Head<'a> {
-    pub method: &'a str,
-    /// The path and query, as the client wrote them.
-    pub target: &'a str,
-    pub headers: &'a [(&'a str, &'a [u8])],
-}
-
-impl<'a> Head<'a> {
-    /// Each value of a header. `None` for one that is not UTF-8, or whose name has `_` for `-`: some servers read
-    /// those as the same header, and some do not.
-    pub(super) fn readings(&self, name: &str) -> impl Iterator<Item = Option<&'a str>> {
-        let fold = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
-        let alike = move |given: &str| {
-            given.len() == name.len() && given.bytes().map(fold).eq(name.bytes().map(fold))
-        };
-        self.headers.iter().filter(move |(given, _)| alike(given)).map(move |(given, value)| {
-            str::from_utf8(value.trim_ascii()).ok().filter(|_| given.eq_ignore_ascii_case(name))
-        })
-    }
-
-    /// A header that may be given once. An error if it is repeated or unreadable.
-    pub(super) fn single(&self, name: &str) -> Result<Option<&'a str>, ()> {
-        let mut readings = self.readings(name);
-        match (readings.next(), readings.next()) {
-            (None, _) => Ok(None),
-            (Some(Some(value)), None) => Ok(Some(value)),
-            _ => Err(()),
-        }
-    }
-
-    pub(super) fn is(&self, method: &str) -> bool {
-        self.method.eq_ignore_ascii_case(method)
-    }
-
-    pub(super) fn method_overrides(&self) -> impl Iterator<Item = Option<&'a str>> {
-        METHOD_OVERRIDES.iter().flat_map(|name| self.readings(name))
-    }
-}
+use crate::{Decision, Enforcement, Policy};
 
 /// How one request is to be handled, if the rules allow it.
 #[derive(Debug)]
@@ -67,7 +20,8 @@ pub struct Route<'p, 'a> {
     pub(super) judges: Vec<&'p Inspection>,
     path: Cow<'a, str>,
     raw_query: Option<&'a str>,
-    pub(super) query: Vec<(String, String)>,
+    pub(super) query: Pairs,
+    pub(super) method_override: Option<String>,
 }
 
 impl Policy {
@@ -81,12 +35,19 @@ impl Policy {
         let (path, raw_query) =
             head.target.split_once('?').map_or((head.target, None), |(path, query)| (path, Some(query)));
         let endpoint = connection.endpoint();
-        let mut route =
-            Route { head, endpoint, judges: Vec::new(), path: path.into(), raw_query, query: Vec::new() };
+        let mut route = Route {
+            head,
+            endpoint,
+            judges: Vec::new(),
+            path: path.into(),
+            raw_query,
+            query: Pairs::default(),
+            method_override: None,
+        };
         if connection.is_opaque() {
             return Ok(route);
         }
-        check_head(destination, head)?;
+        head.check(destination)?;
         route.path = target::canonical_path(path).map_err(|why| Decision::deny(format!("the path {why}")))?;
 
         let inspected = connection.is_inspected();
@@ -103,25 +64,13 @@ impl Policy {
             return Err(Decision::deny(reason).near(Some(&nearest.origin)));
         }
         route.endpoint = selected.unwrap_or(endpoint);
+        if let Some(meant) = connection.endpoints.iter().find(|other| route.sidesteps(other)) {
+            let reason = format!("a server may take {} for {}: write it so", Quoted(&route.path), meant.path);
+            return Err(Decision::deny(reason).near(Some(&meant.origin)));
+        }
         let near = Some(&route.endpoint.origin);
         route.check().map_err(|why| Decision::deny(why).near(near))?;
         Ok(route)
-    }
-}
-
-fn check_head(destination: &Destination<'_>, head: &Head<'_>) -> Result<(), Decision<'static>> {
-    if !target::is_token(head.method) || head.is(WEBSOCKET_TEXT) {
-        return Err(Decision::deny(format!("{} is not an HTTP method", Quoted(head.method))));
-    }
-    let names_destination = |authority: &str| {
-        let (host, port) = Host::split_port(authority);
-        Host::parse(host).is_ok_and(|host| host == *destination.host)
-            && port.is_none_or(|port| port.parse() == Ok(destination.port))
-    };
-    match head.single("host") {
-        Ok(authority) if authority.is_none_or(names_destination) => Ok(()),
-        _ => Err(Decision::deny("the Host header names another destination")
-            .with_code("request_authority_mismatch")),
     }
 }
 
@@ -144,8 +93,16 @@ impl<'p> Route<'p, '_> {
     /// The most of the body to buffer, if deciding needs it. Otherwise it can be streamed.
     pub fn body_limit(&self) -> Option<usize> {
         let inspection = self.endpoint.inspection.as_ref()?;
-        let parsed = !matches!(inspection.protocol, Protocol::Rest | Protocol::Websocket);
-        (parsed || self.reads_arguments()).then_some(inspection.max_body_bytes)
+        (inspection.parses_bodies() || self.reads_arguments()).then_some(inspection.max_body_bytes)
+    }
+
+    /// Whether a rule that could concern the request looks at this header.
+    pub fn reads_header(&self, name: &str) -> bool {
+        let mut rules = self.judges.iter().flat_map(|judge| judge.rules.concerning([self.path()]));
+        rules.any(|rule| match &rule.matcher {
+            RequestMatcher::Rest(rest) => rest.headers.iter().any(|it| is_same_header(&it.written, name)),
+            _ => false,
+        })
     }
 
     /// For an MCP endpoint: the result of a `tools/list` without the tools that could never be called.
@@ -192,7 +149,6 @@ impl<'p> Route<'p, '_> {
     }
 
     pub(super) fn reads_arguments(&self) -> bool {
-        let overridden = self.head.method_overrides().next().is_some();
         let rules = self
             .judges
             .iter()
@@ -201,7 +157,7 @@ impl<'p> Route<'p, '_> {
         { rules }.any(|rule| match &rule.matcher {
             RequestMatcher::Rest(rest) => {
                 !rest.arguments.is_empty()
-                    && (overridden || rest.covers(self.head.method))
+                    && (self.method_override.is_some() || rest.covers(self.head.method))
                     && rest.path.matches(self.path())
             }
             _ => false,
@@ -216,6 +172,12 @@ impl<'p> Route<'p, '_> {
         self.judges.iter().any(|judge| judge.protocol != Protocol::Graphql && judge.access >= Some(needed))
     }
 
+    /// Whether the path is another spelling of one that `other` would have parsed.
+    fn sidesteps(&self, other: &Endpoint) -> bool {
+        other.specificity > self.endpoint.specificity
+            && other.loose_path.as_ref().is_some_and(|loose| loose.matches(&self.path))
+    }
+
     fn check(&mut self) -> Result<(), &'static str> {
         let settings = &self.endpoint.settings;
         if self.path.contains("%2F") && !settings.allow_encoded_slash {
@@ -223,18 +185,18 @@ impl<'p> Route<'p, '_> {
         }
         let Some(inspection) = &self.endpoint.inspection else { return Ok(()) };
         if let Some(query) = self.raw_query {
-            let pairs = target::pairs(query.as_bytes())
+            let pairs = Pairs::parse_strict(query.as_bytes())
                 .filter(|_| !query.contains(|c: char| c == '#' || c.is_control()));
-            self.query =
-                pairs.ok_or("the query holds a `#`, a malformed escape or text that is not UTF-8")?;
+            self.query = pairs.ok_or(
+                "the query holds a `#`, a malformed escape, text that is not UTF-8 or over 1,000 pairs",
+            )?;
         }
         let is_full = self.has_access(Access::Full) || inspection.access == Some(Access::Full);
-        let mut overrides = self.head.method_overrides();
-        match (overrides.next(), overrides.next()) {
-            (None, _) => {}
-            (Some(Some(_)), None) if is_full => {}
-            _ => return Err("a method-override header needs `access: full`, and must be the only one"),
-        }
+        let method_override =
+            self.head.method_override(&self.query).ok().filter(|it| is_full || it.is_none());
+        self.method_override = method_override.ok_or(
+            "a method-override header or `_method` needs `access: full`, and must name one method once",
+        )?;
         match (self.head.single("upgrade"), inspection.protocol) {
             (Ok(None), _) => Ok(()),
             (Ok(Some(to)), _) if !to.eq_ignore_ascii_case("websocket") => {

@@ -1,4 +1,4 @@
-//! The one spelling of a request's path, which is both judged and sent, and the pairs of its query.
+//! The one spelling of a request's path, which is both judged and sent.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -52,8 +52,8 @@ pub fn canonical_path(path: &str) -> Result<Cow<'_, str>, &'static str> {
         match segment {
             b"" | b"." => {}
             b".." => drop(segments.pop().ok_or("climbs above the root")?),
-            _ if segment.split(|byte| *byte == ENCODED_SLASH).any(|part| matches!(part, b"." | b"..")) => {
-                return Err("holds a dot segment beside an encoded slash");
+            _ if hides_a_dot_segment(segment) => {
+                return Err("holds a dot segment beside an encoded slash or a backslash");
             }
             _ => segments.push(segment),
         }
@@ -69,8 +69,13 @@ pub fn canonical_path(path: &str) -> Result<Cow<'_, str>, &'static str> {
     Ok(canonical.into())
 }
 
+/// From a server that decodes before it splits, or that runs on Windows.
+fn hides_a_dot_segment(segment: &[u8]) -> bool {
+    segment.split(|byte| matches!(*byte, ENCODED_SLASH | b'\\')).any(|part| matches!(part, b"." | b".."))
+}
+
 /// Each byte, and whether it was an escape. `None` for a malformed escape.
-fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Option<(u8, bool)>> {
+pub(super) fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Option<(u8, bool)>> {
     std::iter::from_fn(move || {
         let first = *bytes.split_off_first()?;
         let mut digit = || char::from(*bytes.split_off_first()?).to_digit(16);
@@ -80,18 +85,4 @@ fn decode(mut bytes: &[u8]) -> impl Iterator<Item = Option<(u8, bool)>> {
             Some((first, false))
         })
     })
-}
-
-/// The pairs of a query or a form. `None` if it holds a malformed escape or text that is not UTF-8.
-pub(super) fn pairs(query: &[u8]) -> Option<Vec<(String, String)>> {
-    let text = |bytes: &[u8]| {
-        let decoded =
-            decode(bytes).map(|unit| unit.map(|unit| if unit == (b'+', false) { b' ' } else { unit.0 }));
-        String::from_utf8(decoded.collect::<Option<_>>()?).ok()
-    };
-    let pair = |pair: &[u8]| {
-        let mut halves = pair.splitn(2, |byte| *byte == b'=');
-        Some((text(halves.next()?)?, text(halves.next().unwrap_or_default())?))
-    };
-    query.split(|byte| *byte == b'&').filter(|pair| !pair.is_empty()).map(pair).collect()
 }

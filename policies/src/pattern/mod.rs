@@ -87,6 +87,11 @@ impl Pattern {
         Pattern { regex: self.regex + "(?:/.*)?", literal: None, compiled: OnceLock::new(), ..self }
     }
 
+    /// For a path's glob: what it matches, in any letter case and with or without a slash at the end.
+    pub(crate) fn loosely(&self) -> Self {
+        Self::new(&self.written, format!("(?i){}/?", self.regex.trim_end_matches('/')), None)
+    }
+
     /// Keeps the user's spelling of a pattern that was rewritten before it was translated.
     pub(crate) fn written_as(self, written: &str) -> Self {
         Pattern { written: written.into(), ..self }

@@ -145,13 +145,28 @@ fn queries_headers_and_bodies() {
         "body",
         json!([null, "text", {}, [], {"x": "a"}, {"x": "b"}, {"x": 1}, {"x": 3}, {"x": true}, {"y": "a"}, {"y": 1}, {"x": "a", "y": "a"}, {"z": 1}]),
     );
-    for (kind, body) in
-        [("json", r#"{"x":1,"x":2}"#), ("x-www-form-urlencoded", "x=a"), ("x-www-form-urlencoded", "x=a&x=b")]
-    {
+    for (kind, body) in [
+        ("json", r#"{"x":1,"x":2}"#),
+        ("x-www-form-urlencoded", "x=a"),
+        ("x-www-form-urlencoded", "x=a&x=b"),
+        ("x-www-form-urlencoded", "x=a;y=a"),
+    ] {
         bodies.push(json!({"body": body, "headers": {"content-type": format!("application/{kind}")}}));
     }
-    let targets =
-        urls(&["/", "/?x=a", "/?x=b", "/?x=ab", "/?x=a.b", "/?x=a&x=b", "/?x=a&x=c", "/?y=a", "/?X[k]=a"]);
+    let targets = urls(&[
+        "/",
+        "/?x=a",
+        "/?x=b",
+        "/?x=ab",
+        "/?x=a.b",
+        "/?x=a&x=b",
+        "/?x=a&x=c",
+        "/?y=a",
+        "/?X[k]=a",
+        "/?x=a&X=b",
+        "/?z;x=a",
+        "/?_method=GET",
+    ]);
     let requests = product(&[targets, each("method", json!(["GET", "POST"])), headers, bodies]);
     agree(|dice| on_one_host(vec![inspected(dice, "rest", grants(dice, rule))]), requests);
 }

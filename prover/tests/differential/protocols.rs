@@ -225,6 +225,6 @@ fn one_protocol_against_another() {
     let requests = texts.chain(posts).chain(plain).chain(mcp_requests().into_iter().step_by(3)).collect();
     agree(
         |dice| on_one_host(dice.list(1, 2, endpoint)),
-        product(&[urls(&["/", "/a", "/a/b", "/a?query={a}"]), requests]),
+        product(&[urls(&["/", "/a", "/A", "/a/", "/a/b", "/a?query={a}"]), requests]),
     );
 }

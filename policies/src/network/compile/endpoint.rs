@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::inspection;
 use crate::load::Context;
 use crate::network::address::{self, HOST_NAMES};
-use crate::network::{AddressClass, Endpoint, Reach, Settings, Signature, Transport};
+use crate::network::{AddressClass, Endpoint, Inspection, Reach, Settings, Signature, Transport};
 use crate::pattern::{Dialect, Pattern};
 use crate::schema::{self, Addresses, Protocol, Text, Tls};
 use crate::text::Quoted;
 use crate::yaml::Spanned;
-use crate::{Diagnostic, Host, Origin};
+use crate::{Diagnostic, Enforcement, Host, Origin};
 
 pub(super) type Written = Spanned<schema::Endpoint>;
 
@@ -32,6 +32,8 @@ pub(super) fn compile(
         cx.report(warning.at(written).help("only an endpoint with `addresses: public` can reach it"));
     }
     let specificity = specificity(written);
+    let is_guarded = |it: &Inspection| it.parses_bodies() && it.enforcement == Enforcement::Enforce;
+    let loose_path = inspection.as_ref().is_some_and(is_guarded).then(|| path.loosely());
     let (policy, binaries) = (policy.to_owned(), binaries.clone());
     Some(Endpoint {
         origin,
@@ -40,6 +42,7 @@ pub(super) fn compile(
         host,
         ports,
         path,
+        loose_path,
         specificity,
         reach,
         transport,

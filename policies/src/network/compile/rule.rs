@@ -204,6 +204,11 @@ fn check_path(path: &Text, cx: &mut Context) {
     {
         "remove `;`, `#`, `//` and dot segments"
     } else {
+        if ["{,", ",}"].iter().any(|empty| path.contains(empty)) {
+            let warning =
+                Diagnostic::warning("an empty alternative is dropped, so the others are not optional");
+            cx.report(warning.at(path).help("write each in full, as in `/{admin,admin/}`"));
+        }
         return;
     };
     cx.report(Diagnostic::warning("no request's canonical path is spelled like this").at(path).help(help));

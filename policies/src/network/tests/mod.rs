@@ -1,5 +1,6 @@
 mod connections;
 mod protocols;
+mod readings;
 mod rest;
 
 use serde_json::{Value, json};

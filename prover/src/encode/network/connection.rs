@@ -139,6 +139,7 @@ impl<'p> Space<'p> {
             reach,
             transport: _,
             path: _,
+            loose_path: _,
             specificity: _,
             settings: _,
             inspection: _,

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 
 use reeve_policies::WEBSOCKET_BINARY;
 use reeve_policies::json::same_but_for_case;
-use reeve_policies::network::{Inspection, RequestMatcher, RestMatcher, WEBSOCKET_TEXT, canonical_path};
+use reeve_policies::network::{
+    Inspection, METHOD_KEY, RequestMatcher, RestMatcher, WEBSOCKET_TEXT, canonical_path, passes_for,
+};
 use reeve_policies::rules::Side;
 use reeve_policies::schema::Protocol;
 
@@ -43,7 +45,9 @@ pub(in crate::encode) struct Unknowns<'p> {
     pub(super) head: Head,
     pub(super) query: BTreeMap<&'p str, Bag>,
     pub(super) headers: BTreeMap<String, Bag>,
-    /// Whether the query has a key that no rule names, and that is read as this member of the body.
+    /// Whether this key of the query is in doubt, other than through a key that some rule names.
+    pub(super) blurs: BTreeMap<&'p str, Formula>,
+    /// Whether this member of the body is in doubt through a key that no rule names, in the query or in a form.
     pub(super) shadows: BTreeMap<&'p str, Formula>,
 }
 
@@ -70,7 +74,7 @@ fn canonical_paths(langs: &Langs) -> Lang {
     });
     let segment = langs.sequence(&[langs.literal("/"), langs.repeat(langs.one_of(spellings), 1, None)]);
     let paths = langs.sequence(&[langs.repeat(segment, 0, None), langs.regex("/?")]);
-    langs.without(paths, langs.regex(r"|.*(/|%2F)\.\.?((/|%2F).*)?"))
+    langs.without(paths, langs.regex(r"|.*(/|%2F|%5C)\.\.?((/|%2F|%5C).*)?"))
 }
 
 impl<'p> Unknowns<'p> {
@@ -86,6 +90,7 @@ impl<'p> Unknowns<'p> {
             head,
             query: survey.query_keys.iter().map(|key| (*key, logic.bag(TRUE))).collect(),
             headers: survey.headers.iter().map(|name| (name.clone(), logic.bag(header))).collect(),
+            blurs: survey.query_keys.iter().map(|key| (*key, logic.flag())).collect(),
             shadows: survey.body.members.keys().map(|name| (*name, logic.flag())).collect(),
         }
     }
@@ -192,7 +197,11 @@ impl<'p> Space<'p> {
         let method = Some(self.covers(rule, method)).filter(|covers| *covers != FALSE)?;
         let query = query.iter().map(|(key, globs)| {
             let (values, matches) = (self.http.query[key.as_str()], self.text_in(self.union(globs)));
-            if side == Side::Allow { self.each(values, matches) } else { self.some(values, matches) }
+            let is_blurred = self.passes_in_query(key, false);
+            match side {
+                Side::Allow => self.all([self.each(values, matches), !is_blurred]),
+                Side::Deny => self.any([self.some(values, matches), is_blurred]),
+            }
         });
         let headers = headers
             .iter()
@@ -211,10 +220,17 @@ impl<'p> Space<'p> {
 
     /// Whether the query has a key that a server might read in place of this member of the body.
     pub(in crate::encode) fn is_in_query(&self, name: &str) -> Formula {
-        let is_alike = |key: &str| key == name || same_but_for_case(key, name);
-        let named = self.http.query.iter().filter(|(key, _)| key.split('[').next().is_some_and(is_alike));
-        let unnamed = self.http.shadows.iter().filter(|(key, _)| is_alike(key) && !key.contains('['));
-        self.any(named.map(|(_, values)| self.some(*values, TRUE)).chain(unnamed.map(|(_, flag)| *flag)))
+        let unnamed =
+            self.http.shadows.iter().filter(|(key, _)| **key == name || same_but_for_case(key, name));
+        self.any(unnamed.map(|(_, flag)| *flag).chain([self.passes_in_query(name, true)]))
+    }
+
+    /// Whether a key of the query that some rule names passes for `name`, or is in doubt. `itself` counts `name` too.
+    fn passes_in_query(&self, name: &str, itself: bool) -> Formula {
+        let alike = self.http.query.iter().filter(|(key, _)| passes_for(key, name));
+        self.any(alike.flat_map(|(key, values)| {
+            [self.all([(itself || *key != name).into(), self.some(*values, TRUE)]), self.http.blurs[key]]
+        }))
     }
 
     pub(super) fn request_preferences(&self) -> (Formula, Formula) {
@@ -232,10 +248,14 @@ impl<'p> Space<'p> {
             (value.params, &survey.params),
             (value.arguments, &survey.arguments),
         ];
-        let plain = headers.chain(values.map(|(slot, shape)| self.is_plain(slot, shape)));
+        // Written into the query, these would mean more than they did in the solution.
+        let is_read =
+            |name: &str| self.http.query.keys().chain([&METHOD_KEY]).any(|key| passes_for(name, key));
+        let shadows = self.http.shadows.iter().filter(|(name, _)| is_read(name)).map(|(_, flag)| !*flag);
+        let plain = headers.chain(shadows).chain(values.map(|(slot, shape)| self.is_plain(slot, shape)));
         let printable = values.map(|(slot, shape)| self.is_printable(slot, shape));
         (
-            self.all(printable.into_iter().chain([usual])),
+            self.all(printable.into_iter().chain(self.http.blurs.values().map(|flag| !*flag)).chain([usual])),
             self.all(plain.chain([!self.is_method(&[WEBSOCKET_BINARY])])),
         )
     }

@@ -13,6 +13,8 @@ pub(super) struct Route<'p> {
     inspected: Formula,
     /// The inspected endpoints, and when each has a say. The most specific is first.
     pub(super) judges: Vec<(&'p Endpoint, &'p Inspection, Formula)>,
+    /// The path is another spelling of that of a more specific endpoint, which would have parsed the body.
+    sidesteps: Formula,
     /// The others, in the order that they are picked.
     uninspected: Vec<(&'p Endpoint, Formula)>,
 }
@@ -22,7 +24,7 @@ impl<'p> Space<'p> {
         let mut by_specificity = connection.endpoints.clone();
         by_specificity.sort_by_key(|it| std::cmp::Reverse(it.endpoint.specificity));
         let (mut judges, mut uninspected) = (Vec::new(), Vec::new());
-        for met in by_specificity {
+        for met in &by_specificity {
             let covers =
                 self.all([met.matches, self.matches(self.http.head.path, self.lang(&met.endpoint.path))]);
             match &met.endpoint.inspection {
@@ -32,7 +34,12 @@ impl<'p> Space<'p> {
         }
         let granting = connection.endpoints.iter().filter(|it| it.endpoint.inspection.is_none());
         uninspected.extend(granting.map(|it| (it.endpoint, it.grants)));
-        Route { opaque: connection.opaque, inspected: connection.inspected, judges, uninspected }
+        let sidesteps = self.any(by_specificity.iter().filter_map(|met| {
+            let is_near = self.matches(self.http.head.path, self.lang(met.endpoint.loose_path.as_ref()?));
+            let as_specific = judges.iter().take_while(|(it, ..)| it.specificity >= met.endpoint.specificity);
+            Some(self.all([met.matches, is_near, !self.any(as_specific.map(|(.., covers)| *covers))]))
+        }));
+        Route { opaque: connection.opaque, inspected: connection.inspected, judges, sidesteps, uninspected }
     }
 
     /// What goes with the first condition that holds. One of them must.
@@ -92,6 +99,7 @@ impl<'p> Space<'p> {
             self.some_judge(route, |_| true),
             self.implies(self.is_overridden(), is_full),
             self.implies(upgrades, self.any([self.speaks(route, &[Protocol::Websocket]), as_rest])),
+            !route.sidesteps,
             !refused,
         ]);
         let audited = self.of_judge(route, |judge| is_audited(judge.enforcement));

@@ -46,8 +46,10 @@ impl Space<'_> {
                 .for_each(|it| add_query(&mut request, key, &self.write_text(it)));
         }
         for (name, _) in http.shadows.iter().filter(|(_, shadows)| self.holds(model, **shadows)) {
-            let key = if http.query.contains_key(name) { format!("{name}[a]") } else { (*name).into() };
-            add_query(&mut request, &key, "a");
+            add_query(&mut request, name, "a");
+        }
+        for (key, _) in http.blurs.iter().filter(|(_, blurs)| self.holds(model, **blurs)) {
+            add_query(&mut request, &format!("{key}[a]"), "a");
         }
         for (name, values) in &http.headers {
             // The keys of `headers` must differ, and a header's name has no case.

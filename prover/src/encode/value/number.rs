@@ -1,4 +1,7 @@
 //! Numbers. Rules only compare them with constants, so a number is its rank among those constants and the gaps.
+//!
+//! A fraction that a server may round stands for two numbers, as a batch does for its calls. It passes only if both
+//! would, and a proof covers each.
 
 use std::collections::BTreeSet;
 
