@@ -1,6 +1,7 @@
 //! An entry of `routes`: a base URL that the operator wrote, below which an agent's requests go.
 
 use reeve_policies::Host;
+use reeve_policies::network::Pairs;
 
 use crate::credentials::Filled;
 
@@ -46,10 +47,8 @@ impl Route {
         }
         let Some(own) = self.query.as_ref().map(Filled::written) else { return Ok(query) };
         let agents = query.and_then(|query| query.strip_prefix(own)?.strip_prefix('&'));
-        let keys = |query| url::form_urlencoded::parse(str::as_bytes(query)).map(|(key, _)| key);
-        match keys(agents.unwrap_or_default())
-            .any(|key| keys(own).any(|fixed| fixed.eq_ignore_ascii_case(&key)))
-        {
+        let [own, more] = [own, agents.unwrap_or_default()].map(|query| Pairs::parse(query.as_bytes()));
+        match own.zip(more).is_none_or(|(own, more)| own.iter().any(|(key, _)| more.may_hold(key))) {
             true => Err("the query repeats a key that the route sets"),
             false => Ok(agents),
         }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Response;
 use super::body::{self, Gathered};
-use super::exchange::drain;
+use super::refuse::drain;
 use crate::Gateway;
 use crate::pipeline::Passage;
 

@@ -1,34 +1,25 @@
-//! One HTTP request, from its head to its response.
+//! One HTTP request, in order: it is observed, normalised, given a permit by the pipeline, and forwarded.
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
 
-use http::header::{
-    AUTHORIZATION, CONNECTION, CONTENT_LENGTH, EXPECT, HOST, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE,
-};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, EXPECT, HOST};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, Request, StatusCode, Version};
-use http_body_util::BodyExt;
+use http::{HeaderMap, Method, Request};
 use hyper::body::{Body as _, Incoming};
 use hyper::upgrade::OnUpgrade;
-use reeve_policies::network::is_method_override;
 use tokio::sync::mpsc;
 
-use super::body::{self, Body};
-use super::reply::Reply;
+use super::forward::forward;
+use super::refuse::{refuse_unread, turn_away};
 use super::tap::Ambiguous;
-use super::{Response, advisor, headers, waiting, websocket};
+use super::{Response, advisor, body, headers, waiting};
 use crate::Gateway;
-use crate::credentials::is_credential_header;
-use crate::dial::{Place, Wire};
-use crate::pipeline::{Asked, Denial, Grant, Passage, Report, RequestPermit};
+use crate::dial::Place;
+use crate::pipeline::{Asked, Denial, Passage, Report};
 use crate::settings::Route;
 use crate::shares::Tab;
 use crate::telemetry::{Context, Observation};
-
-/// How long the body of a refused request is read for, so that its client gets to see the refusal.
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How a request came, and where it goes.
 #[derive(Clone)]
@@ -77,23 +68,15 @@ async fn answer(
     request: Request<Incoming>,
     reporter: Option<mpsc::Sender<Report>>,
 ) -> Response {
+    let (pipeline, method, path) = (&gateway.pipeline, request.method().as_str(), Some(request.uri().path()));
     // An HTTP/2 client can ignore being told that its tunnel is closing.
-    if way.passage.caller.has_expired() {
+    let tab = if way.passage.caller.has_expired() {
         let denial = Denial::by_policy("the token that opened this tunnel has expired; open a new one");
-        let denial = gateway.pipeline.deny(
-            &way.passage,
-            request.method().as_str(),
-            Some(request.uri().path()),
-            denial,
-        );
-        return turn_away(request, &denial);
-    }
-    let tab = match gateway.pipeline.open_tab(
-        &way.passage,
-        request.method().as_str(),
-        Some(request.uri().path()),
-        1,
-    ) {
+        Err(pipeline.deny(&way.passage, method, path, denial))
+    } else {
+        pipeline.open_tab(&way.passage, method, path, 1)
+    };
+    let tab = match tab {
         Ok(tab) => tab,
         Err(denial) => return turn_away(request, &denial),
     };
@@ -140,54 +123,21 @@ async fn judge_and_forward(
                 denial.response(Some((&way.passage, parts.method.as_str(), parts.uri.path()))).map(body::full)
             })
         }
-        Err(refusal) => refuse_unread(refusal, body, is_waiting, parts.version),
+        Err(refusal) => refuse_unread(refusal.map(body::full), body, is_waiting, parts.version),
     }
-}
-
-/// Answers a request that never reaches the pipeline.
-pub(crate) fn turn_away(request: Request<Incoming>, denial: &Denial) -> Response {
-    let (parts, incoming) = request.into_parts();
-    let unread = (!incoming.is_end_stream()).then(|| body::boxed(incoming));
-    refuse_unread(denial.response(None), unread, parts.headers.contains_key(EXPECT), parts.version)
-}
-
-fn refuse_unread(
-    mut refusal: http::Response<String>,
-    mut unread: Option<Body>,
-    is_waiting: bool,
-    version: Version,
-) -> Response {
-    if !is_waiting || unread.is_none() {
-        unread.into_iter().for_each(drain);
-        return refusal.map(body::full);
-    }
-    // The client may send its body or not, so the connection is of no further use. It is read only once the refusal
-    // is on its way, since reading it any sooner would ask for it.
-    let length = refusal.body().len();
-    refusal.headers_mut().insert(CONTENT_LENGTH, length.into());
-    if version < Version::HTTP_2 {
-        refusal.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
-    }
-    let then_drain = move |frame| {
-        unread.take().into_iter().for_each(drain);
-        frame
-    };
-    refusal.map(|text| body::boxed(body::full(text).map_frame(then_drain)))
-}
-
-/// Closing a connection with bytes unread would reset it, and the client would never see why.
-pub(crate) fn drain(mut body: Body) {
-    tokio::spawn(tokio::time::timeout(DRAIN_TIMEOUT, async move {
-        while let Some(Ok(_)) = body.frame().await {}
-    }));
 }
 
 /// Headers that will not be sent go first, so that no rule is satisfied by one.
 fn normalise(way: &Way, tab: Tab, parts: &mut Parts) -> Result<Asked, Denial> {
     let Way { passage, is_secure, route } = way.clone();
-    if parts.extensions.get::<Ambiguous>().is_some() || !headers::is_plainly_framed(&parts.headers) {
+    // The HTTP/2 library holds a body to the first of several lengths, and a server might take another.
+    let has_two_lengths = parts.headers.get_all(CONTENT_LENGTH).iter().nth(1).is_some();
+    if has_two_lengths
+        || parts.extensions.get::<Ambiguous>().is_some()
+        || !headers::is_plainly_framed(&parts.headers)
+    {
         return Err(Denial::malformed(
-            "the body must have either a Content-Length or chunked Transfer-Encoding",
+            "the body must have either one Content-Length or chunked Transfer-Encoding",
         ));
     }
     if parts.method == Method::CONNECT {
@@ -201,6 +151,7 @@ fn normalise(way: &Way, tab: Tab, parts: &mut Parts) -> Result<Asked, Denial> {
     }
     let mut headers = std::mem::take(&mut parts.headers);
     headers::strip_hop(&mut headers);
+    headers::remove_if(&mut headers, headers::retargets);
     if !headers.contains_key(HOST) {
         headers.extend(passage.place.authority(is_secure).try_into().ok().map(|host| (HOST, host)));
     }
@@ -209,89 +160,4 @@ fn normalise(way: &Way, tab: Tab, parts: &mut Parts) -> Result<Asked, Denial> {
         .query()
         .map_or_else(|| parts.uri.path().into(), |query| format!("{}?{query}", parts.uri.path()));
     Ok(Asked { passage, is_secure, route, method: parts.method.clone(), target, headers, body: None, tab })
-}
-
-async fn forward(
-    gateway: &Arc<Gateway>,
-    permit: RequestPermit,
-    streamed: Option<Body>,
-    upgrade: Option<OnUpgrade>,
-    version: Version,
-) -> Result<Response, Denial> {
-    let grant = permit.grant.clone();
-    let asked = &grant.asked;
-    let upgrade =
-        upgrade.filter(|_| asked.method == Method::GET && headers::asks_for_websocket(&asked.headers));
-    let wire = match (asked.is_secure, upgrade.is_some()) {
-        (true, true) => Wire::TlsUpgrade,
-        (true, false) => Wire::Tls,
-        (false, true) => Wire::PlainUpgrade,
-        (false, false) if version == Version::HTTP_2 && asked.route.is_none() => Wire::PlainHttp2,
-        (false, false) => Wire::Plain,
-    };
-    let streamed = streamed.map(|body| while_permitted(gateway, &grant, without_unjudged_trailers(body)));
-    let mut reply = Reply::new(gateway, &grant);
-    let request = permit.into_request(streamed, |headers| {
-        reply.ask(headers);
-        adapt_upgrade(headers, upgrade.is_some());
-        // HTTP/2 always takes trailers, and an HTTP/1.1 server must be told.
-        if version == Version::HTTP_2 {
-            headers.insert(TE, HeaderValue::from_static("trailers"));
-        }
-    })?;
-    let dialler = gateway.dialler();
-    let answered = async {
-        let response = dialler.request(&grant.vetted, wire, request).await.map_err(|cause| {
-            Denial::unreachable(gateway.pipeline.settings().scrubber.scrub_text(&cause).into_owned())
-        })?;
-        if response.status() == StatusCode::UNAUTHORIZED && grant.has_credentials {
-            gateway.note_rejected_credential();
-            grant.tokens.doubt();
-        }
-        match (response.status(), upgrade) {
-            (StatusCode::SWITCHING_PROTOCOLS, Some(client)) => {
-                websocket::open(gateway, &grant, client, response)
-            }
-            (StatusCode::SWITCHING_PROTOCOLS, None) => {
-                Err(Denial::unreachable("the upstream switched protocols unasked"))
-            }
-            _ => reply.pass(response).await,
-        }
-    };
-    tokio::select! {
-        biased;
-        denial = gateway.pipeline.request_revoked(&grant) => Err(denial),
-        response = answered => response,
-    }
-}
-
-/// A compressed message could be neither judged nor scrubbed, so no extension is offered.
-fn adapt_upgrade(headers: &mut HeaderMap, is_websocket: bool) {
-    if is_websocket {
-        headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
-        headers.remove(SEC_WEBSOCKET_EXTENSIONS);
-    } else {
-        headers.remove(UPGRADE);
-    }
-}
-
-/// Trailers come after the request was judged, and some servers read them as headers.
-fn without_unjudged_trailers(body: Body) -> Body {
-    body::boxed(body.map_frame(|mut frame| {
-        if let Some(trailers) = frame.trailers_mut() {
-            let unwanted: Vec<_> = trailers
-                .keys()
-                .filter(|name| is_credential_header(name) || is_method_override(name.as_str()))
-                .cloned()
-                .collect();
-            unwanted.iter().for_each(|name| drop(trailers.remove(name)));
-        }
-        frame
-    }))
-}
-
-/// Breaks off a body when a reload takes its request's permission away.
-pub(super) fn while_permitted(gateway: &Arc<Gateway>, grant: &Arc<Grant>, body: Body) -> Body {
-    let (gateway, grant) = (gateway.clone(), grant.clone());
-    body::until(body, Box::pin(async move { gateway.pipeline.request_revoked(&grant).await.into() }))
 }

@@ -2,6 +2,7 @@
 
 use http::header::{CONNECTION, CONTENT_TYPE, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
+use reeve_policies::network::is_same_header;
 
 const OF_ONE_HOP: [&str; 9] = [
     "connection",
@@ -14,6 +15,27 @@ const OF_ONE_HOP: [&str; 9] = [
     "te",
     "transfer-encoding",
 ];
+
+/// With these a proxy tells a server which host or path was asked for, and the server takes that over the request's own.
+const RETARGETING: [&str; 8] = [
+    "forwarded",
+    "x-forwarded-host",
+    "x-forwarded-prefix",
+    "x-forwarded-server",
+    "x-forwarded-uri",
+    "x-original-uri",
+    "x-original-url",
+    "x-rewrite-url",
+];
+
+pub(super) fn retargets(name: &HeaderName) -> bool {
+    RETARGETING.iter().any(|known| is_same_header(known, name.as_str()))
+}
+
+pub(super) fn remove_if(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
+    let unwanted: Vec<_> = headers.keys().filter(|name| is_unwanted(name)).cloned().collect();
+    unwanted.iter().for_each(|name| drop(headers.remove(name)));
+}
 
 /// In lower case, with no parameters. Empty if there is none.
 pub(crate) fn media_type(headers: &HeaderMap) -> String {

@@ -2,16 +2,19 @@
 //!
 //! An [`Opening`] finds out what a byte stream carries, and ends TLS with a leaf from the [`Authority`]. Each HTTP
 //! request, from a tunnel, an absolute URL or a route, is one `exchange`, which gets its permit from the pipeline.
+//! `forward` then sends it, and `reply` brings the response back.
 
 mod advisor;
 mod authority;
 pub(crate) mod body;
 mod exchange;
+mod forward;
 pub(crate) mod headers;
 mod listing;
 mod meter;
 mod opening;
 mod range;
+mod refuse;
 mod relay;
 mod reply;
 mod serve;
@@ -24,8 +27,9 @@ mod waiting;
 mod websocket;
 
 pub use authority::{Authority, AuthorityError};
-pub(crate) use exchange::{Way, drain, exchange, turn_away};
+pub(crate) use exchange::{Way, exchange};
 pub use opening::Opening;
+pub(crate) use refuse::{answer_unread, turn_away};
 pub(crate) use serve::serve;
 
 pub(crate) const MAX_HEAD_BYTES: u32 = 256 << 10;

@@ -9,7 +9,7 @@ use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use hyper::body::{Body as _, Incoming};
 
 use super::body::{self, Body, Error, Filter, Gathered};
-use super::exchange::while_permitted;
+use super::forward::while_permitted;
 use super::range::Wanted;
 use super::{Response, headers, listing};
 use crate::Gateway;
@@ -167,9 +167,7 @@ pub(super) fn clean_head(parts: &mut Parts, scrubber: Option<&Scrubber>) {
 }
 
 fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
-    let telling: Vec<_> =
-        headers.keys().filter(|name| scrubber.scrub_bytes(name.as_ref()).is_some()).cloned().collect();
-    telling.iter().for_each(|name| drop(headers.remove(name)));
+    headers::remove_if(headers, |name| scrubber.scrub_bytes(name.as_ref()).is_some());
     for value in headers.values_mut() {
         if let Some(scrubbed) = scrubber.scrub_bytes(value.as_bytes()) {
             *value = scrubbed.try_into().unwrap_or(HeaderValue::from_static(""));

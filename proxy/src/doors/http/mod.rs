@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use http::header::WWW_AUTHENTICATE;
-use http::{Method, Request, StatusCode, Version};
+use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;
 use rustls::server::ResolvesServerCert;
 use tokio::net::{TcpListener, TcpStream};
@@ -28,7 +28,7 @@ use self::response::{Response, error, text};
 use self::tls::Tls;
 use crate::Gateway;
 use crate::dial::Io;
-use crate::http::body;
+use crate::http::{answer_unread, body};
 use crate::mcp::session::Mount;
 use crate::oidc::{self, Holder};
 use crate::pipeline::{Caller, Door, Program, code};
@@ -142,28 +142,28 @@ impl Port {
         let cors = guard::cors(&self.gateway.pipeline.settings(), request.headers());
         let is_preflight = request.method() == Method::OPTIONS && !cors.is_empty();
         let mut response = if is_preflight {
-            text(StatusCode::NO_CONTENT, "")
+            text(StatusCode::NO_CONTENT, "").map(body::boxed)
         } else {
             Box::pin(self.route(request, &slot)).await
         };
         response.headers_mut().extend(cors);
-        response.map(body::boxed)
+        response
     }
 
-    async fn route(&self, request: Request<Incoming>, slot: &Slot) -> Response {
+    async fn route(&self, request: Request<Incoming>, slot: &Slot) -> crate::http::Response {
         let path = request.uri().path();
         if let Some((status, body)) = probe(&self.gateway, &request) {
-            return text(status, body);
+            return text(status, body).map(body::boxed);
         }
         if path.starts_with(WELL_KNOWN)
             && let Some(metadata) = self.metadata(&request)
         {
-            return metadata;
+            return metadata.map(body::boxed);
         }
         let caller = self.identify(&request, guard::bearer(request.headers()), Door::Http).await;
         let caller = match caller.and_then(|caller| assign(slot, caller)) {
             Ok(caller) => caller,
-            Err(turned_away) => return self.turn_away_unread(request, &turned_away),
+            Err(turned_away) => return self.turn_away(request, &turned_away),
         };
         let path = path.strip_suffix('/').unwrap_or(path);
         let mount = match path.strip_prefix("/mcp/") {
@@ -171,10 +171,10 @@ impl Port {
             _ if path == "/mcp" => Mount::Merged,
             _ => {
                 let message = "Not found. MCP is at /mcp, and at /mcp/NAME for each server in the config";
-                return error(StatusCode::NOT_FOUND, code::NOT_FOUND, message);
+                return error(StatusCode::NOT_FOUND, code::NOT_FOUND, message).map(body::boxed);
             }
         };
-        mcp::Endpoint { gateway: &self.gateway, caller, mount }.handle(request).await
+        mcp::Endpoint { gateway: &self.gateway, caller, mount }.handle(request).await.map(body::boxed)
     }
 
     /// None if the config has no issuer, or this is not where a resource's metadata is.
@@ -184,7 +184,7 @@ impl Port {
             settings.oidc.as_ref().filter(|_| self.vouched.is_none() && request.method() == Method::GET)?;
         match guard::check_names(&settings, request, self.is_loopback) {
             Ok(()) => Resource::new(rules, request, self.tls.is_some()).metadata(request.uri().path()),
-            Err(turned_away) => Some(self.turn_away(request, &turned_away)),
+            Err(turned_away) => Some(self.refusal(request, &turned_away)),
         }
     }
 
@@ -216,16 +216,12 @@ impl Port {
         Ok(Caller::holding(&pipeline.settings(), holder)?.through(door))
     }
 
-    /// In HTTP/2 a body that is dropped resets its stream, and some clients then report that instead of the status.
-    fn turn_away_unread(&self, request: Request<Incoming>, why: &TurnedAway) -> Response {
-        let response = self.turn_away(&request, why);
-        if request.version() == Version::HTTP_2 {
-            crate::http::drain(body::boxed(request.into_body()));
-        }
-        response
+    fn turn_away(&self, request: Request<Incoming>, why: &TurnedAway) -> crate::http::Response {
+        let refusal = self.refusal(&request, why);
+        answer_unread(request, refusal.map(body::boxed))
     }
 
-    fn turn_away<B>(&self, request: &Request<B>, why: &TurnedAway) -> Response {
+    fn refusal<B>(&self, request: &Request<B>, why: &TurnedAway) -> Response {
         self.report("a request", why);
         let (mut response, settings) = (why.response(), self.gateway.pipeline.settings());
         let resource = settings.oidc.as_ref().map(|rules| Resource::new(rules, request, self.tls.is_some()));

@@ -106,7 +106,7 @@ impl Port {
         let caller = self.identify(&request, shown, Door::Route).await;
         let caller = match caller.and_then(|caller| assign(slot, caller)) {
             Ok(caller) => caller,
-            Err(turned_away) => return self.turn_away_unread(request, &turned_away).map(body::boxed),
+            Err(turned_away) => return self.turn_away(request, &turned_away),
         };
         if token.is_none() && caller.has_shown_a_token() {
             request.headers_mut().remove(AUTHORIZATION);

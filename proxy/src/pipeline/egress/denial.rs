@@ -51,11 +51,6 @@ impl Denial {
         Denial { code, reason: reason.into(), policy: None, retry_after: None, recourse: Recourse::User }
     }
 
-    /// Whether it was allowed, and then failed.
-    pub fn is_unreachable(&self) -> bool {
-        self.code == UNREACHABLE
-    }
-
     pub(crate) fn by_policy(reason: impl Into<Cow<'static, str>>) -> Self {
         Denial::new(POLICY_DENIED, reason)
     }
@@ -118,7 +113,7 @@ impl Denial {
     }
 
     /// Whether it was allowed, and the upstream could not be reached.
-    pub fn is_failure(&self) -> bool {
+    pub fn is_unreachable(&self) -> bool {
         self.code == UNREACHABLE
     }
 

@@ -181,6 +181,14 @@ impl Pipeline {
         tab.map_err(|refusal| self.deny(passage, method, path, Denial::too_many(refusal)))
     }
 
+    /// Whether a rule looks at this header of the request. Where the request has no route any more, one might.
+    pub(crate) fn reads_header(&self, grant: &Grant, name: &str) -> bool {
+        let (asked, policy) = (&grant.asked, self.policy(&grant.asked.passage.caller));
+        asked.with_head(|head| {
+            policy.route(&asked.passage.destination(), head).ok().is_none_or(|it| it.reads_header(name))
+        })
+    }
+
     /// For what an agent can cause at will, and so must not flood the log.
     pub(crate) fn warn(&self, message: std::fmt::Arguments<'_>) {
         if self.log_budget.spend(|| ()) {
@@ -212,7 +220,7 @@ impl Pipeline {
         for_draft: impl FnOnce() -> Option<String>,
     ) -> Result<T, Denial> {
         // A name that does not resolve is no verdict on the request.
-        if let Some(denial) = outcome.as_ref().err().filter(|denial| !denial.is_failure()) {
+        if let Some(denial) = outcome.as_ref().err().filter(|denial| !denial.is_unreachable()) {
             let was_allowed = event.verdict == reeve_control::Verdict::Allow;
             if was_allowed {
                 (event.verdict, event.audited, event.rule) = (reeve_control::Verdict::Deny, false, None);
