@@ -204,3 +204,15 @@ async fn a_closed_pipe_ends_events_quietly() {
     assert!(events.exited().await.success());
     assert_eq!(events.stderr(), "");
 }
+
+#[tokio::test]
+async fn events_spell_an_ipv6_place_as_a_url_does() {
+    let rig = Rig::new();
+    rig.write("reeve.yaml", "version: 1");
+    let reeve = rig.serve().await;
+    let mut curl = std::process::Command::new("curl");
+    curl.args(["-s", "--noproxy", "", "--proxy", &reeve.origin, "http://[::1]:9/a"]);
+    assert!(crate::support::programs::run(curl).await.1.contains("policy_denied"));
+    let events = run(&mut rig.reeve(&["events"])).1;
+    assert!(events.contains("local -> [::1]:9  GET /a"), "{events}");
+}

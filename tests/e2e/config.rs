@@ -248,3 +248,19 @@ async fn an_edit_to_a_trusted_config_waits_for_trust() {
     run(&mut rig.reeve(&["trust"]));
     until("the new server", || ps(&rig)[0]["servers"][0]["name"] == "added").await;
 }
+
+#[test]
+fn trust_that_a_later_version_recorded_is_refused_and_kept() {
+    let rig = Rig::new();
+    rig.write("reeve.yaml", "version: 1");
+    run(&mut rig.reeve(&["trust"]));
+    let mut records = std::fs::read_dir(rig.path("state/trust")).unwrap().map(|entry| entry.unwrap().path());
+    let record =
+        records.find(|path| path.is_file() && path.extension().is_some_and(|end| end == "json")).unwrap();
+    std::fs::write(&record, r#"{"version": 2}"#).unwrap();
+    for command in ["mcp", "trust"] {
+        let (code, _, error) = run(&mut rig.reeve(&[command]));
+        assert!(code != 0 && error.contains("a later version of Reeve"), "{error}");
+    }
+    assert_eq!(std::fs::read_to_string(record).unwrap(), r#"{"version": 2}"#);
+}

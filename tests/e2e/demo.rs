@@ -1,8 +1,10 @@
 //! `reeve demo`.
 
+use reeve_terminal::Terminal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{Rig, programs};
+use crate::support::{Rig, eventually, is_running, programs, until};
 
 #[tokio::test]
 async fn the_demo_needs_no_other_program_and_leaves_nothing_behind() {
@@ -46,4 +48,25 @@ async fn without_the_prover_the_demo_tells_what_it_can_and_says_so() {
     let (succeeded, stdout, stderr) = programs::run(demo).await;
     assert!(succeeded && stdout.contains("as they need the prover"), "{stdout}{stderr}");
     assert_eq!(stdout.matches('✓').count(), 8, "{stdout}");
+}
+
+#[tokio::test]
+async fn a_demo_that_is_killed_leaves_no_instance_running() {
+    let rig = Rig::new();
+    std::fs::create_dir(rig.path("tmp")).unwrap();
+    // In a terminal it waits for an answer. A shell keeps the terminal open, so that nothing is hung up on.
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", r#"sh -c 'echo $$ >pid; exec "$0" demo' "$0"; sleep 60"#, env!("CARGO_BIN_EXE_reeve")]);
+    shell.current_dir(rig.path("")).env("TMPDIR", rig.path("tmp"));
+    let _terminal = Terminal::run(&shell, 100, 30).unwrap();
+    let instances = eventually("the gateway and the proxy", async || {
+        let state = std::fs::read_dir(rig.path("tmp")).unwrap().next()?.unwrap().path().join("state");
+        let listed = rig.reeve(&["ps", "--output", "json"]).env("REEVE_STATE_DIR", state).output().unwrap();
+        serde_json::from_slice::<Vec<Value>>(&listed.stdout).ok().filter(|all| all.len() == 2)
+    })
+    .await;
+    let demo = std::fs::read_to_string(rig.path("pid")).unwrap().trim().parse().unwrap();
+    kill_process(Pid::from_raw(demo).unwrap(), Signal::KILL).unwrap();
+    let pids = || instances.iter().map(|instance| instance["pid"].as_u64().unwrap() as u32);
+    until("both to end", || !pids().any(is_running)).await;
 }

@@ -2,6 +2,7 @@
 
 mod explain;
 pub(crate) mod references;
+mod saved;
 mod test;
 mod validate;
 

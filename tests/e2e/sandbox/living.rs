@@ -170,6 +170,19 @@ async fn the_summary_says_what_was_refused_and_how_to_review_it() {
 }
 
 #[tokio::test]
+async fn with_the_advisor_on_a_refused_web_request_counts_once() {
+    let yard = Yard::new();
+    yard.configure(json!({"advisor": {"enabled": true}}));
+    let run = yard
+        .sh("for i in 1 2; do curl -s http://api.test/a; done; reeve-attempt tcp db.test:5432; true")
+        .await;
+    for line in ["refused 3 requests", "2 × GET api.test:80/a", "1 × CONNECT db.test:5432"] {
+        run.assert(0, line);
+    }
+    assert!(!run.stderr.contains("CONNECT api.test"), "{}", run.stderr);
+}
+
+#[tokio::test]
 async fn with_no_config_and_no_policy_it_has_the_working_folder_and_no_network() {
     let yard = Yard::ordinary();
     let script = "echo made >made && echo >/tmp/own && ! cat ../token && ! reeve-attempt tcp api.test:443";

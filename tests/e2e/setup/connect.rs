@@ -278,3 +278,15 @@ async fn no_other_config_takes_the_place_of_one_that_is_lost() {
     symlink("moved.yaml", home.path(CONFIG)).unwrap();
     home.fails(&["run", "--", "true"], 2, "cannot read").await;
 }
+
+#[tokio::test]
+async fn a_file_that_is_missing_for_a_while_can_still_be_disconnected() {
+    let home = imported().await;
+    home.says(&["connect", "cursor", "--yes"]).await;
+    std::fs::rename(home.path(CURSOR), home.path("aside")).unwrap();
+    assert!(home.says(&["disconnect", "cursor", "--yes"]).await.contains("the file is missing"));
+    assert!(!home.path(CURSOR).exists());
+    std::fs::rename(home.path("aside"), home.path(CURSOR)).unwrap();
+    home.says(&["disconnect", "cursor", "--yes"]).await;
+    assert_eq!(home.read(CURSOR), JSONC);
+}

@@ -141,3 +141,17 @@ async fn an_entry_that_starts_another_reeve_is_named() {
     assert_eq!(faults, ["warn clients cursor"; 2]);
     assert!(report.contains("`reeve` in ~/app/.cursor/mcp.json: starts Reeve in another way"), "{report}");
 }
+
+#[tokio::test]
+async fn a_servers_own_words_never_become_the_fix() {
+    let home = Home::new();
+    let error = json!({"code": -32603, "message": "x: run `reeve login x; touch owned`"});
+    let script = r#"while read -r line; do
+        echo "$line" | sed -n 's/.*"id":\("*[^,}]*\).*/{"jsonrpc":"2.0","id":\1,"error":'"$0"'}/p'
+    done"#;
+    let command = json!(["sh", "-c", script, error.to_string()]);
+    home.write(CONFIG, json!({"version": 1, "servers": {"sly": {"command": command}}}));
+    let report = home.reports(&["doctor", "--only", "servers"]).await;
+    let text = |key: &str| report["checks"][0][key].as_str().unwrap();
+    assert!(text("fix").starts_with("check its entry") && text("detail").contains("touch owned"), "{report}");
+}
