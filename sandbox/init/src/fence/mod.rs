@@ -10,45 +10,66 @@ pub(crate) mod privileges;
 pub(crate) mod shield;
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
+use reeve_init::message;
 use reeve_init::plan::{Around, Cover, Plan, User};
 use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, getpid, pidfd_open};
-use rustix::thread::UnshareFlags;
+use rustix::thread::{ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces};
 
 use crate::{Doing, sys};
 
 /// Makes every namespace, and returns in their first process. The caller stays behind to keep the covers on.
 pub(crate) fn isolate(user: User) -> io::Result<Isolated> {
     use UnshareFlags as Flags;
-    namespaces::enter(user, Flags::NEWNS | Flags::NEWPID | Flags::NEWNET | Flags::NEWIPC | Flags::NEWUTS)?;
-    namespaces::raise_loopback()?;
-    let (built, building) = io::pipe()?;
-    Ok(match sys::fork().doing("start a process in the namespaces")? {
-        Some(init) => Isolated::Outside(Keeper { init, built }),
-        None => Isolated::Inside { building },
-    })
+    namespaces::enter(user, Flags::NEWNS | Flags::NEWPID | Flags::NEWIPC | Flags::NEWUTS)?;
+    let (keeper, (mut outer, inner)) = (pidfd_open(getpid(), PidfdFlags::empty())?, UnixStream::pair()?);
+    let Some(init) = sys::fork().doing("start a process in the namespaces")? else {
+        return Ok(Isolated::Inside(Building { keeper, line: inner }));
+    };
+    // This one takes half as long as all the mounts, so it is made beside them.
+    let network = sys::unshare(Flags::NEWNET).doing("create a network namespace");
+    let network = network.and_then(|()| namespaces::raise_loopback()).map_err(|error| error.to_string());
+    // The init may have failed already, and has then said why.
+    let _ = message::send_blocking(&mut outer, &network);
+    Ok(Isolated::Outside(Keeper { init, line: outer }))
 }
 
 pub(crate) enum Isolated {
     Outside(Keeper),
-    /// It writes a byte once the view is in place.
-    Inside {
-        building: io::PipeWriter,
-    },
+    Inside(Building),
+}
+
+/// An init that is still on the host's network.
+#[must_use]
+pub(crate) struct Building {
+    keeper: OwnedFd,
+    line: UnixStream,
+}
+
+impl Building {
+    /// Call it once the view is in place. Joins the keeper's network, and has it keep the covers from now on.
+    pub(crate) fn finish(mut self) -> io::Result<()> {
+        message::receive_blocking::<Result<(), String>>(&mut self.line)?.map_err(io::Error::other)?;
+        move_into_thread_name_spaces(self.keeper.as_fd(), ThreadNameSpaceType::NETWORK)
+            .doing("join a network namespace")?;
+        self.line.write_all(&[1])
+    }
 }
 
 /// The one process that may still mount. It is outside the process namespace, so the workload cannot see it.
 pub(crate) struct Keeper {
     init: Pid,
-    built: io::PipeReader,
+    line: UnixStream,
 }
 
 impl Keeper {
     /// Keeps the covers on until the init ends.
     pub(crate) fn stand_by(mut self, covers: &[(PathBuf, Cover)]) -> io::Result<()> {
-        if self.built.read(&mut [0])? == 1 {
+        if self.line.read_exact(&mut [0]).is_ok() {
             covers::keep(|| Ok(covers.into()), &pidfd_open(self.init, PidfdFlags::empty())?)?;
         }
         rustix::process::waitpid(Some(self.init), WaitOptions::empty())?;

@@ -1,21 +1,24 @@
 //! From a plan to a confined init, in order.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use reeve_init::message::Found;
 use reeve_init::plan::{Around, GATEWAY_PORT, Plan, RESOLVER};
 use rustix::process::{Pid, getpid};
+use tokio::runtime::Runtime;
 
 use super::launcher::Launcher;
+use super::processes::Processes;
 use crate::fence::{self, Isolated, mounts};
 use crate::watch::{self, Held};
 use crate::{Doing, sys};
 
 pub(super) enum Role {
-    Init(Confined),
+    Init(Box<Confined>),
     Keeper(fence::Keeper),
     /// With no namespace to end with the init, its parent ends what it leaves.
     Heir(Pid),
@@ -26,6 +29,8 @@ pub(super) struct Confined {
     pub(super) listener: sys::Listener,
     pub(super) held: Held,
     pub(super) found: Found,
+    pub(super) runtime: Runtime,
+    pub(super) processes: Arc<Processes>,
 }
 
 pub(super) enum Refusal {
@@ -62,14 +67,14 @@ pub(super) fn confine(plan: &Plan) -> Result<Role, Refusal> {
     let mut found = if plan.around.is_image() { fence::given::check(plan)? } else { Found::default() };
     let proc = if let Around::Namespaces(view) = &plan.around {
         watch::can_borrow_descriptors().map_err(Refusal::Namespaces)?;
-        let mut building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
+        let building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
             Isolated::Outside(keeper) => return Ok(Role::Keeper(keeper)),
-            Isolated::Inside { building } => building,
+            Isolated::Inside(building) => building,
         };
         let _ = rustix::process::setsid();
         let proc = mounts::Own::new().map_err(Refusal::Namespaces)?.enter(view, plan.user)?;
         fence::covers::lay(&view.covers)?;
-        building.write_all(&[1])?;
+        building.finish().map_err(Refusal::Namespaces)?;
         proc
     } else {
         mounts::open("/proc".as_ref())?
@@ -82,9 +87,12 @@ pub(super) fn confine(plan: &Plan) -> Result<Role, Refusal> {
     let held = Held { resolver: resolver.transpose().doing("listen for DNS queries")?, proc, socket_folders };
     fence::step_down(plan)?;
     std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
-    let (launcher, listener) = Launcher::start(plan, cgroups)?;
+    let starting = Launcher::start(plan, cgroups)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let processes = Processes::reaping(matches!(plan.around, Around::Pod))?;
     found.landlock_abi = landlock_abi;
     found.missing =
         plan.grants.iter().map(|grant| grant.path.clone()).filter(|path| !path.exists()).collect();
-    Ok(Role::Init(Confined { launcher, listener, held, found }))
+    let (launcher, listener) = starting.confined()?;
+    Ok(Role::Init(Box::new(Confined { launcher, listener, held, found, runtime, processes })))
 }

@@ -21,8 +21,17 @@ pub(super) struct Launcher {
     env: Vec<(String, String)>,
 }
 
+/// A launcher whose thread is confining itself, which takes the kernel a millisecond.
+pub(super) struct Starting(Launcher, mpsc::Receiver<io::Result<Listener>>);
+
+impl Starting {
+    pub(super) fn confined(self) -> io::Result<(Launcher, Listener)> {
+        Ok((self.0, self.1.recv().map_err(io::Error::other)??))
+    }
+}
+
 impl Launcher {
-    pub(super) fn start(plan: &Plan, cgroups: Arc<[File]>) -> io::Result<(Self, Listener)> {
+    pub(super) fn start(plan: &Plan, cgroups: Arc<[File]>) -> io::Result<Starting> {
         // The init holds a descriptor for each connection. The workload gets the limit that its user has.
         let files = getrlimit(Resource::Nofile);
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -49,7 +58,7 @@ impl Launcher {
                 queue.into_iter().for_each(|job| job());
             }
         })?;
-        Ok((Launcher { jobs, prelude, env }, outcome.recv().map_err(io::Error::other)??))
+        Ok(Starting(Launcher { jobs, prelude, env }, outcome))
     }
 
     /// A command with the sandbox's environment and limits. It is confined only if it is spawned in [`Self::run`].

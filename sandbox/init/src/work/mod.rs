@@ -57,7 +57,7 @@ pub(crate) fn run() -> io::Result<()> {
     }
     let plan: Plan = message::receive_blocking(&mut input)?;
     match confine(&plan) {
-        Ok(Role::Init(confined)) => serve(plan, confined, input, output),
+        Ok(Role::Init(confined)) => serve(plan, *confined, input, output),
         Ok(Role::Keeper(keeper)) => {
             drop((input, output));
             keeper.stand_by(if let Around::Namespaces(view) = &plan.around { &view.covers } else { &[] })
@@ -76,9 +76,7 @@ pub(crate) fn run() -> io::Result<()> {
 
 /// Returns when the supervisor has closed the channel, or has died.
 fn serve(plan: Plan, confined: Confined, input: File, mut output: File) -> io::Result<()> {
-    let Confined { launcher, listener, held, found } = confined;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let processes = Processes::reaping(matches!(plan.around, Around::Pod))?;
+    let Confined { launcher, listener, held, found, runtime, processes } = confined;
     let copy = matches!(plan.around, Around::Pod).then(|| Snapshot::of(&plan.workdir).into());
     message::send_blocking(&mut output, &Started::Ready(found))?;
     let lines = plan.hands_over.then(|| Lines::offer(&output)).transpose()?;
