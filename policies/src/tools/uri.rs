@@ -16,10 +16,11 @@ pub const TEMPLATE_VALUE: &str = "x0reeve0variable0x";
 
 /// A URI with its scheme and host in lower case, and every escape decoded but those of `%`, `?` and `#`.
 pub(super) struct Uri {
-    whole: String,
     /// Without its query and fragment, which most servers ignore.
     bare: String,
-    /// What some servers would take it for as well.
+    /// Those two.
+    suffix: String,
+    /// What some servers would take `bare` for.
     aliases: Vec<String>,
 }
 
@@ -40,7 +41,9 @@ impl Uri {
         {
             return Err("holds a dot segment");
         }
-        let Parts { scheme, authority, rest } = Parts::of(&decoded).ok_or("has no scheme")?;
+        let Parts { scheme, authority, rest } = Parts::of(&decoded)
+            .filter(|parts| !parts.scheme.contains(['?', '#', ';']))
+            .ok_or("has no scheme")?;
         let (path, suffix) = rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len()));
         if path.contains("//") {
             return Err("holds an empty segment");
@@ -60,12 +63,24 @@ impl Uri {
             (_, Some(authority)) => format!("{scheme}://{authority}{path}"),
             (_, None) => format!("{scheme}:{path}"),
         };
-        let whole = format!("{bare}{suffix}");
-        aliases.extend(whole.split_once('#').map(|(before, _)| before.to_owned()));
-        aliases.extend(bare.split_once(';').map(|(before, _)| before.to_owned()));
-        aliases.extend(bare.strip_suffix('/').map(str::to_owned));
-        Ok(Uri { whole, bare, aliases })
+        if bare.rsplit('/').skip(1).any(|segment| segment.starts_with(';')) {
+            return Err("holds a segment that is empty but for its parameters");
+        }
+        // A server may do any of these together, so each applies to all that came before.
+        for place in aliases.clone().iter().chain([&bare]) {
+            if let Some((before, _)) = place.split_once(';') {
+                aliases.extend([before.to_owned(), without_parameters(place)]);
+            }
+        }
+        let unslashed = aliases.iter().chain([&bare]).filter_map(|place| place.strip_suffix('/'));
+        aliases.extend(unslashed.map(str::to_owned).collect::<Vec<_>>());
+        Ok(Uri { bare, suffix: suffix.into(), aliases })
     }
+}
+
+/// Each segment up to its `;`, as a servlet container reads a path.
+fn without_parameters(bare: &str) -> String {
+    bare.split('/').filter_map(|segment| segment.split(';').next()).collect::<Vec<_>>().join("/")
 }
 
 fn web_origin(scheme: &str, authority: &str) -> Result<String, &'static str> {
@@ -152,11 +167,28 @@ impl UriPattern {
         Ok(UriPattern { pattern: Pattern::glob(&glob, Dialect::Text)?.written_as(written), has_suffix })
     }
 
-    pub(super) fn matches(&self, uri: &Uri, side: Side) -> bool {
-        let matches = |text: &String| self.pattern.matches(text);
+    /// Whether it spells out a `;`. Otherwise an allow must fit an http(s) URI without its parameters as well.
+    pub fn has_parameters(&self) -> bool {
+        self.pattern.expression().contains(';')
+    }
+
+    pub(super) fn matches(&self, Uri { bare, suffix, aliases }: &Uri, side: Side) -> bool {
+        let matches = |bare: &str, suffix: &str| match suffix {
+            "" => self.pattern.matches(bare),
+            _ => self.pattern.matches(&[bare, suffix].concat()),
+        };
         match side {
-            Side::Allow => matches(&uri.whole) && (self.has_suffix || matches(&uri.bare)),
-            Side::Deny => [&uri.whole, &uri.bare].into_iter().chain(&uri.aliases).any(matches),
+            Side::Allow => {
+                let fits = |bare: &str| matches(bare, suffix) && (self.has_suffix || matches(bare, ""));
+                let is_cut = bare.contains(';') && (bare.starts_with("http:") || bare.starts_with("https:"));
+                fits(bare) && (!is_cut || self.has_parameters() || fits(&without_parameters(bare)))
+            }
+            Side::Deny => {
+                let query = suffix.split('#').next().unwrap_or_default();
+                let mut suffixes = vec![suffix, query, ""];
+                suffixes.dedup();
+                aliases.iter().chain([bare]).any(|bare| suffixes.iter().any(|suffix| matches(bare, suffix)))
+            }
         }
     }
 

@@ -15,8 +15,21 @@ pub(crate) enum Rewrite {
     Typical { in_variable: bool },
     /// Puts each variable's value in its place, and drops the query and the fragment.
     Instance { in_variable: bool, past_scheme: bool },
+    /// Drops a URI's `;` parameters. Its query and fragment stay.
+    Parameters { until: Until, dropping: bool },
+    /// Drops a slash that ends a URI's path. Each is held back until the next byte shows whether it does.
+    Unslash { holding: bool },
     /// Drops all that is left.
     Done,
+    /// Keeps all that is left.
+    Verbatim,
+}
+
+/// Where a server takes a `;` parameter to end.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Until {
+    Segment,
+    Path,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,9 +51,13 @@ impl Rewrite {
     pub(crate) const TIDY: Self = Rewrite::Tidy(Written::Nothing, Segment::First);
     pub(crate) const TYPICAL: Self = Rewrite::Typical { in_variable: false };
     pub(crate) const INSTANCE: Self = Rewrite::Instance { in_variable: false, past_scheme: false };
+    pub(crate) const SEGMENT_PARAMETERS: Self =
+        Rewrite::Parameters { until: Until::Segment, dropping: false };
+    pub(crate) const PATH_PARAMETERS: Self = Rewrite::Parameters { until: Until::Path, dropping: false };
+    pub(crate) const UNSLASH: Self = Rewrite::Unslash { holding: false };
 
     pub(super) fn step(self, byte: u8, out: &mut Vec<u8>) -> Self {
-        use Rewrite::{Done, Instance, Tidy, Typical};
+        use Rewrite::{Done, Instance, Parameters, Tidy, Typical, Unslash, Verbatim};
         match (self, byte) {
             (Tidy(_, Segment::First), b'/') => {
                 out.push(byte);
@@ -70,6 +87,20 @@ impl Rewrite {
             (Instance { in_variable, past_scheme }, _) => {
                 out.push(byte);
                 Instance { in_variable, past_scheme: past_scheme || !in_variable && byte == b':' }
+            }
+            (Parameters { .. } | Unslash { .. }, b'?' | b'#') | (Verbatim, _) => {
+                out.push(byte);
+                Verbatim
+            }
+            (Parameters { until, dropping }, _) => {
+                let dropping = byte == b';' || dropping && (byte != b'/' || until == Until::Path);
+                out.extend((!dropping).then_some(byte));
+                Parameters { until, dropping }
+            }
+            (Unslash { holding }, _) => {
+                out.extend(holding.then_some(b'/'));
+                out.extend((byte != b'/').then_some(byte));
+                Unslash { holding: byte == b'/' }
             }
         }
     }

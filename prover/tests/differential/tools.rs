@@ -84,6 +84,9 @@ fn resources() {
             "file://a/**",
             "https://a.test/**",
             "https://a.test/b",
+            "https://a.test/*b",
+            "https://a.test/a;*/b",
+            "file:///a/b?q=*",
             "db://a/b?q=*",
             "db://a/*",
         ]));
@@ -95,7 +98,7 @@ fn resources() {
     for origin in ["file://", "file://a", "FILE:", "https://a.test", "https://A.test:443", "db://a", "x:"] {
         for path in [
             "/a", "/b", "/c", "/a/", "/a/b", "/a/b/", "/a/c", "/c/b", "/a/c/b", "/a/c/c", "/a/../b",
-            "/a/%62", "/a//b",
+            "/a/%62", "/a//b", "/a;p/b", "/a/;p/b", "/c;b",
         ] {
             for uri in ["", "?q=1", "?r/b", "#f", ";p"].map(|suffix| format!("{origin}{path}{suffix}")) {
                 let methods = ["resources/read", "resources/subscribe", "resources/unsubscribe"];

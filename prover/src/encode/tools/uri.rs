@@ -51,7 +51,8 @@ fn normal_forms(langs: &Langs) -> Lang {
     let never = [
         r".*[\\\p{Cc}].*",
         r".*[/:?#;=&]\.\.?([/:?#;=&].*)?",
-        r"[^:]*[A-Z].*",
+        r"[^:]*[A-Z?#;].*",
+        r"[^?#]*/;[^/?#]*/.*",
         r"[^:]*:(//[^/?#]*|[^/?#]+)(/[^?#]*)?//.*",
         r"[^:]*:(/[^/?#][^?#]*)//.*",
         r"[^:]*://[^/?#]*[@A-Z].*",
@@ -86,26 +87,45 @@ impl Space<'_> {
     }
 
     fn uris(&self, patterns: &[UriPattern], side: Side) -> Lang {
-        let (langs, regex) = (&self.langs, |regex| self.langs.regex(regex));
-        let with_suffix = |bare| langs.sequence(&[langs.all([bare, regex(BARE)]), regex("([?#].*)?")]);
-        langs.any(patterns.iter().map(|UriPattern { pattern, has_suffix }| {
-            let whole = self.lang(pattern);
-            if side == Side::Allow {
-                return if *has_suffix { whole } else { langs.all([whole, with_suffix(whole)]) };
+        match side {
+            Side::Allow => self.langs.any(patterns.iter().map(|pattern| self.in_every_reading(pattern))),
+            Side::Deny => {
+                self.in_some_reading(self.langs.any(patterns.iter().map(|it| self.lang(&it.pattern))))
             }
-            let cut_at = |kept, cut| langs.sequence(&[langs.all([whole, regex(kept)]), regex(cut)]);
-            let below =
-                |prefix: &str, shape| langs.all([langs.after(whole, prefix.as_bytes()), regex(shape)]);
-            let aliases = langs.any([
-                whole,
-                cut_at("[^;]*", ";.*"),
-                cut_at(".*", "/"),
-                // A `file:` URI without its host, and with its host as a folder.
-                langs.sequence(&[regex("file://[^/]+"), below("file://", "(/.*)?")]),
-                langs.sequence(&[regex("file://"), below("file:///", "([^/].*)?")]),
-            ]);
-            langs.any([whole, cut_at("[^#]*", "#.*"), with_suffix(aliases)])
-        }))
+        }
+    }
+
+    fn in_every_reading(&self, uri: &UriPattern) -> Lang {
+        let (langs, whole) = (&self.langs, self.lang(&uri.pattern));
+        let fits = if uri.has_suffix { whole } else { langs.all([whole, self.with_suffix(whole)]) };
+        if uri.has_parameters() {
+            return fits;
+        }
+        let is_cut = langs.regex("https?:[^?#]*;.*");
+        langs.all([fits, langs.any([langs.not(is_cut), langs.via(Rewrite::SEGMENT_PARAMETERS, fits)])])
+    }
+
+    /// Undoes the evaluator's readings, from the last to the first.
+    fn in_some_reading(&self, whole: Lang) -> Lang {
+        let (langs, regex) = (&self.langs, |regex| self.langs.regex(regex));
+        let with_fragment = langs.sequence(&[langs.all([whole, regex("[^#]*")]), regex("#.*")]);
+        let lang = langs.any([whole, with_fragment, self.with_suffix(whole)]);
+        let lang = langs.any([lang, langs.via(Rewrite::UNSLASH, lang)]);
+        let [segments, path] =
+            [Rewrite::SEGMENT_PARAMETERS, Rewrite::PATH_PARAMETERS].map(|cut| langs.via(cut, lang));
+        let lang = langs.any([lang, segments, path]);
+        let below = |prefix: &str, shape| langs.all([langs.after(lang, prefix.as_bytes()), regex(shape)]);
+        langs.any([
+            lang,
+            // A `file:` URI without its host, and with its host as a folder.
+            langs.sequence(&[regex("file://[^/?#]+"), below("file://", "([/?#].*)?")]),
+            langs.sequence(&[regex("file://"), below("file:///", "[^/?#].*")]),
+        ])
+    }
+
+    fn with_suffix(&self, bare: Lang) -> Lang {
+        let langs = &self.langs;
+        langs.sequence(&[langs.all([bare, langs.regex(BARE)]), langs.regex("([?#].*)?")])
     }
 
     pub(super) fn uri_preferences(&self, is_template: bool) -> (Formula, Formula) {
