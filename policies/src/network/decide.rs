@@ -14,6 +14,7 @@ use crate::mcp::{self, Subject};
 use crate::rules::{Fit, Side, Tally};
 use crate::schema::{Access, Protocol};
 use crate::text::Quoted;
+use crate::tools::CALL_TOOL;
 use crate::{Decision, Policy, Verdict, jsonrpc};
 
 const UNINSPECTED: &str = "requests to this endpoint are not inspected";
@@ -173,7 +174,7 @@ impl<'p> Route<'p, '_> {
                     Ok(all(items.iter().map(|item| self.judge_operation(item, &tally))))
                 }
                 Protocol::JsonRpc | Protocol::Mcp => {
-                    self.judge_calls(endpoint, &rpc::calls(endpoint, head, body)?, tally)
+                    self.judge_calls(&rpc::calls(endpoint, head, body)?, tally)
                 }
                 _ => Ok(self.conclude_exchange(method, &input, tally)),
             }
@@ -226,7 +227,7 @@ impl<'p> Route<'p, '_> {
         }))
     }
 
-    fn judge_calls(&self, endpoint: &Inspection, calls: &[jsonrpc::Call], rest: Tally<'p>) -> Judged<'p> {
+    fn judge_calls(&self, calls: &[jsonrpc::Call], rest: Tally<'p>) -> Judged<'p> {
         let exchange = self.exchange(self.head.method);
         if calls.is_empty() {
             return Ok(rest.decide(&exchange, Some("MCP's own traffic needs no rule")));
@@ -234,8 +235,7 @@ impl<'p> Route<'p, '_> {
         if !self.head.is("POST") {
             return Ok(rest.decide(&format_args!("{exchange}, since calls travel in a POST"), None));
         }
-        let reads_mcp = endpoint.protocol == Protocol::Mcp
-            || self.judges.iter().any(|judge| judge.protocol == Protocol::Mcp);
+        let reads_mcp = self.judges.iter().any(|judge| judge.protocol == Protocol::Mcp);
         Ok(all(calls.iter().map(|call| {
             let params = call.params.as_ref().map(JsonBuf::as_json);
             let request = reads_mcp.then(|| mcp::Request::of(call).ok()).flatten();
@@ -252,11 +252,15 @@ impl<'p> Route<'p, '_> {
             };
             let test = |matcher: &'p RequestMatcher, side| matcher.test_call(&call, side);
             let mut tally = rest.clone();
-            let rules = self
-                .judges
-                .iter()
-                .flat_map(|judge| judge.rules.concerning(tool.into_iter().chain([call.method])));
-            rules.for_each(|rule| tally.add(rule, test));
+            for Inspection { rules, protocol, .. } in &self.judges {
+                if *protocol == Protocol::Mcp && request.is_none() && call.method == CALL_TOOL {
+                    // It is unclear which tool is called, so the index cannot tell which rules concern it.
+                    rules.all().iter().for_each(|rule| tally.add(rule, test));
+                } else {
+                    let names = tool.into_iter().chain([call.method]);
+                    rules.concerning(names).for_each(|rule| tally.add(rule, test));
+                }
+            }
             find_nearest(&mut tally, &self.judges, tool.unwrap_or(call.method), test);
             tally.decide(&call, None)
         })))

@@ -11,6 +11,7 @@ use crate::arguments::{Arguments, Condition, Input};
 use crate::pattern::Pattern;
 use crate::rules::{Fault, Fit, Problem, Side};
 use crate::text::Quoted;
+use crate::tools::CALL_TOOL;
 
 #[derive(Debug, Serialize)]
 pub enum RequestMatcher {
@@ -105,9 +106,6 @@ impl RequestMatcher {
 
     pub(super) fn test_call<'p>(&'p self, call: &Call<'_>, side: Side) -> Fit<'p> {
         let RequestMatcher::Call(rule) = self else { return Fit::No };
-        let Some(input) = (if rule.mcp { call.mcp_arguments.as_ref() } else { Some(&call.params) }) else {
-            return Fit::No;
-        };
         let among = |patterns: &[Pattern], part, name: &str| match patterns
             .iter()
             .any(|pattern| pattern.matches(name))
@@ -115,7 +113,11 @@ impl RequestMatcher {
             true => Fit::Yes,
             false => Fit::Fails(Fault::new(part, None, Problem::Unlisted(name.into()))),
         };
-        among(&rule.methods, "the method", call.method)
+        let method = among(&rule.methods, "the method", call.method);
+        let Some(input) = (if rule.mcp { call.mcp_arguments.as_ref() } else { Some(&call.params) }) else {
+            return method.and(|| Fit::Doubt(Fault::new("`params`", None, Problem::Is("is not valid MCP"))));
+        };
+        method
             .and(|| {
                 if rule.tools.is_empty() {
                     Fit::Yes
@@ -199,7 +201,7 @@ impl CallMatcher {
     pub(super) fn covers_every_tool(&self) -> bool {
         self.tools.is_empty()
             && self.arguments.is_empty()
-            && self.methods.iter().any(|method| method.matches("tools/call"))
+            && self.methods.iter().any(|method| method.matches(CALL_TOOL))
     }
 }
 

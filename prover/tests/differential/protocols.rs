@@ -228,3 +228,18 @@ fn one_protocol_against_another() {
         product(&[urls(&["/", "/a", "/A", "/a/", "/a/b", "/a?query={a}"]), requests]),
     );
 }
+
+#[test]
+fn mcp_behind_json_rpc() {
+    fn policy(dice: &Dice) -> Value {
+        let any_call = json!({"path": "/a", "rules": [{"allow": {"method": "*"}}]});
+        on_one_host(vec![inspected(dice, "json-rpc", any_call), mcp(dice, 0)])
+    }
+    let params =
+        json!([{"name": "a"}, {"name": "b"}, {"name": "c"}, {"name": "ab"}, {"name": "c", "Name": "a"}, []]);
+    let bodies = ["tools/call", "prompts/get", "ping", "a"].into_iter().flat_map(|method| {
+        params.as_array().into_iter().flatten().map(move |params| message(method, params.clone()))
+    });
+    let posts = bodies.map(|body| json!({"method": "POST", "body": body})).collect();
+    agree(policy, product(&[urls(&["/", "/a"]), posts]));
+}

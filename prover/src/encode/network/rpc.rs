@@ -3,6 +3,7 @@
 use reeve_policies::mcp::Revision;
 use reeve_policies::network::{CORE_METHODS, CallMatcher, Inspection, RequestMatcher, is_client_method};
 use reeve_policies::rules::Side;
+use reeve_policies::schema::Protocol;
 use reeve_policies::tools::{CALL_TOOL, GET_PROMPT, READ, SERVER_METHODS, SUBSCRIBE, UNSUBSCRIBE};
 
 use super::route::Route;
@@ -116,7 +117,18 @@ impl<'p> Space<'p> {
                 RequestMatcher::Rest(_) | RequestMatcher::Graphql(_) => None,
             })
         });
-        self.decide(self.together(calls.chain([rest])), !is_call)
+        // Only a JSON-RPC endpoint passes a call that is not valid MCP. It is in doubt for each MCP rule of its method.
+        let is_unclear = self.all([self.speaks(route, &[Protocol::JsonRpc]), !self.is_shaped()]);
+        let doubts = route.judges.iter().filter(|_| is_unclear != FALSE).map(|(_, judge, covers)| {
+            let heard = self.all([*covers, is_call, self.is_method(&["POST"]), is_unclear]);
+            self.tally(heard, judge.rules.all(), |rule, side| match &rule.matcher {
+                RequestMatcher::Call(CallMatcher { mcp: true, methods, .. }) if side == Side::Deny => {
+                    Some(Fit { key: (self.rpc.method, self.union(methods)), rest: TRUE })
+                }
+                _ => None,
+            })
+        });
+        self.decide(self.together(calls.chain(doubts).chain([rest])), !is_call)
     }
 
     fn fit_call(&self, rule: &CallMatcher, side: Side) -> Fit {
