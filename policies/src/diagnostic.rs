@@ -65,7 +65,7 @@ impl Diagnostic {
 
     /// Names the file, for a fault that has no line.
     #[must_use]
-    pub fn in_file(mut self, name: impl Into<String>) -> Self {
+    pub(crate) fn in_file(mut self, name: impl Into<String>) -> Self {
         self.0.file = Some(name.into());
         self
     }

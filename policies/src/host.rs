@@ -100,3 +100,51 @@ impl fmt::Display for Host {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_has_one_spelling() {
+        let longest = "a".repeat(253);
+        for (text, spelling) in [
+            ("A-b_c.Test.", Some("a-b_c.test")),
+            ("1.a.0xg", Some("1.a.0xg")),
+            ("10.0.0.1.", Some("10.0.0.1")),
+            ("[::FFFF:10.0.0.1]", Some("10.0.0.1")),
+            ("[FD00:0::1]", Some("fd00::1")),
+            (&longest, Some(&longest[..])),
+            (&format!("a{longest}"), None),
+            ("[10.0.0.1]", None),
+            ("2130706433", None),
+            ("127.0X1", None),
+            ("a.test..", None),
+            ("", None),
+            ("é.test", None),
+            ("a.test/x", None),
+            ("*.a.test", None),
+        ] {
+            assert_eq!(Host::parse(text).ok().as_ref().map(Host::as_str), spelling, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_glob_is_no_longer_than_a_name() {
+        let is_taken = |length: usize| Host::pattern(&format!("*{}", "a".repeat(length - 1))).is_ok();
+        assert_eq!([253, 254].map(is_taken), [true, false]);
+    }
+
+    #[test]
+    fn a_port_follows_the_last_colon_outside_brackets() {
+        for (authority, halves) in [
+            ("a.test", ("a.test", None)),
+            ("a.test:1", ("a.test", Some("1"))),
+            ("[::1]:1", ("[::1]", Some("1"))),
+            ("[::1]", ("[::1]", None)),
+            ("::1", ("::1", None)),
+        ] {
+            assert_eq!(Host::split_port(authority), halves);
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use super::{Endpoint, Inspection, Reach, Transport};
+use super::{Endpoint, Inspection, Transport};
 use crate::pattern::Pattern;
 use crate::text::Quoted;
 use crate::{Decision, Host, Policy};
@@ -102,11 +102,6 @@ impl<'p> Connection<'p> {
     /// The endpoint to report.
     pub fn endpoint(&self) -> &'p Endpoint {
         self.granted_by
-    }
-
-    /// Whether the name stands for this machine's loopback, and so is not to be resolved.
-    pub fn is_to_host(&self) -> bool {
-        self.endpoints.iter().any(|endpoint| endpoint.reach == Reach::Host)
     }
 
     /// Whether bytes are relayed unread, with no TLS termination. Endpoints that overlap agree on this.

@@ -9,6 +9,7 @@ use crate::json::{Json, JsonBuf};
 use crate::rules::Effect;
 use crate::schema::{Access, Protocol};
 use crate::text::Quoted;
+use crate::tools::CALL_TOOL;
 use crate::{Decision, Enforcement, Policy};
 
 /// How one request is to be handled, if the rules allow it.
@@ -118,7 +119,6 @@ impl<'p> Route<'p, '_> {
     }
 
     fn shows_tool(&self, name: &str) -> bool {
-        const CALL: &str = "tools/call";
         if self
             .endpoint
             .inspection
@@ -128,12 +128,14 @@ impl<'p> Route<'p, '_> {
             return true;
         }
         let mut granted = false;
-        for rule in self.judges.iter().flat_map(|judge| judge.rules.concerning([name, CALL, self.path()])) {
+        for rule in
+            self.judges.iter().flat_map(|judge| judge.rules.concerning([name, CALL_TOOL, self.path()]))
+        {
             let (names_it, outright) = match &rule.matcher {
                 RequestMatcher::Call(call) => {
                     let tool = call.tools.is_empty() || call.tools.iter().any(|tool| tool.matches(name));
                     (
-                        tool && call.methods.iter().any(|method| method.matches(CALL)),
+                        tool && call.methods.iter().any(|method| method.matches(CALL_TOOL)),
                         call.arguments.is_empty(),
                     )
                 }

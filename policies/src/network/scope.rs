@@ -2,7 +2,7 @@
 
 use super::Endpoint;
 use crate::Host;
-use crate::pattern::{Dialect, Pattern};
+use crate::pattern::Pattern;
 
 #[derive(Debug)]
 pub struct Scope {
@@ -20,14 +20,8 @@ impl Scope {
         if ports.is_empty() || ports.contains(&0) {
             return Err("it needs a `port` from 1 to 65535".into());
         }
-        let glob = |glob| Pattern::glob(glob, Dialect::Endpoint).map_err(|why| format!("the path: {why}"));
-        let path = match path.unwrap_or_default() {
-            "" | "**" | "/**" => Pattern::anything(),
-            path if !path.starts_with('/') => return Err("the path must start with `/`, or be `**`".into()),
-            path => {
-                path.strip_suffix("/**").map_or_else(|| glob(path), |folder| Ok(glob(folder)?.or_below()))?
-            }
-        };
+        let path =
+            Pattern::endpoint_path(path.unwrap_or_default()).map_err(|why| format!("the path: {why}"))?;
         Ok(Scope { host: Host::pattern(host).map_err(|why| format!("the host: {why}"))?, ports, path })
     }
 

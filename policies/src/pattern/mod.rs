@@ -18,7 +18,7 @@ pub(crate) use set::PatternSet;
 use crate::text::Quoted;
 
 /// The longest glob or regular expression.
-pub const MAX_PATTERN_BYTES: usize = 4096;
+const MAX_PATTERN_BYTES: usize = 4096;
 /// The largest automaton that a regular expression may compile to.
 const MAX_REGEX_BYTES: usize = 10 << 20;
 /// What `**` comes to. It is on the path of most decisions.
@@ -59,6 +59,16 @@ impl Pattern {
         let compiled = compile(hir, Some(MAX_REGEX_BYTES))
             .ok_or_else(|| format!("it compiles to more than {} MiB", MAX_REGEX_BYTES >> 20))?;
         Ok(Pattern { compiled: compiled.into(), ..pattern })
+    }
+
+    /// The `path` of an endpoint or a scope, where `/v1/**` includes `/v1`. The error says what is malformed.
+    pub(crate) fn endpoint_path(path: &str) -> Result<Self, String> {
+        match (path, path.strip_suffix("/**")) {
+            ("" | "**" | "/**", _) => Ok(Self::anything()),
+            _ if !path.starts_with('/') => Err("it must start with `/`, or be `**`".into()),
+            (_, Some(folder)) => Ok(Self::glob(folder, Dialect::Endpoint)?.or_below().written_as(path)),
+            (_, None) => Self::glob(path, Dialect::Endpoint),
+        }
     }
 
     pub(crate) fn anything() -> Self {

@@ -2,8 +2,9 @@
 
 mod compile;
 mod decide;
-mod fit;
 mod lists;
+mod pin;
+mod schemas;
 mod uri;
 
 use std::collections::BTreeSet;
@@ -12,8 +13,8 @@ use serde::Serialize;
 
 pub(crate) use compile::compile;
 pub(crate) use decide::{decide_client, decide_server, unknown_server};
-pub use fit::ServerIdentity;
 pub use lists::Listed;
+pub use pin::ServerIdentity;
 pub use uri::{TEMPLATE_VALUE, UriPattern};
 
 use crate::arguments::Arguments;

@@ -6,7 +6,7 @@ use super::inspection;
 use crate::load::Context;
 use crate::network::address::{self, HOST_NAMES};
 use crate::network::{AddressClass, Endpoint, Inspection, Reach, Settings, Signature, Transport};
-use crate::pattern::{Dialect, Pattern};
+use crate::pattern::Pattern;
 use crate::schema::{self, Addresses, Protocol, Text, Tls};
 use crate::text::Quoted;
 use crate::yaml::Spanned;
@@ -115,22 +115,9 @@ pub(crate) fn specificity(written: &schema::Endpoint) -> usize {
 }
 
 pub(crate) fn path(written: Option<&Text>, cx: &mut Context) -> Option<Pattern> {
-    let Some(path) = written.filter(|path| !matches!(path.as_str(), "" | "**" | "/**")) else {
-        return Some(Pattern::anything());
-    };
-    cx.valid(
-        "path",
-        path,
-        if path.starts_with('/') { Ok(()) } else { Err("it must start with `/`, or be `**`") },
-    )?;
-    let plain = cx.glob(path, Dialect::Endpoint)?;
-    // `/v1/**` includes `/v1`.
-    Some(match path.strip_suffix("/**") {
-        Some(folder) => {
-            cx.valid("path", path, Pattern::glob(folder, Dialect::Endpoint))?.or_below().written_as(path)
-        }
-        None => plain,
-    })
+    let Some(path) = written else { return Some(Pattern::anything()) };
+    cx.check_braces(path);
+    cx.valid("path", path, Pattern::endpoint_path(path))
 }
 
 fn reach(written: &Written, host: &Pattern, cx: &mut Context) -> Reach {

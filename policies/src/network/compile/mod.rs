@@ -2,6 +2,7 @@
 
 mod endpoint;
 mod inspection;
+mod middleware;
 mod overlap;
 mod rule;
 
@@ -10,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use endpoint::{path as endpoint_path, specificity};
 pub(crate) use inspection::reads_graphql;
 
-use super::{Network, middleware};
+use super::Network;
 use crate::Diagnostic;
 use crate::load::{Context, Part};
 use crate::pattern::{Dialect, Pattern, PatternSet};

@@ -1,10 +1,11 @@
 use serde_json::json;
 
-use super::endpoints;
+use super::{endpoints, inspected};
 use crate::Host;
 use crate::Verdict::{Allow, Deny};
-use crate::network::{Address, Destination};
-use crate::testing::ask;
+use crate::network::{AddressClass, Scope};
+use crate::pattern::Pattern;
+use crate::testing::{ask, policy};
 
 #[test]
 fn an_address_is_judged_by_its_class() {
@@ -79,7 +80,93 @@ fn a_refused_connection_names_the_nearest_endpoint() {
 #[test]
 fn only_a_rule_that_spells_out_the_hosts_name_reaches_its_loopback() {
     let policy = endpoints("{ host: '**.*.*', ports: [1, 2] }, { host: host.reeve.internal, port: 1 }");
-    let host = &Host::parse("host.reeve.internal").unwrap();
-    let to = |port| Destination { host, port, address: Address::Unchecked, caller: None };
-    assert_eq!([1, 2].map(|port| policy.connection(&to(port)).unwrap().is_to_host()), [true, false]);
+    let to = |port| json!({ "connect": format!("host.reeve.internal:{port}"), "ip": "127.0.0.1" });
+    assert_eq!([1, 2].map(|port| ask(&policy, &to(port)).verdict()), [Allow, Deny]);
+}
+
+#[test]
+fn a_class_of_addresses_ends_where_its_ranges_do() {
+    let blocked = "127.0.0.0 127.255.255.255 169.254.0.0 169.254.255.255 :: fe80:: febf::1 ::ffff:0.0.0.0";
+    let private =
+        "10.255.255.255 172.16.0.0 172.31.255.255 192.168.255.255 100.127.255.255 192.0.0.192 192.0.2.1
+                   198.19.255.255 198.51.100.1 203.0.113.1 255.255.255.255 fc00:: fdff::1";
+    let public =
+        "126.255.255.255 128.0.0.0 169.255.0.0 11.0.0.0 172.15.255.255 172.32.0.0 192.169.0.0 100.128.0.0
+                  192.0.1.1 198.20.0.0 2001:4860::1";
+    for (list, class) in
+        [(blocked, AddressClass::Blocked), (private, AddressClass::Private), (public, AddressClass::Public)]
+    {
+        list.split_whitespace()
+            .for_each(|ip| assert_eq!(AddressClass::of(ip.parse().unwrap()), class, "{ip}"));
+    }
+}
+
+#[test]
+fn a_listed_range_holds_no_address_that_is_unknown_and_none_that_is_blocked() {
+    for (range, ip, verdict) in [
+        ("8.8.8.0/24", Some("8.8.8.8"), Allow),
+        ("8.8.8.0/24", Some("8.8.9.8"), Deny),
+        ("8.8.8.0/24", None, Deny),
+        ("'::ffff:10.0.0.0/120'", Some("10.0.0.255"), Allow),
+        ("'::ffff:10.0.0.0/120'", Some("10.0.1.0"), Deny),
+        ("10.0.0.1, 127.0.0.1", Some("10.0.0.1"), Deny),
+    ] {
+        let policy = endpoints(&format!("{{ host: a.test, port: 1, allowed_ips: [{range}] }}"));
+        assert_eq!(
+            ask(&policy, &json!({ "connect": "a.test:1", "ip": ip })).verdict(),
+            verdict,
+            "{range} {ip:?}"
+        );
+    }
+}
+
+#[test]
+fn a_program_connects_by_its_own_path_or_an_ancestors() {
+    let policy = policy(
+        "network_policies:
+          some: { binaries: [{ path: /bin/gh }, { path: '/opt/*' }], endpoints: [{ host: a.test, port: 1 }] }
+          none: { binaries: [], endpoints: [{ host: a.test, port: 1 }] }",
+    );
+    for (binary, ancestors, verdict) in [
+        (Some("/bin/gh"), vec![], Allow),
+        (Some("/opt/a"), vec![], Allow),
+        (Some("/opt/a/b"), vec![], Deny),
+        (Some("/bin/curl"), vec!["/bin/sh"], Deny),
+        (Some("/bin/curl"), vec!["/bin/sh", "/bin/gh"], Allow),
+        (None, vec![], Allow),
+    ] {
+        let request = json!({ "connect": "a.test:1", "binary": binary, "ancestors": ancestors });
+        assert_eq!(ask(&policy, &request).verdict(), verdict, "{request}");
+    }
+}
+
+#[test]
+fn a_secrets_scope_needs_the_host_the_port_and_the_path() {
+    let scope = Scope::new("*.a.test", vec![443], Some("/v1/**")).unwrap();
+    for (host, port, path, covered) in [
+        ("x.a.test", 443, Some("/v1"), true),
+        ("x.a.test", 443, Some("/v1/b/c"), true),
+        ("x.a.test", 443, None, true),
+        ("x.a.test", 443, Some("/v10"), false),
+        ("x.a.test", 80, None, false),
+        ("a.test", 443, None, false),
+    ] {
+        assert_eq!(scope.covers(&Host::parse(host).unwrap(), port, path), covered, "{host}:{port} {path:?}");
+    }
+    let policy = endpoints(&inspected("rest", "access: full"));
+    let endpoint = &policy.network().endpoints[0];
+    for (host, port, meets) in [("a.test", 443, true), ("a.test", 80, false), ("b.test", 443, false)] {
+        assert_eq!(endpoint.may_meet(&Pattern::literal(host), &[port]), meets);
+        assert_eq!(Scope::new(host, vec![port], None).unwrap().may_meet(endpoint), meets);
+    }
+}
+
+#[test]
+fn a_middleware_selects_what_it_includes_and_does_not_exclude() {
+    let policy = policy(
+        "network_middlewares:
+          m: { middleware: openshell/regex, endpoints: { include: ['*.a.test'], exclude: [x.a.test] } }",
+    );
+    let selects = |host| policy.network().middlewares[0].selects(&Host::parse(host).unwrap());
+    assert_eq!(["y.a.test", "x.a.test", "b.test"].map(selects), [true, false, false]);
 }
