@@ -65,6 +65,7 @@ fn scalars_are_equal_as_json_values() {
     check("{ any: [a, 2, null] }", r#""a" 2 null ["a",2]"#, r#""A" 3"#, "false");
     check("{ any: [é, k], ignore_case: true }", r#""É" "K" "\u212a""#, r#""e\u0301""#, "");
     check("12345678901234567890123", "12345678901234567890123", "12345678901234567890124", "");
+    check("-0.5", "-5e-1 -0.50", "0.5 -5 -0.05", "");
     check("0x10", "16", "10", r#""0x10""#);
 }
 
@@ -104,7 +105,7 @@ fn a_host_is_the_parsed_one() {
         "{ host: '*.example.com' }",
         r#""https://a.example.com" "HTTP://A.Example.COM.:8080/x?y" "https://me@a.example.com/""#,
         r#""https://a.example.com.other.test" "https://a.example.com@other.test" "https://other.test#a.example.com""#,
-        r#""a.example.com" "ftp://a.example.com" "https:a.example.com" "https://a.example.com\\@other.test" "https://a.exam\tple.com" "https://""#,
+        r#""a.example.com" "ftp://a.example.com" "https:a.example.com" "https://a.example.com\\@other.test" "https://a.exam\tple.com" "https://" "https:///a.example.com" "https://a@b@a.example.com" "https://a\u0020b@a.example.com" "https://a\u0001@a.example.com""#,
     );
     check(
         "{ host: 10.0.0.1 }",
@@ -148,11 +149,17 @@ fn keys_walk_objects_and_arrays() {
         ("a.*.p", r#"{"a":[]}"#, Miss),
         ("a.*.p", r#"{"a":{"p":1}}"#, Doubt),
         ("a.*.p", r#"{"a":[{"P":1}]}"#, Doubt),
+        ("é", r#"{"é":1,"è":2}"#, Match),
         ("a.1", r#"{"a":[0,1]}"#, Match),
         ("a.1", r#"{"a":[1]}"#, Miss),
         ("a.1", r#"{"a":{"1":1}}"#, Doubt),
         ("a.b", r#"{"a":null}"#, Doubt),
         ("a.b", r#"{"a":[{"b":1}]}"#, Doubt),
+        (r"a.\1", r#"{"a":{"1":1}}"#, Match),
+        (r"a.\*", r#"{"a":{"*":1}}"#, Match),
+        ("a.*", r#"{"a":[[1],[]]}"#, Doubt),
+        ("a.*.*", r#"{"a":[[1],[]]}"#, Doubt),
+        ("a.*", r#"{"a":[[],[1]]}"#, Doubt),
         (r"a\.b", r#"{"a.b":1}"#, Match),
     ] {
         assert_eq!(
@@ -191,6 +198,13 @@ fn a_deny_can_look_at_every_string() {
             &["https://other.test/a b", " https://other.test", r"https://a.test\@other.test"],
             &["other.test", "https://a.test is up"],
         ),
+        ("{ under: / }", &["/a", "~", "~a/b", "a b/../c"], &["a", "~a"]),
+        ("{ not: { not: { under: /etc } } }", &["/etc/a"], &["see ../../a"]),
+        (
+            "{ not: { host: a.test } }",
+            &["https://b.test", "HTTPS://", "http://a..b"],
+            &["https://a.test", "ftp://b.test", "https: a b"],
+        ),
         ("{ regex: '(?s).*secret.*' }", &["a\nsecret\""], &["public"]),
     ];
     for (matcher, caught, others) in cases {
@@ -203,6 +217,19 @@ fn a_deny_can_look_at_every_string() {
                 assert_eq!(verdict(&policy, "s", &arguments), expected, "{matcher} on {text:?}");
             }
         }
+    }
+}
+
+#[test]
+fn every_string_leaves_out_keys_and_doubts_what_is_not_unicode() {
+    let policy =
+        policy("tool_policies: { s: { access: full, deny_rules: [{ tool: t, arguments: { '**': a } }] } }");
+    for (arguments, expected) in [
+        (r#"{"a" : {"a":"b"}}"#, Verdict::Allow),
+        (r#"{"b":"\"","c":"\u0061"}"#, Verdict::Deny),
+        (r#"{"b":"\ud800"}"#, Verdict::Deny),
+    ] {
+        assert_eq!(verdict(&policy, "s", arguments), expected, "{arguments}");
     }
 }
 

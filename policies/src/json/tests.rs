@@ -24,6 +24,13 @@ fn depth_is_limited() {
 }
 
 #[test]
+fn an_object_knows_its_members() {
+    let [empty, one] =
+        ["{}", r#"{"a":null}"#].map(|text| Json::parse(text.as_bytes()).unwrap().as_object().unwrap());
+    assert_eq!([empty.is_empty(), one.is_empty(), one.has("a"), one.has("b")], [true, false, true, false]);
+}
+
+#[test]
 fn half_a_surrogate_pair_is_not_a_string() {
     assert_eq!(Json::parse(br#""\ud800""#).unwrap().as_str(), None);
     assert_eq!(strict(r#"{"\ud800":1}"#), Err(JsonError::BadKey));

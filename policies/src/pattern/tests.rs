@@ -22,6 +22,18 @@ fn globs_match_as_documented() {
         (Dotted, "*", &["", "a/b"], &["1.2"]),
         (Dotted, "a.**", &["a.", "a.b.c"], &["a"]),
         (Dotted, "a.**.b", &["a.x.b"], &["a.b"]),
+        (Endpoint, "/a*/?", &["/a/b/c", "/a.b//"], &["/a/é"]),
+        (Path, "/a/***", &["/a/b"], &["/a/b/c"]),
+        (Path, "/**a", &["/ba"], &["/b/a"]),
+        (Path, "/**,a", &["/b,a"], &["/b/c,a"]),
+        (Path, "/{**,x}", &["/a/b"], &["a"]),
+        (Path, "/a{**,x}", &["/ab"], &["/a/b"]),
+        (Path, "/?**", &["/ab"], &["/a/b"]),
+        (Path, "**/**/a", &["a", "b/c/a"], &["ba"]),
+        (Path, "{a,{b,{c,d}}},e", &["a,e", "d,e"], &["a", "e"]),
+        (Path, "{{{{{{{{a}}}}}}}}", &["a"], &[""]),
+        (Path, "[a-a][^b-d]", &["aa", "ae"], &["ab", "ac", "ba"]),
+        (Text, "[à-é]", &["è"], &["e"]),
         (Name, "get*", &["get", "get.a/b"], &["Get"]),
     ];
     for (dialect, glob, matching, others) in cases {
@@ -33,12 +45,28 @@ fn globs_match_as_documented() {
 
 #[test]
 fn a_malformed_pattern_is_an_error() {
-    for glob in ["[a", "[]", "{a", "a}", "a\\", "[z-a]", "[é]", &"{".repeat(2000), &"a".repeat(5000)] {
+    for glob in [
+        "[a",
+        "[]",
+        "{a",
+        "a}",
+        "a\\",
+        "[z-a]",
+        "[é]",
+        "{{{{{{{{{a}}}}}}}}}",
+        &"{".repeat(2000),
+        &"a".repeat(5000),
+    ] {
         assert!(Pattern::glob(glob, Dialect::Path).is_err(), "{glob}");
     }
-    for regex in ["a)|(b", "(?=a)", r"(a)\1", r"(\w{500}){500}"] {
+    for regex in ["a)|(b", "(?=a)", r"(a)\1"] {
         assert!(Pattern::regex(regex, false).is_err(), "{regex}");
     }
+}
+
+#[test]
+fn a_regex_that_compiles_too_large_is_an_error() {
+    assert_eq!(Pattern::regex(r"(\w{500}){500}", false).unwrap_err(), "it compiles to more than 10 MiB");
 }
 
 #[test]
@@ -48,6 +76,56 @@ fn a_regex_is_held_to_the_whole_string() {
         ["a", "AB", "abc", "ca", "a\n"].map(|text| pattern.matches(text)),
         [true, true, false, false, false]
     );
+}
+
+#[test]
+fn braces_stand_for_a_bounded_list_of_globs() {
+    let cases: &[(&str, Option<&[&str]>)] = &[
+        ("a,b", Some(&["a,b"])),
+        ("x{a,b{c,d},}y", Some(&["xay", "xbcy", "xbdy"])),
+        ("a{}b", Some(&["ab"])),
+        (r"{a\,b,c}", Some(&[r"a\,b", "c"])),
+        ("{[!],}],[]{]}", Some(&["[!],}]", "[]{]"])),
+        ("{a,b}{c,d,e}", Some(&["ac", "ad", "ae", "bc", "bd", "be"])),
+        ("{a,b,c,d,e,f}", Some(&["a", "b", "c", "d", "e", "f"])),
+        ("{a,b,c}{d,e,f}", None),
+    ];
+    for (glob, expected) in cases {
+        let expected = expected.map(|globs| globs.iter().map(ToString::to_string).collect());
+        assert_eq!(alternatives(glob, 6), expected, "{glob}");
+    }
+}
+
+#[test]
+fn a_pattern_that_has_been_used_can_still_be_widened() {
+    let used = || Some(Pattern::glob("/a?", Dialect::Text).unwrap()).filter(|it| it.matches("/ab")).unwrap();
+    assert!(used().ignoring_case(true).matches("/Ab") && !used().ignoring_case(false).matches("/Ab"));
+    assert!(used().or_below().matches("/ab/c"));
+}
+
+#[test]
+fn an_endpoints_path_includes_its_folder_and_keeps_its_spelling() {
+    let [a, same, other] = ["/a/**", "/a/**", "/a"].map(|path| Pattern::endpoint_path(path).unwrap());
+    assert_eq!(["/a", "/a/b/c", "/ab"].map(|path| a.matches(path)), [true, true, false]);
+    assert_eq!(a.written(), "/a/**");
+    assert!(a == same && a != other);
+}
+
+#[test]
+fn patterns_overlap_when_some_string_matches_both() {
+    for (a, b, expected) in [
+        ("/a", "/a", true),
+        ("/a", "/b", false),
+        ("/a", "/*", true),
+        ("/a/b", "/*", false),
+        ("/a*", "/*b", true),
+        ("/a*", "/b*", false),
+        ("/*a", "/*b", false),
+        ("/?", "/??", false),
+    ] {
+        let [x, y] = [a, b].map(|glob| Pattern::glob(glob, Dialect::Path).unwrap());
+        assert_eq!([x.may_overlap(&y), y.may_overlap(&x)], [expected; 2], "{a} and {b}");
+    }
 }
 
 /// `/` globs of `a`, `b`, `*`, `?` and whole-segment `**`, matched the slow and obvious way.

@@ -13,6 +13,8 @@ fn a_path_has_one_canonical_spelling() {
     for (path, canonical) in [
         ("/a//b/./c/../d;v=1", Ok("/a/b/d")),
         ("/a/b/..", Ok("/a/")),
+        ("/./a", Ok("/a")),
+        ("//a", Ok("/a")),
         ("/..a/.b", Ok("/..a/.b")),
         ("/%40a%2fb/%c3%a9%25 [", Ok("/@a%2Fb/%C3%A9%25%20%5B")),
         ("/a/..%3Bx/b", Ok("/b")),
@@ -115,6 +117,7 @@ fn headers_and_letter_case() {
     for (line, headers, verdict) in [
         ("GET /acme/a", json!({ "x-version": "2" }), Allow),
         ("GET /acme/a?all=1", json!({ "x-version": "2" }), Ask),
+        ("GET /acme/a", json!({ "x-version": "2", "Accept": "*/*" }), Allow),
         ("GET /acme/a", json!({}), Deny),
         ("GET /acme/a", json!({ "x-version": "2", "X-VERSION": "3" }), Deny),
         ("GET /acme/a", json!({ "x-version": "2", "X_Sudo": "root" }), Deny),
@@ -168,5 +171,64 @@ fn a_denial_by_default_names_the_nearest_rule() {
             "no rule allows `{line}` like this: for network_policies.n.endpoints[0].rules[1], {fault}"
         );
         assert_eq!(send(&policy, &format!("{line}?token=secret"), Null, Null).reason(), reason);
+    }
+}
+
+#[test]
+fn a_get_rule_covers_head_and_no_other_method_covers_another() {
+    let verdicts = |keys| {
+        let policy = endpoints(&inspected("rest", keys));
+        ["get /", "HEAD /", "POST /"].map(|line| send(&policy, line, Null, Null).verdict())
+    };
+    assert_eq!(verdicts("rules: [{ allow: { method: GET, path: / } }]"), [Allow, Allow, Deny]);
+    assert_eq!(verdicts("rules: [{ allow: { method: head, path: / } }]"), [Deny, Allow, Deny]);
+    assert_eq!(verdicts("rules: [{ allow: { method: POST, path: / } }]"), [Deny, Deny, Allow]);
+    assert_eq!(verdicts("access: full, deny_rules: [{ method: GET, path: / }]"), [Deny, Deny, Allow]);
+}
+
+#[test]
+fn an_allow_needs_all_of_a_query_keys_values_and_a_deny_one() {
+    let rule = "{ method: GET, path: /, query: { k: { any: ['a*', 'b c+', 'x=y', ''] } } }";
+    let allowing = endpoints(&inspected("rest", &format!("rules: [{{ allow: {rule} }}]")));
+    let denying = endpoints(&inspected("rest", &format!("access: full, deny_rules: [{rule}]")));
+    for (query, expected) in [
+        ("k=a1&other=z", [Allow, Deny]),
+        ("%6B=b+c%2B", [Allow, Deny]),
+        ("k=x=y&k", [Allow, Deny]),
+        ("k=a&k=z", [Deny, Deny]),
+        ("k=a.b", [Deny, Allow]),
+        ("k=b+c+", [Deny, Allow]),
+        ("other=a", [Deny, Allow]),
+    ] {
+        let verdict = |policy| send(policy, &format!("GET /?{query}"), Null, Null).verdict();
+        assert_eq!([&allowing, &denying].map(verdict), expected, "{query}");
+    }
+}
+
+#[test]
+fn other_arguments_reads_a_body_that_no_key_names() {
+    let policy =
+        endpoints(&inspected("rest", "rules: [{ allow: { method: POST, path: /, other_arguments: deny } }]"));
+    for (content_type, body, verdict) in [
+        ("application/json", "", Allow),
+        ("application/vnd.api+json", "{}", Allow),
+        ("application/json", r#"{"a":1}"#, Deny),
+        ("application/json", "1", Deny),
+        ("application/x-www-form-urlencoded", "a=1", Deny),
+        ("text/plain", "{}", Deny),
+    ] {
+        let decision = send(&policy, "POST /?a=1", json!({ "Content-Type": content_type }), json!(body));
+        assert_eq!(decision.verdict(), verdict, "{content_type} {body}");
+    }
+}
+
+#[test]
+fn the_nearest_rule_is_the_first_that_got_furthest_or_else_the_one_that_starts_most_alike() {
+    let rules = ["GET, path: /a", "GET, path: /mail", "GET, path: /mz", "GET, path: /z", "PUT, path: /z"];
+    let rules = rules.map(|rule| format!("{{ allow: {{ method: {rule} }} }}"));
+    for (line, nearest) in [("GET /mails", 1), ("GET /mai", 1), ("GET /mzz", 2), ("POST /z", 3)] {
+        let policy = endpoints(&inspected("rest", &format!("rules: [{}]", rules.join(","))));
+        let id = format!("network_policies.n.endpoints[0].rules[{nearest}]");
+        assert_eq!(send(&policy, line, Null, Null).nearest().unwrap().id, id, "{line}");
     }
 }

@@ -1,7 +1,9 @@
+mod resources;
+
 use serde_json::{Value, json};
 
 use super::*;
-use crate::Verdict::{self, Allow, Ask, Deny};
+use crate::Verdict::{Allow, Ask, Deny};
 use crate::json::Json;
 use crate::testing::{ask, policy};
 use crate::{Decision, Policy, Request, decide};
@@ -19,10 +21,6 @@ fn send<'p>(policy: &'p Policy, method: &str, params: Value) -> Decision<'p> {
 
 fn call<'p>(policy: &'p Policy, tool: &str, arguments: Value) -> Decision<'p> {
     send(policy, "tools/call", json!({ "name": tool, "arguments": arguments }))
-}
-
-fn on_uri(policy: &Policy, method: &str, uri: &str) -> Verdict {
-    send(policy, method, json!({ "uri": uri })).verdict()
 }
 
 #[test]
@@ -127,79 +125,6 @@ fn a_server_asks_only_what_is_listed() {
 }
 
 #[test]
-fn no_spelling_of_a_uri_dodges_a_deny() {
-    let policy = entry(
-        "access: full, deny_rules: [{ uri: { any: ['file:///srv/my key', 'https://Example.com:443/private/**'] } }]",
-    );
-    for uri in [
-        "FILE:///srv/my%20key",
-        "file:/srv/%6Dy key",
-        "file://localhost/srv/my key",
-        "file://other/srv/my key",
-        "file:///srv/my key?a#b",
-        "file:///srv/my key/",
-        "file:///srv/my key;v=1",
-        "file:///srv/my key ",
-        "file:///srv//my key",
-        "file:///srv/a/%2e%2E/my key",
-        "file:///srv/a/%252e%252e/my key",
-        "file:///srv%2Fmy key",
-        "file:///srv%5cmy key",
-        "file:///srv/my\t key",
-        "file:///srv/my key%00",
-        "file:///srv/%c0%ae",
-        "/srv/my key",
-        "https://EXAMPLE.com./private/a",
-        "https://me@example.com/private/a",
-        "https:example.com/private/a",
-    ] {
-        assert_eq!(on_uri(&policy, "resources/read", uri), Deny, "{uri}");
-        assert!(!policy.shows("s", Listed::Resource(uri)), "{uri}");
-    }
-    for uri in ["file:///srv/my keys", "file:///srv/100%25", "https://example.com/public?a=1.5", "urn:isbn:1"]
-    {
-        assert_eq!(on_uri(&policy, "resources/read", uri), Allow, "{uri}");
-    }
-}
-
-#[test]
-fn an_allow_must_fit_a_uri_with_and_without_its_query() {
-    let policy = entry(
-        "rules: [{ allow: { uri: { any: ['file:///d/*.md', 'file:///all/**', 'db://t/rows?limit=*'] } } }]",
-    );
-    for (uri, verdict) in [
-        ("file:///d/caf%C3%A9.md", Allow),
-        ("file:///d/key.pem?.md", Deny),
-        ("file:///d/key.pem#.md", Deny),
-        ("file:///all/a?v=1", Allow),
-        ("file:///all/a?/../../etc", Deny),
-        ("file:///all//etc", Deny),
-        ("db://T/rows?limit=5", Allow),
-        ("db://t/rowsXlimit=5", Deny),
-    ] {
-        assert_eq!(on_uri(&policy, "resources/read", uri), verdict, "{uri}");
-    }
-}
-
-#[test]
-fn subscriptions_follow_the_rules_for_their_resources() {
-    let policy = entry(
-        "rules: [{ allow: { uri: 'x://all' } }, { allow: { method: resources/read, uri: 'x://read' } },
-                 { allow: { method: resources/subscribe, uri: 'x://sub' } }]",
-    );
-    let methods = [READ, SUBSCRIBE, UNSUBSCRIBE];
-    assert_eq!(methods.map(|method| on_uri(&policy, method, "x://all")), [Allow, Allow, Allow]);
-    assert_eq!(methods.map(|method| on_uri(&policy, method, "x://read")), [Allow, Deny, Deny]);
-    assert_eq!(methods.map(|method| on_uri(&policy, method, "x://sub")), [Deny, Allow, Allow]);
-    for (uris, verdict) in
-        [(json!([]), Allow), (json!(["x://all", "x://sub"]), Allow), (json!(["x://all", "x://read"]), Deny)]
-    {
-        let params = json!({ "notifications": { "resourceSubscriptions": uris } });
-        assert_eq!(send(&policy, "subscriptions/listen", params).verdict(), verdict, "{uris}");
-    }
-}
-
-#[test]
 fn lists_and_completion_show_what_could_be_allowed() {
     let policy = entry(
         "rules: [{ allow: { tool: 'r*', arguments: { a: 1 } } }, { allow: { prompt: hello } }, { allow: { uri: 'x://docs/**' } }],
@@ -267,4 +192,45 @@ fn names_and_keys_that_the_server_lacks_get_a_warning() {
             ("no tool that this rule names takes the argument `files.*.pth`", "did you mean `path`?"),
         ]
     );
+}
+
+#[test]
+fn a_rule_for_a_method_shows_or_hides_all_that_the_method_reaches() {
+    let items =
+        [Listed::Tool("a"), Listed::Prompt("a"), Listed::Resource("x://a"), Listed::Template("x://{a}")];
+    for (yaml, shown) in [
+        ("access: full", [true; 4]),
+        ("rules: [{ allow: { method: 'tools/*' } }]", [true, false, false, false]),
+        ("rules: [{ allow: { prompt: '*' } }]", [false, true, false, false]),
+        ("rules: [{ allow: { method: resources/subscribe } }]", [false, false, true, true]),
+        ("access: full, deny_rules: [{ method: 'prompts/*' }]", [true, false, true, true]),
+        ("access: full, deny_rules: [{ method: resources/subscribe }]", [true; 4]),
+        ("access: full, deny_rules: [{ method: resources/read }]", [true, true, false, false]),
+    ] {
+        let policy = entry(yaml);
+        assert_eq!(items.map(|item| policy.shows("s", item)), shown, "{yaml}");
+    }
+}
+
+#[test]
+fn a_rule_for_a_prompt_reads_its_arguments_and_says_nothing_of_a_tool() {
+    let policy = entry(
+        "rules: [{ allow: { prompt: a, arguments: { x: y } } }, { allow: { method: acme/x, arguments: { x: y } } }]",
+    );
+    for (method, params, verdict) in [
+        ("prompts/get", json!({ "name": "a", "arguments": { "x": "y" } }), Allow),
+        ("prompts/get", json!({ "name": "a", "x": "y" }), Deny),
+        ("prompts/get", json!({ "name": "b", "arguments": { "x": "y" } }), Deny),
+        ("tools/call", json!({ "name": "a", "arguments": { "x": "y" } }), Deny),
+        ("acme/x", json!({ "x": "y" }), Allow),
+        ("acme/x", Value::Null, Deny),
+    ] {
+        assert_eq!(send(&policy, method, params.clone()).verdict(), verdict, "{method} {params}");
+    }
+}
+
+#[test]
+fn a_reply_needs_only_an_entry() {
+    let reply = |server| json!({ "server": server, "body": { "jsonrpc": "2.0", "id": 1, "result": {} } });
+    assert_eq!(["s", "other"].map(|server| ask(&entry(""), &reply(server)).verdict()), [Allow, Deny]);
 }
