@@ -1,8 +1,8 @@
 //! `reeve trust`
 
+use std::io;
 use std::path::{self, Path, PathBuf};
 use std::process::ExitCode;
-use std::{fs, io};
 
 use reeve_control::StateDir;
 use reeve_policies::text::printable;
@@ -134,7 +134,7 @@ impl Args {
         }
         let record = Trust::record(&path, state);
         let (stored, sha256) = if self.revoke {
-            (fs::remove_file(&record).or_else(ignore_absence), None)
+            (Trust::revoke(&record).or_else(ignore_absence), None)
         } else {
             let trust = Trust::of(&path).map_err(Failure::input)?;
             (

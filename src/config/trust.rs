@@ -50,4 +50,9 @@ impl Trust {
         Trust::decode(&fs::read(record).unwrap_or_default())?;
         StateDir::replace_file(record, &serde_json::to_vec(self)?)
     }
+
+    pub(crate) fn revoke(record: &Path) -> io::Result<()> {
+        Trust::decode(&fs::read(record).unwrap_or_default())?;
+        fs::remove_file(record)
+    }
 }
