@@ -1,6 +1,7 @@
 //! The control socket, `reeve ps`, and how an instance ends.
 
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,7 +9,7 @@ use reeve_control::{ControlClient, RELOAD_REFUSED, socket};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Reeve, Rig, Upstream, http, in_time, is_running, until};
+use crate::support::{Reeve, Rig, Upstream, http, in_time, is_running, programs, until};
 
 /// The exit code, stdout and stderr of a command that ends by itself.
 pub(crate) fn run(command: &mut Command) -> (i32, String, String) {
@@ -94,6 +95,33 @@ async fn only_the_owner_can_open_the_socket_whatever_the_umask() {
     shell.args(["-c", r#"umask 0; exec "$@""#, "sh"]).arg(serve.get_program()).args(serve.get_args());
     let _reeve = Reeve::start(&mut shell).await;
     assert_eq!((mode(&rig.path("state/run")), mode(&socket_of(&ps(&rig)[0]))), (0o700, 0o600));
+}
+
+#[tokio::test]
+async fn another_user_is_turned_away_even_if_the_modes_would_let_them_in() {
+    if !rustix::process::geteuid().is_root() {
+        return programs::skip("only root can be another user").unwrap_or_default();
+    }
+    let rig = Rig::new();
+    let reeve = rig.serve_all(&[]).await;
+    let socket = socket_of(&ps(&rig)[0]);
+    for path in socket.ancestors().take(4) {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o777)).unwrap();
+    }
+    let reload_as = |uid| {
+        let mut curl = Command::new("curl");
+        curl.uid(uid).args(["-sS", "--noproxy", "*", "--unix-socket"]).arg(&socket).arg("http://localhost");
+        run(curl.args([
+            "-H",
+            "content-type: application/json",
+            "-d",
+            r#"{"jsonrpc":"2.0","id":1,"method":"reeve_reload"}"#,
+        ]))
+        .1
+    };
+    assert_eq!(reload_as(65534), "");
+    reeve.logged("refused another user's connection").await;
+    assert!(reload_as(0).contains(r#""reloads":1"#));
 }
 
 #[tokio::test]

@@ -12,6 +12,10 @@ mod conformance;
 mod control;
 mod demo;
 mod egress;
+#[cfg(target_os = "linux")]
+mod faults;
+#[cfg(target_os = "linux")]
+mod formats;
 mod gateway;
 mod harness;
 mod manual;
@@ -19,6 +23,7 @@ mod oauth;
 mod operating;
 mod policy;
 mod prover;
+mod readers;
 mod reload;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::office::{Office, advised, id, rest, text};
 use crate::egress::stage::{FULL, NAMES, READ_ONLY, Stage, merged, policy, provider};
-use crate::support::Rig;
 use crate::support::origin::{Origin, echo};
+use crate::support::{Rig, until};
 
 /// At most `echo`, of what lies under `folder`.
 fn bound(rig: &Rig, folder: &str) {
@@ -53,6 +53,26 @@ async fn an_approval_is_proved_against_the_boundary_as_it_is_now() {
 
     drop(office.reeve);
     rig.fails(&["approve", &asked], "exceeds the boundary").await;
+}
+
+/// The reload has proved the old rules against a narrower boundary, and waits for a credential's command.
+#[tokio::test]
+async fn an_approval_during_a_reload_is_proved_against_the_boundary_that_the_reload_brings() {
+    let office = bounded("{}").await;
+    let (rig, asked) = (&office.rig, office.client.ask_to_echo("/srv/a").await);
+    rig.write("narrow.yaml", "version: 1");
+    let script = "touch loading; for _ in $(seq 500); do [ -e go ] || sleep 0.05; done; echo a-long-secret";
+    let providers = json!({"p": {"credentials": {"KEY": {"command": ["sh", "-c", script]}}}});
+    rig.configure(&[&office.server], advised(json!({"boundary": "narrow.yaml", "providers": providers})));
+    until("the reload", || rig.path("loading").exists()).await;
+
+    let finish_the_reload = async {
+        until("the approval to take its lock", || rig.path("state/approved").exists()).await;
+        rig.write("go", "");
+    };
+    let approval = ["approve", &asked];
+    tokio::join!(rig.fails(&approval, "exceeds the boundary"), finish_the_reload);
+    assert!(!office.echoes("/srv/a").await && rig.revisions().await.is_empty());
 }
 
 #[tokio::test]

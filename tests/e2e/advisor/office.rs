@@ -59,7 +59,7 @@ impl Office {
 
 impl Client {
     /// Proposes, and returns the id.
-    pub(super) async fn ask_for(&self, wish: Value) -> String {
+    pub(crate) async fn ask_for(&self, wish: Value) -> String {
         let said = self.call(REQUEST_TOOL, merged(json!({"intent": "the task needs it"}), wish)).await;
         said.text().split(' ').nth(1).unwrap().into()
     }

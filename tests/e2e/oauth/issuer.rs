@@ -11,22 +11,22 @@ use url::{Url, form_urlencoded};
 
 use crate::support::origin::{Origin, Response, Seen, echo, reply};
 
-pub(super) const NAMES: [&str; 3] = ["sso.test", "mcp.test", "api.test"];
+pub(crate) const NAMES: [&str; 3] = ["sso.test", "mcp.test", "api.test"];
 pub(super) const ISSUER: &str = "https://sso.test";
-pub(super) const SERVER: &str = "https://mcp.test/mcp";
+pub(crate) const SERVER: &str = "https://mcp.test/mcp";
 /// Of the client `robot`, and how RFC 6749 has it in `Basic`.
 pub(super) const CLIENT_SECRET: &str = "s3cret: of+robot";
 pub(super) const BASIC: &str = "robot:s3cret%3A%20of%2Brobot";
 
-pub(super) type Form = HashMap<String, String>;
+pub(crate) type Form = HashMap<String, String>;
 
-pub(super) struct Issuer {
+pub(crate) struct Issuer {
     pub origin: Origin,
     books: Arc<Mutex<Books>>,
 }
 
 #[derive(Default)]
-pub(super) struct Books {
+pub(crate) struct Books {
     pub metadata: Value,
     pub resource: Value,
     /// The scopes of each token that is good.
@@ -56,7 +56,7 @@ pub(super) struct Books {
 }
 
 impl Issuer {
-    pub(super) async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let metadata = json!({
             "issuer": ISSUER,
             "authorization_endpoint": "https://sso.test/authorize?tenant=1",
@@ -75,12 +75,12 @@ impl Issuer {
         Issuer { origin, books }
     }
 
-    pub(super) fn books(&self) -> MutexGuard<'_, Books> {
+    pub(crate) fn books(&self) -> MutexGuard<'_, Books> {
         self.books.lock().unwrap()
     }
 
     /// The person says yes on the page at `url`. Returns where their browser is sent.
-    pub(super) fn consent(&self, url: &str) -> Url {
+    pub(crate) fn consent(&self, url: &str) -> Url {
         let (url, mut books) = (Url::parse(url).unwrap(), self.books());
         let asked: Form = url.query_pairs().into_owned().collect();
         assert_eq!((url.host_str(), url.path(), &*asked["tenant"]), (Some("sso.test"), "/authorize", "1"));

@@ -189,6 +189,18 @@ async fn a_logout_revokes_the_tokens_and_reaches_running_instances() {
 }
 
 #[tokio::test]
+async fn a_second_login_revokes_the_tokens_of_the_first_unless_that_could_end_its_own() {
+    for (oauth, logins_alive) in [(Value::Null, 1), (super::robot(json!({})), 2)] {
+        let site = Site::new(oauth).await;
+        site.log_in(&[]).await;
+        site.log_in(&[]).await;
+        site.agent().await.call("crm__read", json!({})).await.text();
+        let books = site.issuer.books();
+        assert_eq!([books.access.len(), books.refresh.len()], [logins_alive; 2]);
+    }
+}
+
+#[tokio::test]
 async fn a_session_ends_with_its_login_though_the_token_is_still_good() {
     let site = Site::new(Value::Null).await;
     site.issuer.books().keeps_access = true;

@@ -2,7 +2,7 @@
 
 mod config;
 mod conformance;
-mod issuer;
+pub(crate) mod issuer;
 mod login;
 mod providers;
 mod renewal;

@@ -64,3 +64,22 @@ async fn a_newer_store_is_left_untouched_and_a_damaged_one_is_replaced() {
     fs::write(file, r#"{"version": 1, "refresh_token": "left-behind"#).unwrap();
     assert!(programs::run(site.command("logout", &["crm"])).await.0 && !file.exists());
 }
+
+#[tokio::test]
+async fn a_renewal_that_could_not_be_stored_is_stored_once_it_can_be() {
+    let site = Site::new(Value::Null).await;
+    site.log_in(&[]).await;
+    let (client, file) = (site.agent().await, &site.token_files()[0]);
+    let spent = fs::read(file).unwrap();
+    let in_the_way = file.with_added_extension(format!("{}.tmp", client.process().pid()));
+    fs::create_dir(&in_the_way).unwrap();
+    site.issuer.books().access.clear();
+    client.call("crm__read", json!({})).await.text();
+    client.process().logged("cannot write").await;
+
+    fs::remove_dir(in_the_way).unwrap();
+    until("the new tokens on disk", || fs::read(file).unwrap() != spent).await;
+    drop(client);
+    site.issuer.books().access.clear();
+    site.agent().await.call("crm__read", json!({})).await.text();
+}

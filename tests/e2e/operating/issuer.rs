@@ -13,7 +13,7 @@ use crate::support::origin::{Origin, Response, Seen, reply};
 
 pub(super) const AUDIENCE: &str = "https://reeve.test";
 
-pub(super) struct Issuer {
+pub(crate) struct Issuer {
     pub url: String,
     pub origin: Origin,
     /// The JWKs that it serves. With `null` it answers 500.
@@ -35,7 +35,7 @@ pub(super) fn sign(key: &str, header: Value, claims: &Value) -> String {
     format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(pair(key).sign(signed.as_bytes())))
 }
 
-pub(super) fn in_seconds(seconds: i64) -> i64 {
+pub(crate) fn in_seconds(seconds: i64) -> i64 {
     Timestamp::now().as_second() + seconds
 }
 
@@ -64,7 +64,7 @@ fn answer(seen: &Seen, keys: &Value) -> Response {
 
 impl Issuer {
     /// It has the key `first`.
-    pub(super) async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let keys = Arc::new(Mutex::new(json!([jwk("first")])));
         let served = keys.clone();
         let origin =
@@ -81,7 +81,7 @@ impl Issuer {
         json!({"oidc": {"issuer": self.url, "resource": AUDIENCE}, "clients": clients})
     }
 
-    pub(super) fn for_anyone(&self) -> Value {
+    pub(crate) fn for_anyone(&self) -> Value {
         self.config(json!({"staff": {"subjects": ["*"]}}))
     }
 
@@ -89,7 +89,7 @@ impl Issuer {
         merged(json!({"iss": self.url, "aud": AUDIENCE, "sub": "ada", "exp": in_seconds(600)}), more)
     }
 
-    pub(super) fn token(&self, more: Value) -> String {
+    pub(crate) fn token(&self, more: Value) -> String {
         sign("first", json!({}), &self.claims(more))
     }
 

@@ -4,7 +4,7 @@ mod answers;
 mod callers;
 mod config;
 mod draining;
-mod issuer;
+pub(crate) mod issuer;
 mod keys;
 mod logs;
 mod metrics;

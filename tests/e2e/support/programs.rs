@@ -3,7 +3,19 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::SystemTime;
+
+/// The last arguments of `bwrap`, for a program whose wall clock is libfaketime's. The library leaves files in
+/// `/dev/shm` when its process is killed.
+pub(crate) static FAKETIME: LazyLock<String> = LazyLock::new(|| {
+    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let places = [&multiarch, "lib64", "lib"].map(|lib| format!("/usr/{lib}/faketime/libfaketimeMT.so.1"));
+    let library = places.iter().find(|it| Path::new(it).exists()).expect("libfaketime: run `make clients`");
+    format!(
+        "--tmpfs /dev/shm --setenv LD_PRELOAD {library} --setenv DONT_FAKE_MONOTONIC 1 --setenv NO_FAKE_STAT 1"
+    )
+});
 
 /// A program of the workspace. `cargo test --workspace` builds it, for its package's `test`. A narrower command does
 /// not, so it is built here when stale.

@@ -1,0 +1,64 @@
+//! A policy that is read before all of it is there.
+
+use std::fs::File;
+use std::io::Write;
+
+use serde_json::json;
+
+use super::site::{DENIED, Site, Way};
+use crate::support::until;
+
+/// Each deny rule is on a line of its own, and what comes before either is a valid policy that lets `/closed` through.
+const WHOLE: &str = "version: 1
+tool_policies:
+  main:
+    access: full
+    deny_rules: [{ tool: echo, arguments: { text: { under: /closed } } }]
+network_policies:
+  web:
+    binaries: [{ path: '/**' }]
+    endpoints:
+      - host: api.test
+        port: 80
+        protocol: rest
+        enforcement: enforce
+        access: full
+        deny_rules: [{ method: GET, path: '/closed/**' }]
+";
+
+#[tokio::test]
+async fn half_a_policy_that_is_valid_waits_for_its_writer() {
+    let site = Site::new(json!({})).await;
+    let agent = site.start().await;
+    let said = |words: &str| agent.reeve.stderr().matches(words).count();
+    for (round, (cut, _)) in WHOLE.match_indices("deny_rules").enumerate() {
+        let (waits, mut file) = (said("still writing"), File::create(site.rig.path("policy.yaml")).unwrap());
+        file.write_all(&WHOLE.as_bytes()[..cut]).unwrap();
+        until("the wait for the writer", || said("still writing") > waits).await;
+        agent.is_refused("/closed/a").await;
+        agent.passes("/open/a").await;
+
+        file.write_all(&WHOLE.as_bytes()[cut..]).unwrap();
+        drop(file);
+        until("the reload", || said("reloaded") > round).await;
+        agent.is_refused("/closed/a").await;
+        agent.passes("/new").await;
+    }
+    site.assert_accounted_for(&["/open", "/new"]).await;
+}
+
+#[tokio::test]
+async fn half_a_policy_that_is_invalid_leaves_the_last_one_in_force() {
+    let site = Site::new(json!({})).await;
+    let agent = site.start().await;
+    std::fs::write(site.rig.path("policy.yaml"), &WHOLE[..WHOLE.len() - 8]).unwrap();
+    agent.reeve.logged("reload refused").await;
+    agent.passes("/open/a").await;
+    agent.is_refused("/new").await;
+    site.rig.fails(&["mcp", "--config", "reeve.yaml"], "policy.yaml:15").await;
+
+    std::fs::write(site.rig.path("policy.yaml"), WHOLE).unwrap();
+    agent.until_passing("/new").await;
+    assert!(agent.send(Way::Proxy, "/closed/a").await.unwrap_err().contains(DENIED));
+    site.assert_accounted_for(&["/open", "/new"]).await;
+}
