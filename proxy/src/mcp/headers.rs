@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -19,12 +20,14 @@ const MARK: &str = "x-mcp-header";
 
 /// How deep in a tool's input schema `x-mcp-header` is looked for.
 const MAX_SCHEMA_DEPTH: usize = 16;
+/// In one tool's schema. Each is a header, and servers take about a hundred of those.
+const MAX_MARKS: usize = 64;
 
 /// An argument that its tool's schema marks with `x-mcp-header`.
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Mirrored {
     header: HeaderName,
-    path: Vec<String>,
+    path: Vec<Arc<str>>,
 }
 
 impl Mirrored {
@@ -40,30 +43,33 @@ impl Mirrored {
     }
 
     fn argument<'a>(&self, call: &'a Call) -> Option<Json<'a>> {
-        let path: Vec<&str> = self.path.iter().map(String::as_str).collect();
+        let path: Vec<&str> = self.path.iter().map(|key| &**key).collect();
         dig(call.params().get("arguments")?, &path)
             .filter(|value| matches!(value.kind(), Kind::String | Kind::Number | Kind::Bool))
     }
 }
 
-/// `None` for each mark that names no header, or is on a value that cannot be in one.
+/// `None` for each mark that names no header, is on a value that cannot be in one, or is one too many.
 fn marks(schema: Json<'_>) -> Vec<Option<Mirrored>> {
     let mut found = Vec::new();
-    let mut open = vec![(Vec::new(), schema)];
-    while let Some((path, schema)) = open.pop() {
-        let Some(schema) = schema.as_object().filter(|_| path.len() <= MAX_SCHEMA_DEPTH) else {
-            continue;
-        };
-        for (name, property) in schema.get_object("properties").unwrap_or_default().iter() {
-            open.push(([path.as_slice(), &[name.to_owned()]].concat(), property));
-        }
-        let Some(name) = schema.get(MARK) else { continue };
-        let is_scalar = !matches!(schema.get_str("type").as_deref(), Some("object" | "array" | "null"));
-        let name = name.as_str().filter(|name| is_scalar && !name.is_empty());
-        let header = name.and_then(|name| format!("{PARAM_PREFIX}{name}").parse().ok());
-        found.push(header.map(|header| Mirrored { header, path }));
-    }
+    find_marks(schema, &mut Vec::new(), &mut found);
     found
+}
+
+fn find_marks(schema: Json<'_>, path: &mut Vec<Arc<str>>, found: &mut Vec<Option<Mirrored>>) {
+    let is_searched = path.len() <= MAX_SCHEMA_DEPTH && found.len() <= MAX_MARKS;
+    let Some(schema) = is_searched.then(|| schema.as_object()).flatten() else { return };
+    if let Some(name) = schema.get(MARK) {
+        let is_scalar = !matches!(schema.get_str("type").as_deref(), Some("object" | "array" | "null"));
+        let name = name.as_str().filter(|name| is_scalar && !name.is_empty() && found.len() < MAX_MARKS);
+        let header = name.and_then(|name| format!("{PARAM_PREFIX}{name}").parse().ok());
+        found.push(header.map(|header| Mirrored { header, path: path.clone() }));
+    }
+    for (name, property) in schema.get_object("properties").unwrap_or_default().iter() {
+        path.push(name.into());
+        find_marks(property, path, found);
+        path.pop();
+    }
 }
 
 /// The `Mcp-Param-*` headers of a client's request.
@@ -204,6 +210,20 @@ mod tests {
         assert!(!check(header("eu"), json!(null)));
         assert!(!check(header("42.0"), json!("42")));
         assert!(!check(HeaderMap::new(), json!("us")));
+    }
+
+    #[test]
+    fn a_tool_with_too_many_marks_cannot_be_followed() {
+        let tool = |marks: usize| {
+            let properties: serde_json::Value =
+                (0..marks).map(|n| (n.to_string(), json!({ MARK: n.to_string() }))).collect();
+            JsonBuf::from(json!({ "inputSchema": { "properties": properties } }))
+        };
+        assert_eq!(
+            [MAX_MARKS, MAX_MARKS + 1].map(|marks| Mirrored::can_follow(tool(marks).as_json())),
+            [true, false]
+        );
+        assert_eq!(Mirrored::in_schema(tool(1000).as_json().get("inputSchema").unwrap()).len(), MAX_MARKS);
     }
 
     proptest! {

@@ -29,6 +29,9 @@ pub(crate) mod code {
     pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
 }
 
+/// In one `inputRequests`.
+pub(crate) const MAX_QUESTIONS: usize = 64;
+
 /// The methods that a server may answer with questions of its own.
 pub(crate) fn may_need_input(method: &str) -> bool {
     matches!(method, "tools/call" | "prompts/get" | "resources/read")

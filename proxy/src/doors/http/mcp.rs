@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use http::header::ALLOW;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
 use hyper::body::Incoming;
-use reeve_policies::json::JsonBuf;
+use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::jsonrpc::{Call, INVALID_REQUEST, Message, Reply};
 
 use super::request::{EVENT_STREAM, Era, Rejected, accepts, era, invalid, read_body, rejected, too_many};
@@ -116,7 +116,7 @@ impl Endpoint<'_> {
             (Era::Legacy, Input::One(Message::Request { id, call }))
                 if call.method == "initialize" && self.session(headers).is_err() =>
             {
-                return self.initialize(id, call, headers).await;
+                return self.initialize(id, call, headers, tab).await;
             }
             (Era::Legacy, input) => {
                 let session = self.session(headers)?;
@@ -132,12 +132,8 @@ impl Endpoint<'_> {
             (Input::One(Message::Request { id, call }), Some(client)) => {
                 let mirrored = (!is_legacy).then(|| headers::params_of(headers));
                 let lapse = (call.method == "subscriptions/listen").then(|| self.gateway.lapse(&self.caller));
-                let reply = answer(
-                    &session,
-                    id,
-                    call,
-                    Arrival { client, outlet, mirrored, trace: self.trace(headers) },
-                );
+                let arrival = Arrival { client, outlet, mirrored, trace: self.trace(headers) };
+                let reply = answer(&session, id, call, arrival, tab);
                 match lapse {
                     Some(lapse) => Box::pin(response::unless(lapse, reply).map(Option::flatten)),
                     None => reply,
@@ -152,17 +148,25 @@ impl Endpoint<'_> {
                 if !has_requests {
                     return Ok(acknowledge(Ok(())));
                 }
-                Box::pin(async { Some(Answer { line: replies.await?, status: StatusCode::OK }) })
+                Box::pin(async {
+                    Some(Answer::new(Json::NULL.to_buf(), replies.await?, StatusCode::OK, tab))
+                })
             }
         };
-        Ok(Exchange::new(pending, tab, inlet, is_legacy).respond(headers).await)
+        Ok(Exchange::new(pending, inlet, is_legacy).respond(headers).await)
     }
 
     fn trace(&self, headers: &HeaderMap) -> Option<Context> {
         self.gateway.pipeline.settings().traces.as_ref().and_then(|_| Context::in_headers(headers))
     }
 
-    async fn initialize(&self, id: JsonBuf, call: Call, headers: &HeaderMap) -> Result<Response, Rejected> {
+    async fn initialize(
+        &self,
+        id: JsonBuf,
+        call: Call,
+        headers: &HeaderMap,
+        tab: Tab,
+    ) -> Result<Response, Rejected> {
         let client =
             Arc::new(Client::of_initialize(&call).map_err(|bad| rejected(StatusCode::BAD_REQUEST, bad))?);
         let (session_id, session) =
@@ -172,7 +176,7 @@ impl Endpoint<'_> {
         let (outlet, mut inlet) = Outlet::new();
         inlet.close();
         let arrival = Arrival { client, outlet, mirrored: None, trace: self.trace(headers) };
-        let mut response = response::single(answer(&session, id, call, arrival).await, headers);
+        let mut response = response::single(answer(&session, id, call, arrival, tab).await, headers);
         if let (false, Ok(session_id)) = (session.is_closed(), session_id.parse()) {
             response.headers_mut().insert(headers::SESSION, session_id);
         }
@@ -181,7 +185,7 @@ impl Endpoint<'_> {
 }
 
 /// A modern revision gives some of its errors an HTTP status. A legacy one answers them all with 200.
-fn answer(session: &Arc<Session>, id: JsonBuf, call: Call, arrival: Arrival) -> Pending {
+fn answer(session: &Arc<Session>, id: JsonBuf, call: Call, arrival: Arrival, tab: Tab) -> Pending {
     let is_modern = arrival.client.revision.is_modern();
     let reply = session.request(id.clone(), call, arrival);
     Box::pin(async move {
@@ -193,7 +197,7 @@ fn answer(session: &Arc<Session>, id: JsonBuf, call: Call, arrival: Arrival) -> 
             }
             _ => StatusCode::OK,
         };
-        Some(Answer { line: Message::Response { id, reply }.to_line(), status })
+        Some(Answer::new(id.clone(), Message::Response { id, reply }.to_line(), status, tab))
     })
 }
 

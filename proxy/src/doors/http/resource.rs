@@ -56,7 +56,7 @@ impl<'a> Resource<'a> {
             metadata["scopes_supported"] = self.rules.scopes.clone().into();
         }
         (asked.strip_prefix(WELL_KNOWN)? == self.path)
-            .then(|| response::json(StatusCode::OK, metadata.to_string().into()))
+            .then(|| response::json(StatusCode::OK, metadata.to_string()))
     }
 
     /// None where another token would do no better.

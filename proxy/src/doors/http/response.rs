@@ -4,14 +4,15 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::{BoxFuture, FutureExt};
+use futures_util::future::BoxFuture;
 use futures_util::stream::{self, Stream, StreamExt};
 use http::header::{CACHE_CONTROL, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Either, Full, StreamBody};
 use hyper::body::Frame;
-use reeve_policies::jsonrpc::Reply;
+use reeve_policies::json::JsonBuf;
+use reeve_policies::jsonrpc::{Message, Reply};
 use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, timeout};
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::request::{EVENT_STREAM, JSON, accepts, rejected};
 use crate::mcp::session::Inlet;
+use crate::pipeline::code;
 use crate::shares::Tab;
 
 /// A silent stream gets a comment this often, and a slow reply becomes a stream after this long, so that no
@@ -31,9 +33,32 @@ pub(super) type Response = http::Response<Either<Full<Bytes>, UnsyncBoxBody<Byte
 /// Gives `None` if no reply is due, as after a cancellation.
 pub(super) type Pending = BoxFuture<'static, Option<Answer>>;
 
+/// A reply. It stays on its caller's tab until the client has read it.
 pub(super) struct Answer {
-    pub(super) line: Vec<u8>,
-    pub(super) status: StatusCode,
+    line: Vec<u8>,
+    status: StatusCode,
+    _tab: Tab,
+}
+
+impl Answer {
+    /// One that its caller has no room for is replaced by an error for `id`.
+    pub(super) fn new(id: JsonBuf, mut line: Vec<u8>, status: StatusCode, mut tab: Tab) -> Self {
+        if tab.hold(line.len()).is_err() {
+            let why = "The request has run, but its result was dropped: too many large messages are in flight or unread";
+            line = Message::Response { id, reply: Reply::error(code::TOO_MANY, why) }.to_line();
+        }
+        Answer { line, status, _tab: tab }
+    }
+
+    fn into_event(self) -> Bytes {
+        Bytes::from_owner(Answer { line: event(&self.line).into(), ..self })
+    }
+}
+
+impl AsRef<[u8]> for Answer {
+    fn as_ref(&self) -> &[u8] {
+        &self.line
+    }
 }
 
 pub(super) fn text(status: StatusCode, body: &'static str) -> Response {
@@ -42,8 +67,8 @@ pub(super) fn text(status: StatusCode, body: &'static str) -> Response {
     response
 }
 
-pub(super) fn json(status: StatusCode, line: Vec<u8>) -> Response {
-    let mut response = text(status, "").map(|_| Either::Left(line.into()));
+pub(super) fn json(status: StatusCode, line: impl Into<Bytes>) -> Response {
+    let mut response = text(status, "").map(|_| Either::Left(Full::new(line.into())));
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(JSON));
     response
 }
@@ -55,10 +80,10 @@ pub(super) fn error(status: StatusCode, code: i64, message: &str) -> Response {
 /// The response to a request for which nothing came before the reply.
 pub(super) fn single(answer: Option<Answer>, request: &HeaderMap) -> Response {
     match answer {
-        Some(Answer { line, status }) if status != StatusCode::OK || accepts(request, JSON) => {
-            json(status, line)
+        Some(answer) if answer.status != StatusCode::OK || accepts(request, JSON) => {
+            json(answer.status, Bytes::from_owner(answer))
         }
-        Some(Answer { line, .. }) => events(stream::iter([event(&line)])),
+        Some(answer) => events(stream::iter([answer.into_event()])),
         // A request must get JSON or a stream, so a cancelled one gets a stream with nothing in it.
         None if accepts(request, EVENT_STREAM) => events(stream::empty()),
         None => text(StatusCode::ACCEPTED, ""),
@@ -104,7 +129,7 @@ pub(super) fn standing(
 
 /// One POST whose reply is being worked on.
 pub(super) struct Exchange {
-    pending: Option<(Pending, Tab)>,
+    pending: Option<Pending>,
     inlet: Inlet,
     answer: Option<Answer>,
     /// In a legacy revision, a dropped connection does not cancel the request.
@@ -112,8 +137,8 @@ pub(super) struct Exchange {
 }
 
 impl Exchange {
-    pub(super) fn new(pending: Pending, tab: Tab, inlet: Inlet, outlives_connection: bool) -> Self {
-        Exchange { pending: Some((pending, tab)), inlet, answer: None, outlives_connection }
+    pub(super) fn new(pending: Pending, inlet: Inlet, outlives_connection: bool) -> Self {
+        Exchange { pending: Some(pending), inlet, answer: None, outlives_connection }
     }
 
     pub(super) async fn respond(mut self, request: &HeaderMap) -> Response {
@@ -125,7 +150,8 @@ impl Exchange {
             }
         };
         let rest = stream::unfold(self, |mut exchange| async move {
-            let chunk = exchange.interim().await.or_else(|| Some(event(&exchange.answer.take()?.line)))?;
+            let chunk =
+                exchange.interim().await.or_else(|| exchange.answer.take().map(Answer::into_event))?;
             Some((chunk, exchange))
         });
         events(stream::iter([first]).chain(rest))
@@ -133,7 +159,7 @@ impl Exchange {
 
     /// The next chunk that comes before the reply. `None` once only the reply is left.
     async fn interim(&mut self) -> Option<Bytes> {
-        if let Some((pending, _)) = &mut self.pending {
+        if let Some(pending) = &mut self.pending {
             self.answer = tokio::select! {
                 biased;
                 Some(frame) = self.inlet.next() => return Some(event(&frame.line)),
@@ -149,10 +175,10 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        if let (Some((pending, tab)), true, Ok(runtime)) =
+        if let (Some(pending), true, Ok(runtime)) =
             (self.pending.take(), self.outlives_connection, Handle::try_current())
         {
-            runtime.spawn(pending.map(|_| drop(tab)));
+            runtime.spawn(pending);
         }
     }
 }

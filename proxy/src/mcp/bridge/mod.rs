@@ -12,7 +12,7 @@ use serde_json::json;
 pub(super) use mend::mend;
 pub(super) use tasks::{of_task, rename_tasks, task_for_legacy, task_for_modern, without_task};
 
-use super::protocol::{List, code, dig, key, with_member};
+use super::protocol::{List, MAX_QUESTIONS, code, dig, key, with_member};
 
 /// A server's final reply, as a client of the revision `to` expects it.
 pub(super) fn reply(method: &str, reply: Reply, from: Revision, to: Revision) -> Reply {
@@ -121,7 +121,7 @@ pub(super) fn url_elicitations(reply: Reply) -> Reply {
     }
     let (method, kind) = (JsonBuf::string("elicitation/create"), JsonBuf::string("input_required"));
     let request = |params| Object::default().with("method", method.as_json()).with("params", params).to_buf();
-    let requests: Vec<_> = elicitations.into_iter().take(64).map(request).collect();
+    let requests: Vec<_> = elicitations.into_iter().take(MAX_QUESTIONS).map(request).collect();
     let requests = requests
         .iter()
         .enumerate()

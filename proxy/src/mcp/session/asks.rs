@@ -14,14 +14,12 @@ use super::seat::Seat;
 use super::{Client, Session};
 use crate::framing::Sighting;
 use crate::mcp::bridge;
-use crate::mcp::protocol::{ASKS, code, dig, key, related_task, with_member};
+use crate::mcp::protocol::{ASKS, MAX_QUESTIONS, code, dig, key, related_task, with_member};
 use crate::mcp::upstream::{Ask, Channel};
 use crate::pipeline::Refusal;
 
 /// Requests that may await one legacy client's answer, and tasks of its own that are remembered.
 const MAX_OPEN: usize = 256;
-/// Questions in one `inputRequests`.
-const MAX_QUESTIONS: usize = 64;
 
 /// The requests that a legacy client has been sent, by the id that Reeve gave them.
 #[derive(Default)]
