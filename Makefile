@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/linters/bin:$(or $(CAR
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build dist test test-backends test-deb lint bench bench-backends picture soak rust node python clients nginx bubblewrap peers packaging
+.PHONY: demo build dist test test-backends test-deb lint bench bench-backends picture soak soak-serve rust node python clients nginx bubblewrap peers packaging
 
 demo: rust
 	cargo run --locked -- demo
@@ -60,6 +60,11 @@ picture: rust
 	cargo build --locked --workspace
 	cd $(or $(CARGO_TARGET_DIR),target)/debug && ./reeve-picture 128x31 wait:PROPOSAL press:w -- ./reeve demo > tui.svg && \
 		mv tui.svg $(CURDIR)/docs/tui.svg
+
+# Fails unless memory, descriptors and children end where they began. It takes BENCH_FLAGS too.
+soak-serve: rust
+	cargo build --locked --release --workspace
+	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench soak $(BENCH_FLAGS)
 
 # The differential test on 105,000 pairs of policies: 7,000 in each of its 15 domains.
 soak: rust

@@ -4,10 +4,12 @@
 
 mod chart;
 mod decision;
+mod growth;
 mod http;
 mod mcp;
 mod proof;
 mod sandbox;
+mod soak;
 mod stage;
 mod stats;
 mod table;
@@ -25,10 +27,10 @@ use self::table::Table;
 /// Measures what Reeve adds to a call. It runs the `reeve` and `mcp-fixture` that are beside it.
 #[derive(Parser)]
 struct Options {
-    /// Which suites to run [default: all but `backends`]
+    /// Which suites to run [default: all but `backends` and `soak`]
     #[arg(value_enum)]
     suites: Vec<Suite>,
-    /// How many times to repeat each measurement, with fresh processes
+    /// How many times to repeat each measurement but the soak, with fresh processes
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=100))]
     runs: u32,
     /// A run ends after this many milliseconds
@@ -43,8 +45,17 @@ struct Options {
     /// How many rules a large policy has
     #[arg(long, default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(10..=100_000))]
     rules: u32,
+    /// How long the soak lasts, in seconds, after its warm-up
+    #[arg(long, default_value_t = 600, value_parser = clap::value_parser!(u64).range(1..=86_400))]
+    seconds: u64,
+    /// How many clients the soak has at once. Each fifty have every kind
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u32).range(50..=2000))]
+    clients: u32,
+    /// The milliseconds between two requests of one client of the soak, and between two reloads
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u64).range(10..=60_000))]
+    pause: u64,
     /// The MCP revision that client and server speak
-    #[arg(long, default_value = "2025-11-25", value_parser = ["2025-11-25", mcp::MODERN])]
+    #[arg(long, default_value = mcp::LEGACY, value_parser = [mcp::LEGACY, mcp::MODERN])]
     revision: String,
     /// How to print the result
     #[arg(long, value_enum, default_value = "text")]
@@ -81,7 +92,9 @@ enum Suite {
     Decision,
     Proof,
     Tui,
+    Growth,
     Backends,
+    Soak,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -109,8 +122,11 @@ fn main() -> anyhow::Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so the figures mean nothing. Use `make bench`.");
     }
-    let usual: Vec<_> =
-        Suite::value_variants().iter().copied().filter(|it| !matches!(it, Suite::Backends)).collect();
+    let usual: Vec<_> = Suite::value_variants()
+        .iter()
+        .copied()
+        .filter(|it| !matches!(it, Suite::Backends | Suite::Soak))
+        .collect();
     let mut rows = Vec::new();
     for suite in if options.suites.is_empty() { &usual } else { &options.suites } {
         rows.extend(match suite {
@@ -131,13 +147,16 @@ fn main() -> anyhow::Result<()> {
             Suite::Decision => decision::measure(&options)?,
             Suite::Proof => proof::measure(&options)?,
             Suite::Tui => web::screen::measure(&options)?,
+            Suite::Growth => growth::measure(&options)?,
+            Suite::Soak => soak::measure(&options)?,
             Suite::Backends => sandbox::measure_backends(&options)?,
         });
     }
     match options.output {
         Format::Json => writeln!(stdout, "{}", serde_json::to_string(&rows)?)?,
         Format::Text => {
-            let (runs, revision, machine) = (options.runs, &options.revision, usage::machine());
+            let runs = if let [Suite::Soak] = options.suites[..] { 1 } else { options.runs };
+            let (revision, machine) = (&options.revision, usage::machine());
             writeln!(stdout, "\n{}", Table(&rows))?;
             writeln!(stdout, "Median of {runs} runs (lowest to highest). MCP {revision}. {machine}.")?;
         }

@@ -16,12 +16,13 @@ use tempfile::TempDir;
 
 pub(crate) const SECRET: &str = "bench-4e1d7c90b3a85f26";
 pub(crate) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";
-/// No process outlives this, which ends a call that would otherwise block for ever.
+/// Unless a stage says otherwise no process outlives this, which ends a call that would otherwise block for ever.
 const LIFETIME: Duration = Duration::from_secs(120);
 
 pub(crate) struct Stage {
     processes: Vec<Process>,
     folder: TempDir,
+    lifetime: Duration,
 }
 
 struct Process {
@@ -31,7 +32,11 @@ struct Process {
 
 impl Stage {
     pub(crate) fn new() -> anyhow::Result<Self> {
-        Ok(Stage { processes: Vec::new(), folder: TempDir::with_prefix("reeve-bench-")? })
+        Stage::lasting(LIFETIME)
+    }
+
+    pub(crate) fn lasting(lifetime: Duration) -> anyhow::Result<Self> {
+        Ok(Stage { processes: Vec::new(), folder: TempDir::with_prefix("reeve-bench-")?, lifetime })
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -40,6 +45,12 @@ impl Stage {
 
     pub(crate) fn write(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
         Ok(fs::write(self.path(name), content.to_string())?)
+    }
+
+    /// In one step, for a file that a running instance watches.
+    pub(crate) fn replace(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
+        self.write("next", content)?;
+        Ok(fs::rename(self.path("next"), self.path(name))?)
     }
 
     pub(crate) fn write_private(&self, name: &str, content: impl Display) -> anyhow::Result<()> {
@@ -88,8 +99,9 @@ impl Stage {
             self.command(program, args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn();
         let child = child.with_context(|| format!("cannot start {}", program.display()))?;
         let (pid, (watchdog, dropped)) = (Pid::from_child(&child), mpsc::channel());
+        let lifetime = self.lifetime;
         std::thread::spawn(move || {
-            if dropped.recv_timeout(LIFETIME) == Err(RecvTimeoutError::Timeout) {
+            if dropped.recv_timeout(lifetime) == Err(RecvTimeoutError::Timeout) {
                 kill_process(pid, Signal::KILL).ok();
             }
         });

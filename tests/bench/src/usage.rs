@@ -4,6 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use anyhow::Context;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The time that a process's threads have run, in the kernel or out of it.
 pub(crate) fn cpu_time(pid: u32) -> anyhow::Result<Duration> {
@@ -26,6 +27,24 @@ pub(crate) fn anonymous_mib(pid: u32) -> anyhow::Result<f64> {
 
 pub(crate) fn peak_resident_mib(pid: u32) -> anyhow::Result<f64> {
     mebibytes(pid, "VmHWM")
+}
+
+/// From now on its peak is what it has now.
+pub(crate) fn forget_peak(pid: u32) -> anyhow::Result<()> {
+    Ok(fs::write(format!("/proc/{pid}/clear_refs"), "5")?)
+}
+
+/// What each leads to.
+pub(crate) fn descriptors(pid: u32) -> anyhow::Result<Vec<String>> {
+    let links =
+        fs::read_dir(format!("/proc/{pid}/fd"))?.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
+    Ok(links.map(|link| link.display().to_string()).collect())
+}
+
+/// Of this process, for its clients.
+pub(crate) fn raise_open_files() -> anyhow::Result<()> {
+    let files = getrlimit(Resource::Nofile);
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?)
 }
 
 fn mebibytes(pid: u32, name: &str) -> anyhow::Result<f64> {

@@ -36,6 +36,17 @@ fn the_gateways_suites_fill_their_rows_in_both_eras() {
 }
 
 #[test]
+fn a_short_soak_ends_where_it_began() {
+    let rows = run("soak --seconds=3 --clients=100 --pause=400");
+    assert!(rows[..6].iter().all(|row| row["reeve"]["median"] != 0.0), "{rows:?}");
+}
+
+#[test]
+fn each_job_is_measured_at_two_sizes() {
+    assert_eq!(run("growth").len(), 12);
+}
+
+#[test]
 fn the_other_suites_fill_their_rows() {
     assert_eq!(run("sandbox decision proof tui").len(), 24);
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::MODERN;
 use super::transport::Transport;
 
-pub(super) struct Client {
+pub(crate) struct Client {
     transport: Box<dyn Transport>,
     revision: String,
     /// What comes before the name of each tool.
@@ -18,7 +18,7 @@ pub(super) struct Client {
 }
 
 impl Client {
-    pub(super) fn connect(
+    pub(crate) fn connect(
         transport: Box<dyn Transport>,
         revision: &str,
         prefix: &'static str,
@@ -32,7 +32,7 @@ impl Client {
     }
 
     /// Makes only the first request.
-    pub(super) fn greet(
+    pub(crate) fn greet(
         transport: Box<dyn Transport>,
         revision: &str,
         prefix: &'static str,
@@ -51,13 +51,18 @@ impl Client {
     }
 
     /// Returns the text of the tool's result, and the time from the first byte sent to the last received.
-    pub(super) fn call(&mut self, tool: &str, arguments: Value) -> anyhow::Result<(String, Duration)> {
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> anyhow::Result<(String, Duration)> {
         let params = json!({"name": format!("{}{tool}", self.prefix), "arguments": arguments});
         let (mut result, latency) = self.request("tools/call", params)?;
         Ok((serde_json::from_value(result["content"][0]["text"].take())?, latency))
     }
 
-    fn request(&mut self, method: &str, mut params: Value) -> anyhow::Result<(Value, Duration)> {
+    /// Ends its session, if it has one.
+    pub(crate) fn leave(mut self) -> anyhow::Result<()> {
+        self.transport.end_session()
+    }
+
+    pub(crate) fn request(&mut self, method: &str, mut params: Value) -> anyhow::Result<(Value, Duration)> {
         if self.revision == MODERN {
             params["_meta"] = json!({
                 "io.modelcontextprotocol/protocolVersion": MODERN,

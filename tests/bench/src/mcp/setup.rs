@@ -6,7 +6,7 @@ use super::client::Client;
 use super::transport::{Http, Stdio, Transport};
 use crate::stage::{PLACEHOLDER, Stage, built, free_address, tools};
 
-pub(super) const SERVER_PROGRAM: &str = "mcp-fixture";
+pub(crate) const SERVER_PROGRAM: &str = "mcp-fixture";
 /// The most that the policy lets `repeat` be asked for.
 pub(super) const MAX_TIMES: usize = 100_000;
 

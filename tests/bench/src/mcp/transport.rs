@@ -7,12 +7,16 @@ use anyhow::{Context, ensure};
 
 use crate::http::{BUFFER, Connection, dial};
 
-pub(super) trait Transport {
+pub(crate) trait Transport {
     /// The bytes that carry a message. `headers` are whole lines, which only HTTP sends.
     fn frame(&self, message: &str, headers: &str) -> String;
 
     /// Sends a framed message and, if it is a request, puts the whole reply in `reply`.
     fn exchange(&mut self, frame: &str, is_request: bool, reply: &mut Vec<u8>) -> anyhow::Result<()>;
+
+    fn end_session(&mut self) -> anyhow::Result<()> {
+        Ok(())
+    }
 }
 
 pub(super) struct Stdio {
@@ -41,24 +45,29 @@ impl Transport for Stdio {
 }
 
 /// HTTP/1.1 on one connection that is kept alive.
-pub(super) struct Http {
+pub(crate) struct Http {
     address: String,
+    path: &'static str,
     connection: Connection,
     /// The session's header line, once there is one.
     session: String,
 }
 
 impl Http {
-    pub(super) fn connect(address: String) -> anyhow::Result<Self> {
-        Ok(Http { connection: Connection::over(dial(&address)?), address, session: String::new() })
+    pub(crate) fn connect(address: String) -> anyhow::Result<Self> {
+        Http::at(address, "/mcp")
+    }
+
+    pub(crate) fn at(address: String, path: &'static str) -> anyhow::Result<Self> {
+        Ok(Http { connection: Connection::over(dial(&address)?), address, path, session: String::new() })
     }
 }
 
 impl Transport for Http {
     fn frame(&self, message: &str, headers: &str) -> String {
-        let (Http { address, session, .. }, length) = (self, message.len());
+        let (Http { address, path, session, .. }, length) = (self, message.len());
         format!(
-            "POST /mcp HTTP/1.1\r\nhost: {address}\r\naccept: application/json, text/event-stream\r\n\
+            "POST {path} HTTP/1.1\r\nhost: {address}\r\naccept: application/json, text/event-stream\r\n\
              content-type: application/json\r\ncontent-length: {length}\r\n{session}{headers}\r\n{message}"
         )
     }
@@ -71,5 +80,14 @@ impl Transport for Http {
             self.session = format!("mcp-session-id: {id}\r\n");
         }
         self.connection.body(&head, reply).map(drop)
+    }
+
+    fn end_session(&mut self) -> anyhow::Result<()> {
+        let Http { address, path, session, .. } = self;
+        if session.is_empty() {
+            return Ok(());
+        }
+        let request = format!("DELETE {path} HTTP/1.1\r\nhost: {address}\r\n{session}\r\n");
+        self.exchange(&request, true, &mut Vec::new())
     }
 }

@@ -1,7 +1,6 @@
 //! What a connection costs: a new one in CPU, and an idle one in memory.
 
 use anyhow::{Context, ensure};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::Legs;
 use super::load::{Manner, ask, cost};
@@ -24,8 +23,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let new = Row::beside(work, "nginx", runs).at_most(1.0);
 
     let (origin, count) = (Origin::start(Legs::Plain)?, options.calls.min(IDLE));
-    let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    usage::raise_open_files()?;
     let work = format!("Each of {count} idle connections: memory, KiB");
     let runs = options.repeat(&work, || idle(&origin, count))?;
     Ok(vec![new, Row::alone(work, runs).at_most(30.0)])

@@ -60,7 +60,7 @@ pub(super) fn cost(
     })
 }
 
-pub(super) fn ask(connection: &mut Connection, request: &str, expected: &str) -> anyhow::Result<()> {
+pub(crate) fn ask(connection: &mut Connection, request: &str, expected: &str) -> anyhow::Result<()> {
     connection.send(request.as_bytes())?;
     let (head, mut body) = (connection.head()?, Vec::with_capacity(expected.len()));
     connection.body(&head, &mut body)?;

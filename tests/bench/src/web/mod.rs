@@ -2,20 +2,20 @@
 
 pub(crate) mod bulk;
 pub(crate) mod connections;
-mod load;
-mod origin;
+pub(crate) mod load;
+pub(crate) mod origin;
 mod peers;
-mod proxy;
+pub(crate) mod proxy;
 pub(crate) mod request;
-mod rules;
+pub(crate) mod rules;
 pub(crate) mod scale;
 pub(crate) mod screen;
 mod tls;
 
-const HOST: &str = "api.bench.test";
+pub(crate) const HOST: &str = "api.bench.test";
 
 #[derive(Clone, Copy, PartialEq)]
-enum Legs {
+pub(crate) enum Legs {
     Plain,
     /// TLS toward the client, and toward the origin.
     Tls,

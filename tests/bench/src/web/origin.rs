@@ -19,15 +19,15 @@ pub(super) const ECHO: &str = "/repos/acme/app/echo";
 pub(super) const BLOB: &str = "/repos/acme/app/blobs/";
 pub(super) const LOG: &str = ".log";
 
-pub(super) struct Origin {
-    pub(super) address: SocketAddr,
+pub(crate) struct Origin {
+    pub(crate) address: SocketAddr,
     pub(super) legs: Legs,
-    pub(super) identity: Identity,
+    pub(crate) identity: Identity,
     authorised: Arc<AtomicUsize>,
 }
 
 /// The answer to any other path: 1 KiB of JSON.
-pub(super) fn document() -> String {
+pub(crate) fn document() -> String {
     format!(r#"{{"body":"{}"}}"#, &prose()[..1013])
 }
 
@@ -50,7 +50,7 @@ fn log() -> String {
 
 impl Origin {
     /// It serves until this process ends.
-    pub(super) fn start(legs: Legs) -> anyhow::Result<Self> {
+    pub(crate) fn start(legs: Legs) -> anyhow::Result<Self> {
         let (listener, identity) = (TcpListener::bind("127.0.0.1:0")?, Identity::new()?);
         let tls = (legs == Legs::Tls).then(|| identity.server()).transpose()?;
         let origin = Origin { address: listener.local_addr()?, legs, identity, authorised: Arc::default() };
@@ -65,7 +65,7 @@ impl Origin {
     }
 
     /// How many requests have carried the real secret since this was last asked.
-    pub(super) fn take_authorised(&self) -> usize {
+    pub(crate) fn take_authorised(&self) -> usize {
         self.authorised.swap(0, Ordering::SeqCst)
     }
 }

@@ -13,15 +13,15 @@ use super::{HOST, Legs, tls};
 use crate::http::{Connection, dial};
 use crate::stage::{PLACEHOLDER, Stage};
 
-pub(super) struct Proxy {
-    pub(super) stage: Stage,
-    pub(super) pid: u32,
+pub(crate) struct Proxy {
+    pub(crate) stage: Stage,
+    pub(crate) pid: u32,
     pub(super) address: String,
     pub(super) way: Way,
 }
 
 /// How a client reaches the origin. With TLS, it holds whom to trust.
-pub(super) enum Way {
+pub(crate) enum Way {
     Reverse(Option<Arc<ClientConfig>>),
     Route,
     Tunnel(Arc<ClientConfig>),
@@ -57,27 +57,18 @@ fn other_secret(n: usize) -> String {
     prefix.chars().chain((0..16 + n).map(|at| char::from(letter(at)))).collect()
 }
 
-impl Proxy {
-    /// With one credential.
-    pub(super) fn reeve(origin: &Origin, rules: Rules) -> anyhow::Result<Self> {
-        let stage = Stage::new()?;
-        furnish(&stage, origin, rules, 1)?;
-        Proxy::serve(stage, origin)?.confirmed(origin, rules)
-    }
-
-    /// Plain traffic takes a route, and TLS a `CONNECT`.
-    pub(super) fn serve(mut stage: Stage, origin: &Origin) -> anyhow::Result<Self> {
-        let (pid, address) = stage.serve()?;
-        let way = match origin.legs {
+impl Way {
+    /// Through Reeve, plain traffic takes a route, and TLS a `CONNECT`.
+    pub(crate) fn to(stage: &Stage, legs: Legs) -> anyhow::Result<Self> {
+        Ok(match legs {
             Legs::Tls => Way::Tunnel(tls::trusting(&stage.reeve(&["ca"])?)?),
             Legs::Plain => Way::Route,
-        };
-        Ok(Proxy { stage, pid, address, way })
+        })
     }
 
-    pub(super) fn connect(&self) -> anyhow::Result<Connection> {
-        let mut socket = dial(&self.address)?;
-        match &self.way {
+    pub(crate) fn connect(&self, address: &str) -> anyhow::Result<Connection> {
+        let mut socket = dial(address)?;
+        match self {
             Way::Route | Way::Reverse(None) => Ok(Connection::over(socket)),
             Way::Reverse(Some(trust)) => tls::connect(socket, trust),
             Way::Tunnel(trust) => {
@@ -90,9 +81,8 @@ impl Proxy {
     }
 
     /// The head of a request that holds the placeholder, and is followed by `length` bytes.
-    pub(super) fn head(&self, method: &str, path: &str, length: usize) -> String {
-        let (base, host) =
-            if let Way::Route = self.way { ("/routes/api", &*self.address) } else { ("", HOST) };
+    pub(crate) fn head(&self, address: &str, method: &str, path: &str, length: usize) -> String {
+        let (base, host) = if let Way::Route = self { ("/routes/api", address) } else { ("", HOST) };
         let length = match length {
             0 => String::new(),
             _ => format!("content-type: application/json\r\ncontent-length: {length}\r\n"),
@@ -102,8 +92,31 @@ impl Proxy {
              authorization: Bearer {PLACEHOLDER}\r\n{length}\r\n"
         )
     }
+}
 
-    pub(super) fn request(&self, Call { method, path, body }: &Call) -> String {
+impl Proxy {
+    /// With one credential.
+    pub(crate) fn reeve(origin: &Origin, rules: Rules) -> anyhow::Result<Self> {
+        let stage = Stage::new()?;
+        furnish(&stage, origin, rules, 1)?;
+        Proxy::serve(stage, origin)?.confirmed(origin, rules)
+    }
+
+    pub(super) fn serve(mut stage: Stage, origin: &Origin) -> anyhow::Result<Self> {
+        let (pid, address) = stage.serve()?;
+        let way = Way::to(&stage, origin.legs)?;
+        Ok(Proxy { stage, pid, address, way })
+    }
+
+    pub(crate) fn connect(&self) -> anyhow::Result<Connection> {
+        self.way.connect(&self.address)
+    }
+
+    pub(super) fn head(&self, method: &str, path: &str, length: usize) -> String {
+        self.way.head(&self.address, method, path, length)
+    }
+
+    pub(crate) fn request(&self, Call { method, path, body }: &Call) -> String {
         self.head(method, path, body.len()) + body
     }
 

@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use super::HOST;
 use super::origin::{BLOB, ECHO};
 
-pub(super) const PATH: &str = "/repos/acme/app/issues/1";
+pub(crate) const PATH: &str = "/repos/acme/app/issues/1";
 const RPC: &str = "/rpc";
 const BODY_BYTES: usize = 1024;
 const PER_HOST: usize = 10;
 
 #[derive(Clone, Copy)]
-pub(super) enum Rules {
+pub(crate) enum Rules {
     Ten,
     OnOneEndpoint(usize),
     TenAHost(usize),
@@ -20,14 +20,14 @@ pub(super) enum Rules {
     Mcp,
 }
 
-pub(super) struct Call {
-    pub(super) method: &'static str,
-    pub(super) path: &'static str,
-    pub(super) body: String,
+pub(crate) struct Call {
+    pub(crate) method: &'static str,
+    pub(crate) path: &'static str,
+    pub(crate) body: String,
 }
 
 impl Rules {
-    pub(super) fn policy(self, port: u16) -> Value {
+    pub(crate) fn policy(self, port: u16) -> Value {
         let endpoint = |host: &str, protocol, rules: Vec<Value>| {
             let rules: Vec<_> = rules.into_iter().map(|rule| json!({"allow": rule})).collect();
             json!({"host": host, "port": port, "protocol": protocol, "enforcement": "enforce", "rules": rules})
@@ -74,7 +74,7 @@ impl Rules {
         json!({"version": 1, "network_policies": {"api": {"binaries": [{"path": "/**"}], "endpoints": endpoints}}})
     }
 
-    pub(super) fn call(self, is_allowed: bool) -> Call {
+    pub(crate) fn call(self, is_allowed: bool) -> Call {
         let choose = |allowed, refused| if is_allowed { allowed } else { refused };
         let rpc = |method, params| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
         let body = match self {

@@ -64,8 +64,7 @@ fn tails(options: &Options, origin: &Origin) -> anyhow::Result<[f64; 2]> {
 fn reload_until(reeve: &Proxy, origin: &Origin, is_done: &AtomicBool) -> anyhow::Result<()> {
     let pid = rustix::process::Pid::from_raw(reeve.pid.cast_signed()).context("no process")?;
     for round in (1..).take_while(|round| *round == 1 || !is_done.load(Ordering::Relaxed)) {
-        reeve.stage.write("next.yaml", Rules::OnOneEndpoint(RULES + round).policy(origin.legs.port()))?;
-        std::fs::rename(reeve.stage.path("next.yaml"), reeve.stage.path("policy.yaml"))?;
+        reeve.stage.replace("policy.yaml", Rules::OnOneEndpoint(RULES + round).policy(origin.legs.port()))?;
         rustix::process::kill_process(pid, rustix::process::Signal::HUP)?;
         thread::sleep(RELOAD_EVERY);
     }

@@ -13,8 +13,8 @@ use super::HOST;
 use crate::http::Connection;
 
 /// All in PEM. The authority's key is P-384 and the other P-256, as Reeve's own are.
-pub(super) struct Identity {
-    pub(super) authority: String,
+pub(crate) struct Identity {
+    pub(crate) authority: String,
     pub(super) certificate: String,
     pub(super) key: String,
 }
