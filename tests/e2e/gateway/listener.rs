@@ -114,6 +114,33 @@ async fn with_tls_the_listener_speaks_nothing_else() {
 }
 
 #[tokio::test]
+async fn the_listener_takes_p384_only_from_a_client_that_has_nothing_else() {
+    use rustls::NamedGroup::{X25519, secp384r1};
+    use rustls::pki_types::CertificateDer;
+    use rustls::pki_types::pem::PemObject;
+
+    let rig = Rig::new();
+    rig.issue_certificate();
+    rig.configure(&[], json!({"tls": {"cert": "cert.pem", "key": "key.pem"}}));
+    rig.allow_all(&[]);
+    let reeve = rig.serve().await;
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(rig.path("ca.pem")).unwrap()).unwrap();
+    for offered in [&[X25519, secp384r1][..], &[secp384r1]] {
+        let mut provider = reeve_proxy::crypto();
+        provider.kx_groups.retain(|group| offered.contains(&group.name()));
+        let config = rustls::ClientConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions();
+        let config = config.unwrap().with_root_certificates(roots.clone()).with_no_client_auth();
+        let socket =
+            tokio::net::TcpStream::connect(reeve.origin.trim_start_matches("https://")).await.unwrap();
+        let connector = tokio_rustls::TlsConnector::from(std::sync::Arc::new(config));
+        let stream = connector.connect("localhost".try_into().unwrap(), socket).await.unwrap();
+        assert_eq!(stream.get_ref().1.negotiated_key_exchange_group().unwrap().name(), offered[0]);
+    }
+}
+
+#[tokio::test]
 async fn a_stranger_that_is_still_sending_over_http2_is_told_why_it_is_refused() {
     let rig = Rig::new();
     rig.issue_certificate();

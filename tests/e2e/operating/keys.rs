@@ -117,6 +117,21 @@ async fn an_issuer_that_is_down_lets_in_only_the_keys_that_are_known() {
 }
 
 #[tokio::test]
+async fn an_instance_is_not_ready_while_its_issuer_lists_no_key() {
+    let (rig, issuer) = (Rig::new(), Issuer::start().await);
+    issuer.serve(json!([{"kty": "oct", "k": "AAAA"}]));
+    let (_, reeve) = start(&rig, issuer.for_anyone()).await;
+    let is_ready = async |status, why: &str| {
+        let expected = (status, format!("{why}\n"));
+        eventually(why, async || (get(&reeve.url("/readyz")).await == expected).then_some(())).await;
+    };
+    is_ready(503, "the issuer lists no key that can be used").await;
+    reeve.logged("every JWT is refused").await;
+    issuer.serve(json!([jwk("first")]));
+    is_ready(200, "ok").await;
+}
+
+#[tokio::test]
 async fn metadata_must_be_the_issuers_own_unless_the_keys_are_named() {
     let (rig, issuer) = (Rig::new(), Issuer::start().await);
     let (mut config, spelled) = (issuer.for_anyone(), format!("{}/", issuer.url));
