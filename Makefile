@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/linters/bin:$(or $(CAR
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build dist test test-backends test-deb lint bench bench-backends picture soak soak-serve rust node python clients nginx bubblewrap peers packaging
+.PHONY: demo build dist test test-backends test-deb lint bench bench-backends picture soak soak-serve mutants rust node python clients nginx bubblewrap peers packaging
 
 demo: rust
 	cargo run --locked -- demo
@@ -66,9 +66,15 @@ soak-serve: rust
 	cargo build --locked --release --workspace
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench soak $(BENCH_FLAGS)
 
-# The differential test on 105,000 pairs of policies: 7,000 in each of its 15 domains.
+# The differential test on 112,000 pairs of policies: 7,000 in each of its 16 domains.
 soak: rust
 	REEVE_PAIRS=7000 cargo test --locked --release --package reeve-prover --test differential -- --nocapture
+
+# MUTANTS_FLAGS goes to cargo-mutants. A mutant can allocate without end, so each process gets 8 GiB.
+mutants: rust
+	@scripts/install mutants
+	ulimit -v 8388608 && CARGO_PROFILE_DEV_DEBUG=false PROPTEST_CASES=8 PROPTEST_MAX_SHRINK_ITERS=0 \
+		.tools/mutants/bin/cargo-mutants mutants --package reeve-policies $(MUTANTS_FLAGS)
 
 rust python clients nginx bubblewrap peers packaging:
 	@scripts/install $@
