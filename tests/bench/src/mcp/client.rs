@@ -76,7 +76,8 @@ impl Client {
         // The reply is the response itself, or an event stream that ends with it.
         let reply = str::from_utf8(&self.reply)?;
         let last_event = reply.lines().rev().find_map(|line| line.strip_prefix("data:"));
-        let mut response: Value = last_event.unwrap_or(reply).parse()?;
+        let reply = last_event.unwrap_or(reply);
+        let mut response: Value = reply.parse()?;
         ensure!(response["id"] == self.last_id, "{method} got another request's response: {reply:.300}");
         let result = response.get_mut("result").with_context(|| format!("{method} failed: {reply:.300}"))?;
         Ok((result.take(), latency))

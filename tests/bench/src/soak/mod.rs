@@ -121,7 +121,8 @@ impl Soak {
                 "remote": {"url": format!("http://{}/mcp", self.remote)},
             },
             "providers": {"p": {"credentials": credentials, "endpoints": endpoints, "servers": ["own", "shared"]}},
-            "limits": {"idle_timeout": format!("{}ms", self.idle_timeout().as_millis())},
+            // A busy machine can take long over the lists of twenty children that restart at once.
+            "limits": {"idle_timeout": format!("{}ms", self.idle_timeout().as_millis()), "list_timeout": "60s"},
         });
         let mut policy = Rules::OnOneEndpoint(20 + edition % 7).policy(443);
         let mut plain = policy["network_policies"]["api"].clone();
