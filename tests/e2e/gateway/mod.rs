@@ -15,3 +15,6 @@ mod revisions;
 mod sloppy;
 mod streams;
 mod tasks;
+
+#[path = "../limits/mod.rs"]
+mod limits;
