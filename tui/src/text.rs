@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use ratatui::style::Style;
 use ratatui::text::{Line, Span};
+use reeve_policies::text::is_hidden;
 use unicode_width::UnicodeWidthChar;
 
 use crate::theme;
@@ -34,16 +35,9 @@ fn glyphs(text: &str) -> impl Iterator<Item = Glyph> {
     })
 }
 
-/// False for controls, format characters and odd spaces, and for the letters and marks that draw nothing.
 fn has_ink(character: char) -> bool {
-    match u32::from(character) {
-        0x20..=0x7e => true,
-        0x34f | 0x115f | 0x1160 | 0x17b4 | 0x17b5 | 0x180b..=0x180f | 0x2800 | 0x3164 | 0xffa0 => false,
-        0xfe00..=0xfe0f | 0xe0100..=0xe01ef => false,
-        // Terminals disagree on whether these take a cell.
-        0xff9e | 0xff9f => false,
-        _ => format!("a{character}").escape_debug().nth(2).is_none(),
-    }
+    // Terminals disagree on whether these two take a cell.
+    !is_hidden(character) && !matches!(character, '\u{ff9e}' | '\u{ff9f}')
 }
 
 /// One row of text, with each occurrence of `sought` marked.
