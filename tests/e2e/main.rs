@@ -27,6 +27,7 @@ mod readers;
 mod reload;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod saved;
 mod sdks;
 mod setup;
 mod tui;

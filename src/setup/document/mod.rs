@@ -143,6 +143,8 @@ fn pasted_into(line: &str) -> &'static str {
         "; it has curly quotes: retype them"
     } else if line.contains(|c: char| !c.is_ascii() && is_hidden(c)) {
         "; it has a no-break space or another invisible character: retype it"
+    } else if line.starts_with("```") {
+        "; this is Markdown's code fence: remove both fence lines"
     } else {
         ""
     }

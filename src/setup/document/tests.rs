@@ -95,6 +95,7 @@ fn a_fault_gives_its_line_and_none_of_the_text() {
 fn what_pasting_has_brought_along_is_named() {
     for (format, text, cause) in [
         (Format::Json, "{\n\"k\": “v”}", "curly quotes"),
+        (Format::Json, "\n```json\n{}\n```", "code fence"),
         (Format::Toml, "\nk = “v”", "curly quotes"),
         (Format::Toml, "\nk =\u{a0}\"v\"", "no-break space"),
     ] {

@@ -2,7 +2,6 @@
 
 mod explain;
 pub(crate) mod references;
-mod saved;
 mod test;
 mod validate;
 

@@ -87,3 +87,11 @@ async fn without_a_boundary_that_loads_or_a_prover_nothing_starts() {
     assert_eq!(reeve.exited().await.code(), Some(2));
     reeve.logged("cannot start `reeve-prover`").await;
 }
+
+#[test]
+fn a_written_rule_is_not_taken_for_an_approved_one_by_its_name() {
+    let rig = pair("tool_policies: { approved_tools: { access: full } }", "");
+    rig.write("reeve.yaml", "{ version: 1, policy: candidate.yaml, boundary: boundary.yaml }");
+    let (code, _, error) = crate::control::run(&mut rig.instance("mcp"));
+    assert!(code == 2 && error.contains("narrow the policy") && !error.contains("rollback"), "{error}");
+}
