@@ -4,20 +4,18 @@
 //! A change is noted in the store, written, loaded, and then confirmed in the store. The file is the truth: after a
 //! crash, a change that was noted counts if the file holds it, and otherwise never happened.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use jiff::Timestamp;
-use reeve_control::{Answer, Cause, Operator, Outcome, Revision, StateDir, tells_of_shortage};
+use reeve_control::{Answer, Cause, Operator, Outcome, Revision, StateDir};
 use reeve_policies::Source;
-use reeve_policies::text::printable;
 use reeve_policies::yaml::Tree;
 
 use crate::assess::{against_boundaries, check};
-use crate::{Advisor, Error, Result, Situation, Standing, Store, rules, text};
+use crate::{Advisor, Error, Result, Store, rules, text};
 
 const HEADING: &str =
     "# Approved rules. `reeve policy history` lists them, and `reeve policy rollback` takes them back.\n";
@@ -26,8 +24,8 @@ const MAX_BYTES: usize = 1 << 20;
 const LOCK_TIMEOUT: Duration = Duration::from_secs(45);
 const LOCK_RETRY: Duration = Duration::from_millis(5);
 
-/// Those on disk that hold under a [`Situation`]'s `config`, or under any if it is empty. `policy` is a
-/// [`Standing`]'s name.
+/// Those on disk that hold under a [`Situation`](crate::Situation)'s `config`, or under any if it is empty. `policy` is a
+/// [`Standing`](crate::Standing)'s name.
 pub fn approved_rules(state: &StateDir, policy: &str, config: &str) -> Result<Option<Source>> {
     let approved = Approved::new(state, policy);
     Ok(approved.source()?.map(|source| approved.named(&rules::text_for(source.text(), config))))
@@ -207,45 +205,5 @@ impl Advisor {
         let own = rules::text_for(&render(&change.rules)?, &situation.config);
         check(&against_boundaries(&situation, policy, &own)?)?;
         locked.commit(change, &situation.config, self)
-    }
-
-    /// Proves and loads the approved rules that another process has written. It reads no other file, so a rollback
-    /// takes hold even while the operator's own policy does not load. Rules that fail are reported once, and
-    /// tried again only if the machine was short of something.
-    pub fn follow_approved(&self) {
-        let _steady = self.steady();
-        let situation = self.situation();
-        for policy in
-            situation.standings.iter().map(|standing| standing.name.as_str()).collect::<BTreeSet<_>>()
-        {
-            let on_disk = approved_rules(&self.state, policy, &situation.config);
-            let seen =
-                on_disk.as_ref().map(|source| source.as_ref().map(Source::text)).map_err(Error::to_string);
-            let is_in_force = |it: &Standing| Ok(it.policy.recipe().approved().map(Source::text)) == seen;
-            if situation.named(policy).all(is_in_force) {
-                self.unfollowed.lock().remove(policy);
-                continue;
-            }
-            let digest = text::digest([format!("{seen:?}").as_str()]);
-            let last = self.unfollowed.lock().get(policy).filter(|(tried, _)| *tried == digest).cloned();
-            let last = last.map(|(_, failure)| failure);
-            if last.as_ref().is_some_and(|failure| !failure.as_deref().is_some_and(tells_of_shortage)) {
-                continue;
-            }
-            let followed = on_disk.and_then(|source| self.follow(&situation, policy, source));
-            let failure = followed.err().map(|why| printable(&why.to_string()).into_owned());
-            if let Some(why) = failure.as_ref().filter(|_| last.as_ref() != Some(&failure)) {
-                tracing::error!(
-                    "the approved rules of {policy} have changed, and the earlier ones stay in force: {why}"
-                );
-            }
-            self.unfollowed.lock().insert(policy.into(), (digest, failure));
-        }
-    }
-
-    fn follow(&self, situation: &Situation, policy: &str, source: Option<Source>) -> Result<()> {
-        let text = source.as_ref().map_or("version: 1", Source::text);
-        check(&against_boundaries(situation, policy, text)?)?;
-        self.venue.load_approved(policy, source.as_ref()).map_err(Error::Refused)
     }
 }

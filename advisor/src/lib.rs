@@ -13,6 +13,7 @@ mod diffs;
 mod drafts;
 mod files;
 mod findings;
+mod following;
 mod held;
 mod learn;
 mod pins;
@@ -128,25 +129,6 @@ impl Advisor {
     /// then neither puts in force what the other has not proved.
     pub fn steady(&self) -> MutexGuard<'_, ()> {
         self.steady.lock()
-    }
-
-    /// Takes up what was answered through another instance. It fails while any approved rules cannot be loaded here.
-    pub fn catch_up(&self) -> Result<()> {
-        self.follow_approved();
-        self.changed();
-        self.reread_broken_pins()?;
-        let situation = self.situation();
-        let unfollowed = self.unfollowed.lock();
-        let failure = unfollowed.iter().filter(|(policy, _)| situation.concerns(policy)).find_map(
-            |(policy, (_, why))| {
-                Some(format!(
-                    "under {}, the earlier rules of {policy} stay in force: {}",
-                    situation.config,
-                    why.as_ref()?
-                ))
-            },
-        );
-        failure.map_or(Ok(()), |why| Err(Error::Refused(why)))
     }
 
     /// Call it at exit, so that the state database is whole in its one file.

@@ -11,7 +11,7 @@ use reeve_policies::text::Quoted;
 use reeve_policies::yaml::{self, Tree};
 use reeve_policies::{Enforcement, Policy, Source};
 
-use super::need::{key_for, program_glob};
+use super::document::{key_for, program_glob};
 use super::{NETWORK, Need, Owner, TOOLS, add_apart, document, empty, only, sections, within};
 use crate::{Error, Result};
 

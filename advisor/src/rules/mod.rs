@@ -6,6 +6,7 @@
 //! ```
 
 mod arguments;
+mod document;
 mod exact;
 mod fit;
 mod need;
@@ -20,8 +21,9 @@ use reeve_policies::text::{Quoted, list};
 use reeve_policies::yaml::Tree;
 
 pub(crate) use arguments::Arguments;
+pub(crate) use document::document;
 pub(crate) use fit::{Program, fit, fit_need};
-pub(crate) use need::{Act, Need, Owner, document, rule_of, samples};
+pub(crate) use need::{Act, Need, Owner, rule_of, samples};
 pub(crate) use request::{drafted_arguments, exact_rule};
 
 use crate::{Error, Result, text};

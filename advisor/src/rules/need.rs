@@ -1,6 +1,6 @@
 //! What a request needed of the policy, and the narrowest rule for it and its near repeats.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fmt;
 
 use reeve_control::{Event, Side};
@@ -9,8 +9,6 @@ use reeve_policies::pattern::escape;
 use reeve_policies::tools::{HOUSEKEEPING, SERVER_METHODS, TASK_METHODS};
 use reeve_policies::yaml::Tree;
 use serde::{Deserialize, Serialize};
-
-use super::{NETWORK, TOOLS, add_apart, empty, within};
 
 /// Where what is spoken is not HTTP.
 const TCP_PORTS: [u16; 11] = [22, 25, 465, 587, 1433, 3306, 5432, 5672, 6379, 11211, 27017];
@@ -230,55 +228,6 @@ pub(crate) fn samples(mut known: Vec<Need>, need: &Need, limit: usize) -> Vec<Ne
         known.pop();
     }
     known
-}
-
-/// A policy with these rules. `unknown` is the glob for a program that nobody has identified, and `finish` may add to
-/// each entry and endpoint.
-pub(crate) fn document(
-    rules: BTreeMap<Owner, Vec<Tree>>,
-    unknown: Option<&str>,
-    finish: impl Fn(&Owner, &mut Tree),
-) -> Tree {
-    let mut document = empty();
-    for (owner, rules) in rules {
-        let mut holder = Tree::map([]);
-        if let Owner::Endpoint { host, port, protocol, path, .. } = &owner {
-            holder.add("host", Tree::text(&escape(host)));
-            holder.add("port", Tree::plain(&port.to_string()));
-            path.iter().for_each(|path| holder.add("path", Tree::text(&escape(path))));
-            holder.add("protocol", Tree::text(protocol));
-        }
-        finish(&owner, &mut holder);
-        if !rules.is_empty() {
-            holder.add(
-                "rules",
-                Tree::List(rules.into_iter().map(|rule| Tree::map([("allow", rule)])).collect()),
-            );
-        }
-        match &owner {
-            Owner::Server(name) => within(&mut document, TOOLS, |section| section.add(name, holder)),
-            Owner::Endpoint { host, binary, .. } => {
-                let mut policy = Tree::map([("endpoints", Tree::List(vec![holder]))]);
-                if let Some(glob) = binary.as_deref().map(program_glob).or(unknown.map(Into::into)) {
-                    policy.add("binaries", Tree::List(vec![Tree::map([("path", Tree::text(&glob))])]));
-                }
-                within(&mut document, NETWORK, |section| add_apart(section, &key_for(host), policy));
-            }
-        }
-    }
-    document
-}
-
-/// A path with no `*` is not a glob, and must stay as it is.
-pub(super) fn program_glob(path: &str) -> String {
-    if path.contains('*') { escape(path) } else { path.into() }
-}
-
-/// A key of `network_policies` that needs no quotes, and is no provider's.
-pub(super) fn key_for(name: &str) -> String {
-    let key: String =
-        name.chars().take(64).map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect();
-    if key.starts_with(|c: char| c.is_ascii_alphabetic()) { key } else { format!("to_{key}") }
 }
 
 /// One line for the queue.

@@ -1,0 +1,71 @@
+//! Keeping an instance in step with what is answered through another process.
+
+use std::collections::BTreeSet;
+
+use reeve_control::tells_of_shortage;
+use reeve_policies::Source;
+use reeve_policies::text::printable;
+
+use crate::assess::{against_boundaries, check};
+use crate::{Advisor, Error, Result, Situation, Standing, approved_rules, text};
+
+impl Advisor {
+    /// Takes up what was answered through another instance. It fails while any approved rules cannot be loaded here.
+    pub fn catch_up(&self) -> Result<()> {
+        self.follow_approved();
+        self.changed();
+        self.reread_broken_pins()?;
+        let situation = self.situation();
+        let unfollowed = self.unfollowed.lock();
+        let failure = unfollowed.iter().filter(|(policy, _)| situation.concerns(policy)).find_map(
+            |(policy, (_, why))| {
+                Some(format!(
+                    "under {}, the earlier rules of {policy} stay in force: {}",
+                    situation.config,
+                    why.as_ref()?
+                ))
+            },
+        );
+        failure.map_or(Ok(()), |why| Err(Error::Refused(why)))
+    }
+
+    /// Proves and loads the approved rules that another process has written. It reads no other file, so a rollback
+    /// takes hold even while the operator's own policy does not load. Rules that fail are reported once, and
+    /// tried again only if the machine was short of something.
+    pub fn follow_approved(&self) {
+        let _steady = self.steady();
+        let situation = self.situation();
+        for policy in
+            situation.standings.iter().map(|standing| standing.name.as_str()).collect::<BTreeSet<_>>()
+        {
+            let on_disk = approved_rules(&self.state, policy, &situation.config);
+            let seen =
+                on_disk.as_ref().map(|source| source.as_ref().map(Source::text)).map_err(Error::to_string);
+            let is_in_force = |it: &Standing| Ok(it.policy.recipe().approved().map(Source::text)) == seen;
+            if situation.named(policy).all(is_in_force) {
+                self.unfollowed.lock().remove(policy);
+                continue;
+            }
+            let digest = text::digest([format!("{seen:?}").as_str()]);
+            let last = self.unfollowed.lock().get(policy).filter(|(tried, _)| *tried == digest).cloned();
+            let last = last.map(|(_, failure)| failure);
+            if last.as_ref().is_some_and(|failure| !failure.as_deref().is_some_and(tells_of_shortage)) {
+                continue;
+            }
+            let followed = on_disk.and_then(|source| self.follow(&situation, policy, source));
+            let failure = followed.err().map(|why| printable(&why.to_string()).into_owned());
+            if let Some(why) = failure.as_ref().filter(|_| last.as_ref() != Some(&failure)) {
+                tracing::error!(
+                    "the approved rules of {policy} have changed, and the earlier ones stay in force: {why}"
+                );
+            }
+            self.unfollowed.lock().insert(policy.into(), (digest, failure));
+        }
+    }
+
+    fn follow(&self, situation: &Situation, policy: &str, source: Option<Source>) -> Result<()> {
+        let text = source.as_ref().map_or("version: 1", Source::text);
+        check(&against_boundaries(situation, policy, text)?)?;
+        self.venue.load_approved(policy, source.as_ref()).map_err(Error::Refused)
+    }
+}
