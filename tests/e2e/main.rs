@@ -18,6 +18,8 @@ mod faults;
 mod formats;
 mod gateway;
 mod harness;
+#[cfg(target_os = "linux")]
+mod limits;
 mod manual;
 mod oauth;
 mod operating;

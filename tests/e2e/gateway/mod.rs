@@ -15,6 +15,3 @@ mod revisions;
 mod sloppy;
 mod streams;
 mod tasks;
-
-#[path = "../limits/mod.rs"]
-mod limits;
