@@ -4,22 +4,25 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::stream::{self, TryStreamExt};
-use http::HeaderMap;
+use http::response::Parts;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
-use reeve_policies::json::{Json, JsonBuf};
+use reeve_policies::json::{Json, JsonBuf, Kind};
 
 use super::body::{self, Body, Error};
 use super::headers;
 use crate::Gateway;
 use crate::pipeline::Grant;
 
-pub(super) fn filter(gateway: &Arc<Gateway>, grant: &Arc<Grant>, response: &HeaderMap, body: Body) -> Body {
+const MALFORMED: &str = "a reply that may hold a list of tools is malformed";
+
+pub(super) fn filter(gateway: &Arc<Gateway>, grant: &Arc<Grant>, response: &Parts, body: Body) -> Body {
     let listing = Listing {
         limit: gateway.pipeline.settings().limits.max_message_bytes,
         gateway: gateway.clone(),
         grant: grant.clone(),
-        is_events: headers::media_type(response) == "text/event-stream",
+        is_events: headers::media_type(&response.headers) == "text/event-stream",
+        is_success: response.status.is_success(),
         held: Vec::new(),
         after_cr: false,
     };
@@ -41,6 +44,7 @@ struct Listing {
     gateway: Arc<Gateway>,
     grant: Arc<Grant>,
     is_events: bool,
+    is_success: bool,
     limit: usize,
     /// The body so far, or the event so far with each line ended by a line feed.
     held: Vec<u8>,
@@ -51,7 +55,8 @@ impl Listing {
     /// None if there is no list in it.
     async fn messages(&self, text: &[u8]) -> Result<Option<String>, Error> {
         let Ok(json) = Json::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)) else {
-            return Ok(None);
+            // A lenient client could find a list in it all the same. An error's page is passed on.
+            return if self.is_success && text.contains(&b'{') { Err(MALFORMED.into()) } else { Ok(None) };
         };
         let Some(batch) = json.as_array() else {
             return Ok(self.message(json).await?.map(|it| it.text().into()));
@@ -64,10 +69,12 @@ impl Listing {
     }
 
     async fn message(&self, message: Json<'_>) -> Result<Option<JsonBuf>, Error> {
-        let result = message.get("result").filter(|result| result.get("tools").is_some());
-        let (Some(object), Some(result)) = (message.as_object(), result) else { return Ok(None) };
+        let Some(result) = member(message, "result")? else { return Ok(None) };
+        let (Some(object), Some(_)) = (message.as_object(), member(result, "tools")?) else {
+            return Ok(None);
+        };
         let shown = self.gateway.pipeline.filter_tools(&self.grant, result).await;
-        let shown = shown.ok_or("the list of tools is malformed")?;
+        let shown = shown.ok_or(MALFORMED)?;
         Ok(Some(object.with("result", shown.as_json()).to_buf()))
     }
 
@@ -113,4 +120,13 @@ impl Listing {
         }
         Ok(self.messages(&rest).await?.map_or(rest, Into::into).into())
     }
+}
+
+/// An error if a client could find another: the object has a key twice, or this one in another letter case.
+fn member<'a>(json: Json<'a>, key: &str) -> Result<Option<Json<'a>>, Error> {
+    if json.kind() != Kind::Object {
+        return Ok(None);
+    }
+    let object = json.as_object().filter(|object| object.case_variant_of(&[key]).is_none());
+    Ok(object.ok_or(MALFORMED)?.get(key))
 }

@@ -77,7 +77,7 @@ impl<'a> Reply<'a> {
         }
         if self.grant.lists_tools {
             parts.headers.remove(CONTENT_LENGTH);
-            body = listing::filter(self.gateway, self.grant, &parts.headers, body);
+            body = listing::filter(self.gateway, self.grant, &parts, body);
         }
         if let Some(scrubber) = &self.grant.scrubber {
             let media_type = headers::media_type(&parts.headers);

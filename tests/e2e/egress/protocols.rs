@@ -24,7 +24,7 @@ async fn a_route_is_judged_as_its_target_and_cannot_be_left() {
     assert_eq!(stage.curl(&[&url("v1/items?page=2")]).await.status, 200);
     assert_eq!(stage.origin.only().target, "/v1/items?tenant=a&page=2");
     stage.refused(&["-X", "DELETE", &url("v1/items")], 403, "policy_denied").await;
-    for rest in ["v1/../admin", "v1/%2e%2e/v10", "v1/items?tenant=b"] {
+    for rest in ["v1/../admin", "v1/%2e%2e/v10", "v1/items?tenant=b", "v1?tenant[]=b", "v1?a;tenant=b"] {
         stage.refused(&[&url(rest)], 403, "policy_denied").await;
     }
     stage.refused(&[&url("v2")], 404, "not_found").await;
@@ -87,6 +87,33 @@ async fn an_mcp_servers_list_is_filtered_and_its_calls_judged() {
     for refused in [call("read_note", "/etc/passwd"), call("delete_note", "/notes/a")] {
         stage.refused(&["-H", JSON, "-d", &refused, "https://api.test/json"], 403, "policy_denied").await;
     }
+}
+
+#[tokio::test]
+async fn a_list_that_a_client_could_read_and_reeve_cannot_is_broken_off() {
+    const REPLIES: [&str; 7] = [
+        r#"{"id":1,"result":{"tools":LIST}}"#,
+        r#"{"id":1,"id":1,"result":{"tools":LIST}}"#,
+        r#"{"id":1,"result":{"x":1,"x":1,"tools":LIST}}"#,
+        r#"{"id":1,"Result":{"tools":LIST}}"#,
+        r#"{"id":1,"result":{"tools":[],"Tools":LIST}}"#,
+        r#"{"id":1,"result":{"x":NaN,"tools":LIST}}"#,
+        "data: {\"id\":1,\"result\":{\"tools\":LIST}}\n\n",
+    ];
+    let origin = Origin::start(&NAMES, true, |seen| {
+        let text = REPLIES[seen.target[1..].parse::<usize>().unwrap()];
+        reply(200, &[("content-type", "application/json")], text.replace("LIST", r#"[{"name":"erase"}]"#))
+    });
+    let keys = "protocol: mcp, enforcement: enforce, rules: [{ allow: { method: tools/list } }]";
+    let stage = Stage::before(origin.await, Rig::new(), &api(keys), json!({})).await;
+    let agent = stage.agent();
+    for (at, text) in REPLIES.iter().enumerate() {
+        let request = agent.post(format!("https://api.test/{at}"));
+        let request = request.body(r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#);
+        let got = async { request.send().await?.text().await }.await.ok();
+        assert_eq!(got, (at == 0).then(|| text.replace("LIST", "[]")), "{text}");
+    }
+    assert_eq!(stage.origin.take().len(), REPLIES.len());
 }
 
 #[tokio::test]
