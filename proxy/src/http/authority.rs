@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
@@ -40,9 +40,14 @@ const MAX_COMMON_NAME: usize = 64;
 
 pub struct Authority {
     path: PathBuf,
-    /// Apart from the signer, whose keys take time to make ready, and which a sandbox's start has no need of.
-    stored: OnceLock<Stored>,
-    signer: Mutex<Option<Signer>>,
+    /// None until the file has been read.
+    loaded: Mutex<Option<Loaded>>,
+}
+
+struct Loaded {
+    stored: Stored,
+    /// None until something is signed: its keys take time to make ready, and a sandbox's start has no need of them.
+    signer: Option<Signer>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,11 +74,7 @@ struct Signer {
 
 impl Authority {
     pub fn new(state: &StateDir) -> Self {
-        Authority {
-            path: state.ca().join("authority.pem"),
-            stored: OnceLock::new(),
-            signer: Mutex::default(),
-        }
+        Authority { path: state.ca().join("authority.pem"), loaded: Mutex::default() }
     }
 
     /// Whether it has been made yet.
@@ -88,8 +89,7 @@ impl Authority {
 
     /// The same, leaving the key for the first handshake to find fault with.
     pub(crate) fn certificate_alone(&self) -> Result<String, AuthorityError> {
-        let _alone = self.signer.lock();
-        self.stored().map(|stored| stored.certificate.clone()).map_err(|cause| self.error(cause))
+        self.with_loaded(|loaded| Ok(loaded.stored.certificate.clone()))
     }
 
     /// What ends TLS for `host`, offering HTTP/2 and HTTP/1.1.
@@ -110,23 +110,19 @@ impl Authority {
     }
 
     fn with_signer<T>(&self, work: impl FnOnce(&mut Signer) -> Fallible<T>) -> Result<T, AuthorityError> {
-        let outcome = match &mut *self.signer.lock() {
+        self.with_loaded(|Loaded { stored, signer }| match signer {
             Some(signer) => work(signer),
-            unmade => self.stored().and_then(Signer::new).and_then(|signer| work(unmade.insert(signer))),
+            None => work(signer.insert(Signer::new(stored)?)),
+        })
+    }
+
+    fn with_loaded<T>(&self, work: impl FnOnce(&mut Loaded) -> Fallible<T>) -> Result<T, AuthorityError> {
+        let outcome = match &mut *self.loaded.lock() {
+            Some(loaded) => work(loaded),
+            unread => Stored::read(&self.path)
+                .and_then(|stored| work(unread.insert(Loaded { stored, signer: None }))),
         };
-        outcome.map_err(|cause| self.error(cause))
-    }
-
-    /// Call it under the signer's lock, so that only one thread makes the file.
-    fn stored(&self) -> Fallible<&Stored> {
-        match self.stored.get() {
-            Some(stored) => Ok(stored),
-            None => Stored::read(&self.path).map(|stored| self.stored.get_or_init(|| stored)),
-        }
-    }
-
-    fn error(&self, cause: Box<dyn std::error::Error>) -> AuthorityError {
-        AuthorityError { path: self.path.clone(), cause: cause.to_string() }
+        outcome.map_err(|cause| AuthorityError { path: self.path.clone(), cause: cause.to_string() })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, CONTENT_LENGTH, EXPECT, HOST};
+use http::header::{AUTHORIZATION, EXPECT, HOST};
 use http::request::Parts;
 use http::{HeaderMap, Method, Request};
 use hyper::body::{Body as _, Incoming};
@@ -130,14 +130,9 @@ async fn judge_and_forward(
 /// Headers that will not be sent go first, so that no rule is satisfied by one.
 fn normalise(way: &Way, tab: Tab, parts: &mut Parts) -> Result<Asked, Denial> {
     let Way { passage, is_secure, route } = way.clone();
-    // The HTTP/2 library holds a body to the first of several lengths, and a server might take another.
-    let has_two_lengths = parts.headers.get_all(CONTENT_LENGTH).iter().nth(1).is_some();
-    if has_two_lengths
-        || parts.extensions.get::<Ambiguous>().is_some()
-        || !headers::is_plainly_framed(&parts.headers)
-    {
+    if parts.extensions.get::<Ambiguous>().is_some() || !headers::is_plainly_framed(&parts.headers) {
         return Err(Denial::malformed(
-            "the body must have either one Content-Length or chunked Transfer-Encoding",
+            "the body must have either a Content-Length or chunked Transfer-Encoding",
         ));
     }
     if parts.method == Method::CONNECT {

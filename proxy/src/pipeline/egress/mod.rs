@@ -7,6 +7,7 @@
 //! No name is looked up before the policy has allowed it. A permit outlives a reload only if the new settings
 //! would have given it too.
 
+mod asked;
 mod connection;
 mod denial;
 mod hold;
@@ -26,10 +27,11 @@ use reeve_policies::schema::Protocol;
 use reeve_policies::{Decision, Enforcement, Policy, Verdict};
 use tokio::sync::watch;
 
+pub(crate) use self::asked::Asked;
 pub(crate) use self::connection::{Carriage, ConnectionPermit};
 pub use self::denial::Denial;
 pub(crate) use self::hold::Report;
-pub(crate) use self::request::{Asked, Grant, RequestPermit};
+pub(crate) use self::request::{Grant, RequestPermit};
 use super::{Approval, Caller, Origin, Pipeline, Refusal, event, note_decision};
 use crate::credentials::Site;
 use crate::dial::{Dialler, Naming, Place, Unresolved, Vetted};
@@ -179,14 +181,6 @@ impl Pipeline {
     ) -> Result<Tab, Denial> {
         let tab = self.shares.tab(passage.caller.owner(), sockets);
         tab.map_err(|refusal| self.deny(passage, method, path, Denial::too_many(refusal)))
-    }
-
-    /// Whether a rule looks at this header of the request. Where the request has no route any more, one might.
-    pub(crate) fn reads_header(&self, grant: &Grant, name: &str) -> bool {
-        let (asked, policy) = (&grant.asked, self.policy(&grant.asked.passage.caller));
-        asked.with_head(|head| {
-            policy.route(&asked.passage.destination(), head).ok().is_none_or(|it| it.reads_header(name))
-        })
     }
 
     /// For what an agent can cause at will, and so must not flood the log.
