@@ -60,7 +60,7 @@ async fn an_approval_is_proved_against_the_boundary_as_it_is_now() {
 async fn an_approval_during_a_reload_is_proved_against_the_boundary_that_the_reload_brings() {
     let office = bounded("{}").await;
     let (rig, asked) = (&office.rig, office.client.ask_to_echo("/srv/a").await);
-    rig.write("narrow.yaml", "version: 1");
+    rig.write("narrow.yaml", "{ version: 1, tool_policies: { main: {} } }");
     let script = "touch loading; for _ in $(seq 500); do [ -e go ] || sleep 0.05; done; echo a-long-secret";
     let providers = json!({"p": {"credentials": {"KEY": {"command": ["sh", "-c", script]}}}});
     rig.configure(&[&office.server], advised(json!({"boundary": "narrow.yaml", "providers": providers})));

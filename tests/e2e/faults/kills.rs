@@ -1,9 +1,9 @@
 //! `kill -9`, a hundred times, under load and in the middle of an approval.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::Write;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use jsonrpsee::core::client::Client;
@@ -12,15 +12,16 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::site::{Agent, Site, WAYS, Way};
-use crate::support::{eventually, until};
+use crate::support::{eventually, in_time, until};
 
 const KILLS: usize = 100;
 const SEED: u64 = 0x5eed;
 /// For each upstream.
 const LOADERS: usize = 3;
-const MAX_REQUESTS_OF_A_LOADER: usize = 500;
+/// All together stay below the records that a subscriber may fall behind by.
+const MAX_REQUESTS_OF_A_LOADER: usize = 150;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 enum Yes {
     Proposal,
     HeldCallOnce,
@@ -54,37 +55,40 @@ async fn load(agent: &Agent, way: Way, name: String, answered: &AtomicU32) {
     }
 }
 
-/// Approves `item` under load, and kills the instance after `delay`, or else once it has answered. Returns how long
-/// the answer took, if there was one.
+/// Approves `item` under load, and kills the instance at a moment that the dice choose. Returns whether the operator
+/// was told that it is approved.
 async fn approve_and_kill(
-    (agent, desk): (&Agent, &Client),
+    agent: &Agent,
+    desk: &Client,
     item: &Pending,
     term: Term,
-    delay: Option<Duration>,
-) -> Option<Duration> {
+    dice: &mut fastrand::Rng,
+) -> bool {
+    // Most of an approval is its proof, so half of the kills count from its record, which the writing follows.
+    let (awaits_the_record, delay) =
+        (dice.bool(), Duration::from_millis(2f64.powf(7.0 * dice.f64()) as u64 - 1));
     let answered = [AtomicU32::new(0), AtomicU32::new(0)];
     let loaders =
         (0..2 * LOADERS).map(|at| load(agent, WAYS[at % 2], format!("{}-{at}", item.id), &answered[at % 2]));
     let operator = async {
         until("the load", || answered.iter().all(|count| count.load(Ordering::Relaxed) > 0)).await;
-        let started = Instant::now();
-        let approval = async {
-            desk.approve(item.id.clone(), item.token.clone(), term, None).await.map(|_| started.elapsed())
-        };
-        let Some(delay) = delay else {
-            let took = approval.await.unwrap();
-            agent.reeve.signal(Signal::KILL);
-            return Some(took);
-        };
+        let mut records = desk.subscribe_events().await.unwrap();
         let kill = async {
-            tokio::time::sleep(delay).await;
+            let is_answer = |record: &str| record.contains(r#""kind":"answer""#);
+            while awaits_the_record
+                && !is_answer(in_time("the answer", records.next()).await.unwrap().unwrap().get())
+            {
+            }
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
             agent.reeve.signal(Signal::KILL);
         };
-        tokio::join!(approval, kill).0.ok()
+        tokio::join!(desk.approve(item.id.clone(), item.token.clone(), term, None), kill).0.is_ok()
     };
-    let (_, took) = tokio::join!(join_all(loaders), operator);
+    let (_, was_told) = tokio::join!(join_all(loaders), operator);
     agent.reeve.exited().await;
-    took
+    was_told
 }
 
 /// In the instance after the kill: the rule, the history and the queue agree. Returns whether the rule is in force.
@@ -118,7 +122,7 @@ fn tear_a_last_line(site: &Site, instance: &str) {
 #[tokio::test]
 async fn a_hundred_kills_under_load_and_during_approvals_lose_nothing_and_let_nothing_through() {
     let site = Site::new(json!({"audit": {"max_file_bytes": "16KiB"}})).await;
-    let (mut dice, mut durations) = (fastrand::Rng::with_seed(SEED), HashMap::<Yes, Duration>::new());
+    let mut dice = fastrand::Rng::with_seed(SEED);
     let (mut rounds, mut in_force) = (Vec::<Round>::new(), Vec::new());
     for number in 0..=KILLS {
         let agent = site.start().await;
@@ -136,9 +140,6 @@ async fn a_hundred_kills_under_load_and_during_approvals_lose_nothing_and_let_no
         let yes = dice.choice([Yes::Proposal, Yes::HeldCallOnce, Yes::HeldCallAlways]).unwrap();
         let way = dice.choice(WAYS).unwrap();
         let mark = format!("/{}/round-{number}-", if yes == Yes::Proposal { "closed" } else { "held" });
-        // From the approval's start until just after its end, going by the last one of its kind that ended.
-        let share = 1.2 * dice.f64();
-        let delay = durations.get(&yes).map(|took| took.mul_f64(share));
         let term = if yes == Yes::HeldCallOnce { Term::Once } else { Term::Always };
         let operator = async {
             let id = match yes {
@@ -153,12 +154,11 @@ async fn a_hundred_kills_under_load_and_during_approvals_lose_nothing_and_let_no
                 }
             };
             let item = desk.show(id).await.unwrap();
-            (approve_and_kill((&agent, &desk), &item, term, delay).await, item.id)
+            (approve_and_kill(&agent, &desk, &item, term, &mut dice).await, item.id)
         };
         let held = async { yes != Yes::Proposal && agent.send(way, &mark).await.is_ok() };
-        let ((took, id), _) = tokio::join!(operator, held);
-        durations.extend(took.map(|took| (yes, took)));
-        rounds.push(Round { way, yes, mark, id, was_told: took.is_some() });
+        let ((was_told, id), _) = tokio::join!(operator, held);
+        rounds.push(Round { way, yes, mark, id, was_told });
         if number % 25 == 0 {
             tear_a_last_line(&site, &instance);
         }
