@@ -146,7 +146,9 @@ impl Case {
         let block: Vec<u8> = fields.into_iter().flat_map(field).collect();
         let mut bytes = [b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", &frame(SETTINGS, 0, &[])[..]].concat();
         bytes.extend(frame(HEADERS, END_HEADERS | if body.is_empty() { END_STREAM } else { 0 }, &block));
-        bytes.extend((!body.is_empty()).then(|| frame(DATA, END_STREAM, &body)).unwrap_or_default());
+        if !body.is_empty() {
+            bytes.extend(frame(DATA, END_STREAM, &body));
+        }
         bytes
     }
 }

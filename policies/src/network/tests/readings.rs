@@ -199,3 +199,13 @@ fn graphql_has_one_reading_or_is_refused() {
         );
     }
 }
+
+#[test]
+fn a_last_slash_written_as_an_empty_alternative_draws_a_warning() {
+    for (path, warnings) in [("/a{,/}", 1), ("/a{/,}", 1), ("/{a,a/}", 0)] {
+        let keys = format!("access: full, deny_rules: [{{ method: GET, path: '{path}' }}]");
+        let entry = format!("{{ binaries: [{{ path: /a }}], endpoints: [{}] }}", inspected("rest", &keys));
+        let loaded = Policy::from_yaml(&format!("version: 1\nnetwork_policies: {{ n: {entry} }}")).unwrap();
+        assert_eq!(loaded.warnings.len(), warnings, "{path}");
+    }
+}
