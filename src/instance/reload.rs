@@ -20,6 +20,7 @@ use crate::config::{Config, Errors, Inputs};
 /// How often the files are looked at, and so how long a changed file must stay the same before it is read.
 const POLL: Duration = Duration::from_millis(200);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
+const TRIM_EVERY: Duration = Duration::from_secs(5);
 /// The longest sleep toward an expiry, since the clock can be set and the machine suspended.
 const CLOCK_CHECK: Duration = Duration::from_secs(1);
 const MAX_WAITING_REQUESTS: usize = 16;
@@ -85,7 +86,7 @@ struct Watcher {
 
 impl Watcher {
     fn run(mut self, requests: &Receiver<Request>) {
-        let mut checkpointed = Instant::now();
+        let (mut checkpointed, mut trimmed) = (Instant::now(), Instant::now());
         loop {
             match requests.recv_timeout(POLL) {
                 Ok(Request::Now(outcome)) => {
@@ -107,6 +108,10 @@ impl Watcher {
                 checkpointed = Instant::now();
                 // It is tried again in a second, and a disk that fails is reported by the next append.
                 self.instance.audit.checkpoint().unwrap_or_else(|error| tracing::debug!("{error}"));
+            }
+            if trimmed.elapsed() >= TRIM_EVERY {
+                trimmed = Instant::now();
+                reeve_sandbox::trim_heap();
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The system calls that no crate offers safely. This is all the `unsafe` in Reeve.
+//! The system calls that no crate offers safely. This is all the `unsafe` in the init.
 
 #![allow(unsafe_code)]
 

@@ -24,6 +24,8 @@ use crate::{Options, usage};
 const TOLERANCE: (f64, f64) = (1.1, 4.0);
 /// How long after the last session is due to expire all must be gone.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// Reeve gives its free memory back every 5 s.
+const TRIMMED: Duration = Duration::from_secs(6);
 /// The least that a soak which is longer warms up for.
 const WARM_UP: Duration = Duration::from_secs(30);
 const PLAIN_HOST: &str = "plain.bench.test";
@@ -53,16 +55,17 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let cold = soak.read()?;
     eprintln!("warming up: {cold:?}");
     let (warm_up, _) = soak.load(options.clients, (length / 5).max(length.min(WARM_UP)))?;
-    let baseline = soak.rest(|now| now.children <= cold.children && now.sockets <= cold.sockets)?;
+    soak.rest(|now| now.children <= cold.children && now.sockets <= cold.sockets)?;
+    thread::sleep(TRIMMED);
+    let baseline = soak.read()?;
     eprintln!("soaking: {baseline:?}");
     let (tally, peak) = soak.load(options.clients, length)?;
-    let end = soak.rest(|now| now.children <= cold.children && now.descriptors <= baseline.descriptors)?;
-    soak.confirm(warm_up.fetches + tally.fetches, warm_up.calls + tally.calls)?;
     let allowed = baseline.mebibytes * TOLERANCE.0 + TOLERANCE.1;
-    ensure!(
-        end.mebibytes <= allowed,
-        "memory is not back: {baseline:?}, then {peak:?}, and at the end {end:?}"
-    );
+    let is_back = |now: &Reading| {
+        now.children <= cold.children && now.descriptors <= baseline.descriptors && now.mebibytes <= allowed
+    };
+    let end = soak.rest(is_back).with_context(|| format!("after {baseline:?} and a peak of {peak:?}"))?;
+    soak.confirm(warm_up.fetches + tally.fetches, warm_up.calls + tally.calls)?;
 
     let counts = [
         ("REST requests", tally.fetches),
