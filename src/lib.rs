@@ -15,6 +15,9 @@ mod setup;
 
 use std::process::ExitCode;
 
+#[cfg(feature = "fuzzing")]
+pub use config::fuzzing::check_config;
+
 /// Reads the command line and does what it says.
 pub fn run() -> ExitCode {
     commands::Cli::read().run().unwrap_or_else(failure::Failure::report)

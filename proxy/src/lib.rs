@@ -10,6 +10,8 @@ mod dial;
 pub mod doors;
 mod drain;
 mod framing;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod gateway;
 mod http;
 mod mcp;

@@ -7,6 +7,8 @@ mod advisor;
 mod boundary;
 mod clients;
 mod errors;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod inputs;
 mod load;
 mod loader;

@@ -42,7 +42,7 @@ impl Loader<'_> {
     }
 }
 
-fn hosts(written: &Map<Text>) -> Result<Hosts, Diagnostic> {
+pub(super) fn hosts(written: &Map<Text>) -> Result<Hosts, Diagnostic> {
     let mut hosts = Hosts::new();
     for (name, target) in written.iter() {
         let place = host_and_port(target).ok_or_else(|| {

@@ -205,4 +205,11 @@ impl Injection {
     pub(crate) fn into_text(self, _: &Recorded) -> Option<String> {
         self.body.map(|text| text.expose().to_owned())
     }
+
+    #[cfg(feature = "fuzzing")]
+    pub(crate) fn unseal(self) -> crate::fuzzing::Injected {
+        let text = |secret: Secret| secret.expose().to_owned();
+        let headers = self.headers.into_iter().map(|(name, value)| (name, text(value))).collect();
+        crate::fuzzing::Injected { headers, target: self.target.map(text), body: self.body.map(text) }
+    }
 }
