@@ -34,8 +34,16 @@ pub(super) struct Placeholder<'a> {
     pub range: Range<usize>,
     /// Empty if the placeholder is malformed.
     pub key: &'a str,
-    /// Where the marker is, if a prefix may come before it.
-    shaped_at: Option<usize>,
+    marker_at: usize,
+    /// A prefix may come before the marker.
+    is_shaped: bool,
+}
+
+/// How the text around a placeholder will be decoded.
+#[derive(Clone, Copy)]
+pub(super) enum Escapes {
+    Json,
+    Percent,
 }
 
 impl Placeholder<'_> {
@@ -52,8 +60,32 @@ impl Placeholder<'_> {
 
     /// A known prefix says where the placeholder starts: in `/botxoxb-REEVE-…`, `bot` is not part of it.
     pub(super) fn range_with(&self, text: &str, prefix: Option<&str>) -> Range<usize> {
-        let before = self.shaped_at.zip(prefix).and_then(|(at, prefix)| text[..at].strip_suffix(prefix));
+        let before = prefix.filter(|_| self.is_shaped).and_then(|it| text[..self.marker_at].strip_suffix(it));
         before.map_or(self.range.start, str::len)..self.range.end
+    }
+
+    /// `range` without the end of an escape that began before it. `None` if the marker is itself part of one.
+    ///
+    /// A secret in that place would be decoded to other text, which the scrubber would not know when it came back.
+    pub(super) fn clear_of(&self, escapes: Escapes, text: &str, range: Range<usize>) -> Option<Range<usize>> {
+        let start = escapes.end_around(text.as_bytes(), range.start).unwrap_or(range.start);
+        (start <= self.marker_at).then_some(start..range.end)
+    }
+}
+
+impl Escapes {
+    /// The end of an escape that begins before `at` and ends after it.
+    fn end_around(self, text: &[u8], at: usize) -> Option<usize> {
+        let is_escaped =
+            |start: usize| text[..start].iter().rev().take_while(|it| **it == b'\\').count() % 2 == 1;
+        let length = |start: usize| match (self, &text[start..]) {
+            (Escapes::Percent, [b'%', ..]) => "%00".len(),
+            (Escapes::Json, [b'\\', ..]) if is_escaped(start) => 0,
+            (Escapes::Json, [b'\\', b'u', ..]) => r"\u0000".len(),
+            (Escapes::Json, [b'\\', ..]) => r"\n".len(),
+            _ => 0,
+        };
+        (at.saturating_sub(r"\u000".len())..at).map(|start| start + length(start)).find(|end| *end > at)
     }
 }
 
@@ -69,12 +101,36 @@ pub(super) fn all(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
         let named = if is_shaped { Some(after) } else { after.strip_prefix("env:") };
         let key = named.map_or("", |named| named.split(|c| !is_key_char(c)).next().unwrap_or_default());
         let range = from + start.len()..text.len() - named.unwrap_or(after).len() + key.len();
-        let shaped_at = is_shaped.then_some(from + before.len());
+        let marker_at = from + before.len();
         from = range.end;
-        Some(Placeholder { range, key, shaped_at })
+        Some(Placeholder { range, key, marker_at, is_shaped })
     })
 }
 
 fn is_key_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_placeholder_never_begins_inside_an_escape() {
+        for (escapes, text, kept) in [
+            (Escapes::Json, r"\reeve:resolve:env:K", None),
+            (Escapes::Json, r"\\\reeve:resolve:env:K", None),
+            (Escapes::Json, r"\u00reeve:resolve:env:K", None),
+            (Escapes::Json, r"\\reeve:resolve:env:K", Some(r"\\")),
+            (Escapes::Json, r"\nreeve:resolve:env:K", Some(r"\n")),
+            (Escapes::Json, r"a\nsk-REEVE-RESOLVE-ENV-K", Some(r"a\n")),
+            (Escapes::Json, r"\ud83d\ude00sk-REEVE-RESOLVE-ENV-K", Some(r"\ud83d\ude00")),
+            (Escapes::Json, r"\\u0041-REEVE-RESOLVE-ENV-K", Some(r"\\")),
+            (Escapes::Percent, "/a%20sk-REEVE-RESOLVE-ENV-K", Some("/a%20")),
+        ] {
+            let found = all(text).next().unwrap();
+            let range = found.clear_of(escapes, text, found.range.clone());
+            assert_eq!(range.map(|range| &text[..range.start]), kept, "{text}");
+        }
+    }
 }

@@ -6,6 +6,7 @@ use reeve_policies::json::{Json, JsonBuf};
 
 use super::head::rewrite_values;
 use super::{Found, Injection, Site, substitute};
+use crate::credentials::placeholder::Escapes;
 use crate::http::headers::media_type;
 use crate::pipeline::Denial;
 
@@ -72,11 +73,11 @@ impl Site<'_> {
                 Err(_) if !refuses_others => return Ok(None),
                 found => found?,
             };
-            let secret = self.release(provider, key, used)?;
             if format != Format::Json {
-                return Ok(Some((range, secret.into())));
+                return Ok(Some((range, self.release(provider, key, used)?.into())));
             }
-            let quoted = JsonBuf::string(&secret);
+            let Some(range) = placeholder.clear_of(Escapes::Json, text, range) else { return Ok(None) };
+            let quoted = JsonBuf::string(&self.release(provider, key, used)?);
             Ok(Some((range, quoted.text()[1..quoted.text().len() - 1].into())))
         })
     }

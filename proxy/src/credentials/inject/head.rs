@@ -10,6 +10,7 @@ use reeve_policies::text::Quoted;
 
 use super::{Found, Injection, MISMATCH, Site, UNAVAILABLE, substitute};
 use crate::credentials::fill::{IN_PATH, IN_QUERY};
+use crate::credentials::placeholder::Escapes;
 use crate::credentials::provider::SLOT;
 use crate::credentials::{Places, mentions_placeholder};
 use crate::pipeline::Denial;
@@ -146,6 +147,7 @@ impl<'a> Site<'a> {
     fn fill_path(&self, path: &str, own: usize, used: &mut Vec<String>) -> Result<Option<String>, Denial> {
         let filled = substitute(&path[own..], |text, placeholder| {
             let Found { provider, key, range } = self.find(text, placeholder)?;
+            let Some(range) = placeholder.clear_of(Escapes::Percent, text, range) else { return Ok(None) };
             let marked = [&path[..own], &text[..range.start], SLOT, &text[range.end..]].concat();
             if !key.places.paths.iter().any(|place| place.ours.matches(&marked)) {
                 return Err(misplaced(placeholder.key, format_args!("this part of the path")));
