@@ -51,8 +51,9 @@ impl StreamScrubber {
     /// What can be passed on now.
     pub(crate) fn feed(&mut self, more: Bytes) -> Bytes {
         let finder = self.scrubber.finder.load();
-        let Some(finder) = &*finder else { return more };
-        let mut text = if self.held.is_empty() { more } else { [&self.held, &more[..]].concat().into() };
+        let held = std::mem::take(&mut self.held);
+        let mut text = if held.is_empty() { more } else { [&held, &more[..]].concat().into() };
+        let Some(finder) = &*finder else { return text };
         let mut hits = finder.find(&text);
         let mut cut = finder.undecided_from(&text);
         hits.sort_by_key(|hit| std::cmp::Reverse(hit.range.start));
@@ -111,6 +112,16 @@ mod tests {
             prop_assert!(!String::from_utf8_lossy(&whole).contains("value"));
             prop_assert_eq!(Bytes::from(got), whole);
         }
+    }
+
+    #[test]
+    fn what_is_held_keeps_its_place_when_the_last_secret_is_forgotten() {
+        let scrubber = Arc::new(Scrubber::default());
+        scrubber.learn("account", "LABEL", [&SECRET.into()].into_iter());
+        let mut stream = StreamScrubber::new(scrubber.clone(), Cover::Placeholder);
+        assert_eq!(stream.feed("a ghp".into()), "a ");
+        scrubber.learn("account", "LABEL", [].into_iter());
+        assert_eq!([stream.feed(" b".into()), stream.finish()], ["ghp b", ""]);
     }
 
     #[test]
