@@ -43,10 +43,6 @@ impl Gather {
         sniffer.feed(more);
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.bytes.is_empty() && self.overflow.is_none()
-    }
-
     pub(crate) fn has_overflowed(&self) -> bool {
         self.overflow.is_some()
     }

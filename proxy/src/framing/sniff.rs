@@ -91,12 +91,12 @@ impl Sniffer {
     }
 
     fn end_key(&mut self) {
-        let key = self.token.as_slice();
+        let key = Json::parse(&self.token).ok().and_then(Json::as_str).unwrap_or_default();
         self.keys += 1;
-        self.reading_id = key == b"\"id\"";
-        self.has_version |= key == b"\"jsonrpc\"";
-        self.has_method |= key == b"\"method\"";
-        self.has_outcome |= key == b"\"result\"" || key == b"\"error\"";
+        self.reading_id = key == "id";
+        self.has_version |= key == "jsonrpc";
+        self.has_method |= key == "method";
+        self.has_outcome |= key == "result" || key == "error";
         self.token.clear();
     }
 
@@ -118,6 +118,11 @@ mod tests {
         assert_eq!(Sniffer::sight(late), Sighting::Response(3.into()));
         let cut_short = br#"{"jsonrpc":"2.0","id":"a,b","method":"m","params":{"x":["#;
         assert_eq!(Sniffer::sight(cut_short), Sighting::Request(JsonBuf::string("a,b")));
+    }
+
+    #[test]
+    fn a_key_is_known_through_its_escapes() {
+        assert_eq!(Sniffer::sight(br#"{"\u0069d":1,"res\u0075lt":{}}"#), Sighting::Response(1.into()));
     }
 
     #[test]

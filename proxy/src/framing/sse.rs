@@ -22,8 +22,12 @@ pub(crate) struct EventReader {
     state: State,
     line: Vec<u8>,
     after_cr: bool,
+    /// No line has ended yet, and no byte order mark has been dropped.
+    is_at_start: bool,
     id: Option<String>,
     name: Option<String>,
+    /// The event has a `data` field, if only an empty one.
+    has_data: bool,
     data: Gather,
 }
 
@@ -44,8 +48,10 @@ impl EventReader {
             state: State::Field,
             line: Vec::new(),
             after_cr: false,
+            is_at_start: true,
             id: None,
             name: None,
+            has_data: false,
             data: Gather::new(limit),
         }
     }
@@ -82,13 +88,11 @@ impl EventReader {
             if self.line.len() < MAX_FIELD_BYTES {
                 self.line.push(byte);
             }
-            if self.line == "\u{feff}".as_bytes() {
+            if self.line == "\u{feff}".as_bytes() && std::mem::take(&mut self.is_at_start) {
                 self.line.clear();
             } else if self.line == b"data:" {
                 self.state = State::DataStart;
-                if !self.data.is_empty() {
-                    self.data.push(b"\n");
-                }
+                self.begin_data();
             }
         }
         if self.state == State::DataStart && !part.is_empty() {
@@ -98,10 +102,17 @@ impl EventReader {
         self.data.push(part);
     }
 
+    fn begin_data(&mut self) {
+        if std::mem::replace(&mut self.has_data, true) {
+            self.data.push(b"\n");
+        }
+    }
+
     fn end_line(&mut self) -> Option<Event> {
         let line = std::mem::take(&mut self.line);
-        self.state = State::Field;
+        (self.state, self.is_at_start) = (State::Field, false);
         if line.is_empty() {
+            self.has_data = false;
             self.last_id = self.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
             let name = self.name.take().filter(|name| !name.is_empty()).unwrap_or_else(|| "message".into());
             return Some(Event { name, data: self.data.take() }).filter(|event| !event.data.is_blank());
@@ -111,8 +122,11 @@ impl EventReader {
         let value = value.strip_prefix(' ').unwrap_or(value);
         match field {
             "event" => self.name = Some(value.into()),
-            "id" => self.id = Some(value.into()),
-            "retry" => self.retry = value.parse().ok().map(Duration::from_millis).or(self.retry),
+            "data" if line == "data" => self.begin_data(),
+            "id" if !value.contains('\0') => self.id = Some(value.into()),
+            "retry" if !value.starts_with('+') => {
+                self.retry = value.parse().ok().map(Duration::from_millis).or(self.retry);
+            }
             _ => {}
         }
         None
@@ -130,6 +144,15 @@ mod tests {
     const STREAM: &str = "\u{feff}id: 1\r\nretry: 250\r\ndata:\r\n\r\n: comment\n\nevent: endpoint\rdata:/a\r\r\
         data: {\"a\":\ndata:  1}\nid: 2\n\ndata: {\"jsonrpc\":\"2.0\",\"result\":\"0123456789012\",\"id\":7}\n\n\
         id: 3\ndata: cut short";
+
+    #[test]
+    fn odd_fields_are_read_as_a_browser_reads_them() {
+        let mut reader = EventReader::new(32);
+        let events =
+            reader.feed("id: 1\n\nid: a\0\nretry: +5\n\u{feff}data: no\ndata:\ndata: a\ndata\n\n".as_bytes());
+        assert_eq!(events, [Event { name: "message".into(), data: Piece::Whole(b"\na\n".into()) }]);
+        assert_eq!((reader.last_id.as_deref(), reader.retry), (Some("1"), None));
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
