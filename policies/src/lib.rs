@@ -32,7 +32,7 @@ pub use data::{RequestData, Sender, WEBSOCKET_BINARY};
 pub use decision::{Decision, Enforcement, Origin, Verdict};
 pub use diagnostic::{Diagnostic, Severity};
 pub use host::Host;
-pub use load::{Composer, LoadError, Loaded, MAX_FILES, MAX_RULES, Recipe};
+pub use load::{Composer, LoadError, Loaded, Recipe};
 pub use policy::{Policy, Request, Sections, decide};
 pub use presets::Preset;
 pub use source::{Source, Span};

@@ -12,7 +12,7 @@ use crate::yaml::{ScalarOr, Spanned};
 use crate::{Diagnostic, Origin, Span};
 
 /// The most allow, ask and deny rules in a policy, with all that it includes.
-pub const MAX_RULES: usize = 100_000;
+const MAX_RULES: usize = 100_000;
 /// The most memory that a policy's `regex` matchers may compile to.
 const MAX_REGEX_BYTES: usize = 256 << 20;
 /// The most errors that are kept, and the most warnings.

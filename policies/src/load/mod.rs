@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
-pub use context::MAX_RULES;
 pub(crate) use context::{Context, Lists};
 use recipe::Ingredient;
 pub use recipe::Recipe;
@@ -22,7 +21,7 @@ use crate::yaml::{Map, ScalarOr};
 use crate::{Diagnostic, Origin, Policy, Preset, Source, Span, presets, yaml};
 
 /// The most files in one policy.
-pub const MAX_FILES: usize = 256;
+const MAX_FILES: usize = 256;
 /// Leads the key of the rule that a provider's profile adds.
 const PROVIDER_PREFIX: &str = "_provider_";
 

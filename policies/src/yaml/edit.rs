@@ -82,7 +82,7 @@ impl Tree {
     }
 
     /// At every depth: the keys in `first` in that order, and then the others by name.
-    pub fn sort_keys(&mut self, first: &[&str]) {
+    pub(crate) fn sort_keys(&mut self, first: &[&str]) {
         match self {
             Tree::Scalar(_) => {}
             Tree::List(items) => items.iter_mut().for_each(|item| item.sort_keys(first)),

@@ -25,7 +25,6 @@ pub use json_schema::json_schema;
 pub(crate) use mask::mask_values;
 pub(crate) use pasted::invisible_in_quotes;
 pub use scalar::{Scalar, ScalarKind};
-pub use tree::{MAX_DEPTH, MAX_NODES};
 pub use types::{Map, RawJson, ScalarOr, Spanned};
 
 use crate::{Diagnostic, Source};

@@ -31,7 +31,7 @@ impl Scalar {
     }
 
     /// What it would be without its quotes.
-    pub fn kind_unquoted(&self) -> ScalarKind {
+    pub(crate) fn kind_unquoted(&self) -> ScalarKind {
         match self.text() {
             "" | "~" | "null" | "Null" | "NULL" => ScalarKind::Null,
             "true" | "True" | "TRUE" => ScalarKind::Bool(true),

@@ -11,9 +11,9 @@ use super::{Scalar, pasted, syntax};
 use crate::{Diagnostic, Source};
 
 /// The deepest nesting of lists and maps.
-pub const MAX_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// The most values in a file, counting each alias as what it stands for.
-pub const MAX_NODES: usize = 4_000_000;
+const MAX_NODES: usize = 4_000_000;
 /// The most text in a file's values, counted in the same way.
 const MAX_EXPANDED_BYTES: usize = 4 * Source::MAX_BYTES;
 

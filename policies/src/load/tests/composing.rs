@@ -230,5 +230,5 @@ fn defaults_and_the_baseline_are_expanded_at_load() {
 fn the_number_of_files_is_bounded() {
     let includes: String = (0..1000).map(|n| format!("{n}.yaml,")).collect();
     let error = load(&[("a.yaml", &format!("include: [{includes}]"))]).1.unwrap_err();
-    assert_eq!(error.files.len(), crate::MAX_FILES);
+    assert_eq!(error.files.len(), crate::load::MAX_FILES);
 }
