@@ -47,8 +47,9 @@ impl Source {
         match saved::decode(bytes) {
             Ok(text) => Ok(Self::build(name, &text, false)),
             Err(start) => {
-                let good = Self::build(name, &start, true);
-                let place = good.span(good.text().len()..good.text().len());
+                // With nothing in the bad byte's place, a value that is cut short at a `:` would be shown as a key.
+                let good = Self::build(name, &(start + "?"), true);
+                let place = good.span(good.text().len() - 1..good.text().len());
                 let error = Diagnostic::error("this is not UTF-8 or UTF-16 text");
                 Err(error.at(&place).help("save the file as UTF-8"))
             }

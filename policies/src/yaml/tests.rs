@@ -188,6 +188,12 @@ fn a_masked_file_shows_its_keys_and_no_value() {
 }
 
 #[test]
+fn a_value_that_a_bad_byte_cuts_short_is_not_shown_as_a_key() {
+    let error = Source::decode("a.yaml", b"login:\n  hunter2:\xe9t\xe9\n").unwrap_err().to_string();
+    assert!(error.contains("a.yaml:2:11") && !error.contains("hunter"), "{error}");
+}
+
+#[test]
 fn only_a_regular_file_of_bounded_size_is_read() {
     let folder = tempfile::tempdir().unwrap();
     assert!(Source::read(folder.path()).unwrap_err().message().ends_with("not a regular file"));
