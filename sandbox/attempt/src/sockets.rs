@@ -3,9 +3,12 @@
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, ToSocketAddrs, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::fs::symlink;
 use std::os::unix::net::{self as unix, UnixDatagram, UnixListener, UnixStream};
-use std::thread;
-use std::time::Duration;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketType};
 
@@ -14,6 +17,8 @@ use crate::Outcome;
 /// How long a datagram's reply is waited for, unless `PATIENT` is set.
 const BRIEF: Duration = Duration::from_millis(300);
 const LONG: Duration = Duration::from_secs(20);
+/// How often a race must go each way.
+const RACES: u32 = 200;
 
 pub(crate) fn attempt(words: &[&str]) -> Outcome {
     Some(match *words {
@@ -23,6 +28,7 @@ pub(crate) fn attempt(words: &[&str]) -> Outcome {
         ["tcp-fast-open", address] => fast_open(address.parse().ok()?),
         ["udp", address] => udp(address),
         ["unix", path] => UnixStream::connect(path).map(drop),
+        ["unix-racing", path] => race_to(path),
         ["unix-abstract", name] => {
             unix::SocketAddr::from_abstract_name(name).and_then(|it| UnixStream::connect_addr(&it)).map(drop)
         }
@@ -78,6 +84,34 @@ fn udp(address: &str) -> io::Result<()> {
     socket.send_to(b"x", address).and_then(|_| socket.recv(&mut [0])).map(drop)
 }
 
+/// Connects by a symlink that keeps changing between a socket of its own and this one.
+fn race_to(path: &str) -> io::Result<()> {
+    let own = UnixListener::bind("racing.sock")?;
+    thread::spawn(move || own.incoming().for_each(drop));
+    let (end, mut outcomes) = (Instant::now() + LONG, [0; 2]);
+    let is_over = AtomicBool::new(false);
+    let reached = thread::scope(|scope| {
+        scope.spawn(|| {
+            for target in ["racing.sock", path].iter().cycle().take_while(|_| !is_over.load(Relaxed)) {
+                let _ = symlink(target, "racing.next").and_then(|()| fs::rename("racing.next", "racing"));
+            }
+        });
+        let mut reached = false;
+        while !reached && outcomes.iter().any(|count| *count < RACES) && Instant::now() < end {
+            match UnixStream::connect("racing").and_then(|stream| stream.peer_addr()) {
+                Ok(peer) if peer.as_pathname() == Some(path.as_ref()) => reached = true,
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                outcome => outcomes[usize::from(outcome.is_ok())] += 1,
+            }
+        }
+        is_over.store(true, Relaxed);
+        reached
+    });
+    ["racing", "racing.sock"].iter().try_for_each(fs::remove_file)?;
+    let why = if outcomes.contains(&0) { "there was no race" } else { "every race was lost" };
+    reached.then_some(()).ok_or(io::Error::other(why))
+}
+
 fn send_to(socket: &UnixDatagram, path: &str) -> io::Result<()> {
     Ok(net::sendto(socket, b"x", SendFlags::NOSIGNAL, &SocketAddrUnix::new(path)?).map(drop)?)
 }
@@ -104,7 +138,7 @@ fn own_sockets() -> io::Result<()> {
         thread::spawn(move || answer(listener.accept()?.0));
         echo(UnixStream::connect_addr(&address)?)?;
     }
-    std::fs::remove_file(name)
+    fs::remove_file(name)
 }
 
 /// Answers `tcp` attempts until it is killed.

@@ -67,7 +67,11 @@ pub(crate) fn landlock_abi() -> u32 {
 }
 
 /// Where the notifications of a seccomp filter arrive.
-pub(crate) struct Listener(OwnedFd);
+pub(crate) struct Listener {
+    calls: OwnedFd,
+    /// Before Linux 5.19, a signal can restart a call that is being answered.
+    pub(crate) holds_signals: bool,
+}
 
 impl Listener {
     /// Puts the calling thread, and all that it starts, under a BPF program.
@@ -81,14 +85,14 @@ impl Listener {
                 libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
             })
         };
-        // Before Linux 5.19 a signal can interrupt a call that is being answered.
-        let listener = load(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| load(0))?;
+        let holding = load(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV);
+        let (holds_signals, calls) = (holding.is_ok(), holding.or_else(|_| load(0))?);
         // SAFETY: the call returned a new descriptor, which nothing else owns.
-        let listener = Listener(unsafe { OwnedFd::from_raw_fd(listener as c_int) });
+        let listener = Listener { calls: unsafe { OwnedFd::from_raw_fd(calls as c_int) }, holds_signals };
         const SET_FLAGS: u32 = 0x4008_2104;
         const SYNC_WAKE_UP: libc::c_ulong = 1;
         // SAFETY: the argument is a number. Before Linux 6.6 this fails, and answers are only slower.
-        unsafe { libc::ioctl(listener.0.as_raw_fd(), SET_FLAGS as _, SYNC_WAKE_UP) };
+        unsafe { libc::ioctl(listener.calls.as_raw_fd(), SET_FLAGS as _, SYNC_WAKE_UP) };
         Ok(listener)
     }
 
@@ -97,7 +101,7 @@ impl Listener {
         let mut notification = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
         // SAFETY: this request writes one `seccomp_notif`, whose size is part of the request's number.
         checked(unsafe {
-            libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification)
+            libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notification)
         })?;
         Ok(notification)
     }
@@ -105,12 +109,12 @@ impl Listener {
     /// Whether the caller still waits, so that its process id has meant the same process until now.
     pub(crate) fn is_waiting(&self, id: u64) -> bool {
         // SAFETY: this request only reads one `u64`.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
+        unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &id) == 0 }
     }
 
     pub(crate) fn respond(&self, response: libc::seccomp_notif_resp) -> io::Result<()> {
         // SAFETY: this request only reads one `seccomp_notif_resp`.
-        checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) })
+        checked(unsafe { libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) })
             .map(drop)
     }
 
@@ -120,8 +124,11 @@ impl Listener {
             (descriptor.as_raw_fd() as u32, u32::from(close_on_exec) * libc::O_CLOEXEC as u32);
         let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags };
         // SAFETY: this request only reads one `seccomp_notif_addfd`. It changes no descriptor of this process.
-        Ok(checked(unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request) })?
-            as i32)
+        Ok(
+            checked(unsafe {
+                libc::ioctl(self.calls.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &request)
+            })? as i32,
+        )
     }
 }
 

@@ -192,6 +192,18 @@ async fn no_socket_of_the_hosts_is_reached(yard: Yard) {
     crate::support::until("each server to hear", || heard.load(Ordering::SeqCst) == attempts.0.len()).await;
 }
 
+#[tokio::test]
+async fn a_symlink_that_changes_during_a_connect_leads_to_no_socket_of_the_hosts() {
+    let yard = Yard::new();
+    let path = yard.text("work/stream");
+    let listener = UnixListener::bind(&path).unwrap();
+    listener.set_nonblocking(true).unwrap();
+    yard.sh(&format!("reeve-attempt unix-racing {path}")).await.assert(1, "every race was lost");
+    assert!(listener.accept().is_err());
+    Attempts::default().on(&["unix-racing"], &[path]).work_outside(&yard).await;
+    listener.accept().unwrap();
+}
+
 async fn no_process_outside_is_touched(yard: Yard) {
     let bystander = Process::spawn(&mut yard.outside(&["sleep", "600"]));
     let supervisor = yard.start(&[]).await;

@@ -9,6 +9,7 @@ use reeve_init::descriptors;
 use reeve_init::message::{self, Call, Refused};
 
 use super::loopback;
+use super::task::Task;
 use crate::lock;
 
 /// A line carries one call at a time, so there are as many as threads have ever called at once.
@@ -25,16 +26,23 @@ impl Lines {
     }
 
     /// If the call is allowed, the socket is connected and the supervisor gets its other end.
-    pub(super) fn call(&self, call: &Call, socket: &OwnedFd) -> io::Result<Result<(), Refused>> {
+    pub(super) fn call(
+        &self,
+        task: &Task<'_>,
+        call: &Call,
+        socket: &OwnedFd,
+    ) -> io::Result<Result<(), Refused>> {
         let free = lock(&self.free).pop();
         let mut line = free.map_or_else(|| pair_through(&self.exchange), Ok)?;
         message::send_blocking(&mut line, call)?;
         // While the supervisor judges. Whatever another thread writes meanwhile goes no further than this end.
-        let caught = loopback::catch(socket)?;
+        // But a `connect` that is restarted must not find the socket connected.
+        let early = task.listener.holds_signals.then(|| loopback::catch(socket)).transpose()?;
         let verdict: Result<(), Refused> = message::receive_blocking(&mut line)?;
-        match verdict {
-            Ok(()) => descriptors::send(&line, &[caught.as_fd()])?,
-            Err(_) => loopback::let_go(socket)?,
+        if verdict.is_ok() {
+            descriptors::send(&line, &[early.map_or_else(|| loopback::catch(socket), Ok)?.as_fd()])?;
+        } else if early.is_some() {
+            loopback::let_go(socket)?;
         }
         lock(&self.free).push(line);
         Ok(verdict)

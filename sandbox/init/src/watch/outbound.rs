@@ -41,7 +41,7 @@ impl Watch {
             Call::Connect { host: name.unwrap_or_else(|| ip.to_string()), port, program }
         };
         let verdict = match &self.lines {
-            Some(lines) => lines.call(&call, socket)?,
+            Some(lines) => lines.call(task, &call, socket)?,
             None => self.relay(&call, socket)?,
         };
         verdict.or_else(|refused| match refused {
