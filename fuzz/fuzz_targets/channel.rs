@@ -25,6 +25,7 @@ const DATA: u8 = 2;
 const CREDIT: u8 = 3;
 const FINISH: u8 = 4;
 const CLOSE: u8 = 5;
+const RESET: u8 = 6;
 
 /// A stream, with all that has happened on it.
 struct Flow {
@@ -37,7 +38,9 @@ struct Flow {
     written: usize,
     seen: usize,
     granted: usize,
-    has_ended: bool,
+    is_finished: bool,
+    /// Its last `CLOSE` or `RESET`.
+    closed_by: Option<u8>,
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -102,11 +105,15 @@ fn follows_the_rules(kind: u8, id: u32, number: usize, flow: Option<&mut Flow>) 
             flow.granted += number;
             flow.granted <= flow.seen
         }
-        (FINISH | CLOSE, Some(flow)) => {
-            flow.has_ended = true;
+        (FINISH, Some(flow)) => {
+            flow.is_finished = true;
             true
         }
-        (kind, _) => (DATA..=CLOSE).contains(&kind),
+        (CLOSE | RESET, Some(flow)) => {
+            flow.closed_by = Some(kind);
+            true
+        }
+        (kind, _) => (DATA..=RESET).contains(&kind),
     }
 }
 
@@ -136,17 +143,30 @@ fn hear(mut wire: &[u8], flows: &mut HashMap<u32, Flow>, mut opened: Option<Stre
 
 impl Flow {
     fn new(stream: Stream) -> Self {
-        Flow { stream, sent: 0, read: 0, credited: 0, written: 0, seen: 0, granted: 0, has_ended: false }
+        Flow {
+            stream,
+            sent: 0,
+            read: 0,
+            credited: 0,
+            written: 0,
+            seen: 0,
+            granted: 0,
+            is_finished: false,
+            closed_by: None,
+        }
     }
 
     fn read(&mut self, id: u32, most: usize) {
         let mut buffer = vec![0; most];
-        match self.stream.read(&mut buffer).now_or_never().map(|read| read.expect("the channel is open")) {
-            Some(count @ 1..) => {
+        match self.stream.read(&mut buffer).now_or_never() {
+            Some(Ok(count @ 1..)) => {
                 assert!(buffer[..count] == *bytes(id, self.read, count) && self.read + count <= self.sent);
                 self.read += count;
             }
-            end => assert!(self.read == self.sent && end.is_some() == self.has_ended),
+            end => {
+                let is_whole = self.is_finished.then_some(true).or(self.closed_by.map(|kind| kind == CLOSE));
+                assert_eq!((self.read, end.map(|end| end.is_ok())), (self.sent, is_whole));
+            }
         }
     }
 }

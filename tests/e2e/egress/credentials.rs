@@ -85,6 +85,11 @@ async fn a_body_is_rewritten_only_where_the_endpoint_opts_in() {
     let form =
         post(&stage, "api.test", "application/x-www-form-urlencoded", &format!("a=1&t={PLACEHOLDER}")).await;
     assert_eq!(form, "a=1&t=ghp_r3al%3AS3cret%2BValue");
+    // `\r` would swallow the secret's first letter, and the rest could come back unscrubbed.
+    let escaped = format!(r#"{{"a":"\{PLACEHOLDER}"}}"#);
+    for kind in ["application/json", "text/plain"] {
+        assert_eq!(post(&stage, "api.test", kind, &escaped).await, escaped);
+    }
 }
 
 #[tokio::test]

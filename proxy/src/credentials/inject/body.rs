@@ -73,10 +73,15 @@ impl Site<'_> {
                 Err(_) if !refuses_others => return Ok(None),
                 found => found?,
             };
+            // Whatever the type says, a server may read the text as JSON, or plain text as a form.
+            let mut range = placeholder.clear_of(Escapes::Json, text, range);
+            if format == Format::Text {
+                range = range.and_then(|range| placeholder.clear_of(Escapes::Percent, text, range));
+            }
+            let Some(range) = range else { return Ok(None) };
             if format != Format::Json {
                 return Ok(Some((range, self.release(provider, key, used)?.into())));
             }
-            let Some(range) = placeholder.clear_of(Escapes::Json, text, range) else { return Ok(None) };
             let quoted = JsonBuf::string(&self.release(provider, key, used)?);
             Ok(Some((range, quoted.text()[1..quoted.text().len() - 1].into())))
         })
