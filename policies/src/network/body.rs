@@ -69,7 +69,8 @@ fn form(bytes: &[u8]) -> Option<Body<'static>> {
     }
     let pairs = Pairs::parse_strict(bytes)?;
     let mut fields: BTreeMap<&str, Vec<Value>> = BTreeMap::new();
-    for (key, value) in pairs.iter() {
+    // A rule that names a key beside a `;` is in doubt. One on every value has to see both readings.
+    for (key, value) in pairs.iter().chain(pairs.split()) {
         fields.entry(key).or_default().push(value.into());
     }
     let members = fields

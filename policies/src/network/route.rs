@@ -176,7 +176,7 @@ impl<'p> Route<'p, '_> {
 
     /// Whether the path is another spelling of one that `other` would have parsed.
     fn sidesteps(&self, other: &Endpoint) -> bool {
-        other.specificity > self.endpoint.specificity
+        other.loose_specificity() > self.endpoint.specificity
             && other.loose_path.as_ref().is_some_and(|loose| loose.matches(&self.path))
     }
 

@@ -68,6 +68,23 @@ fn every_value_of_a_form_is_seen() {
         "access: full, deny_rules: [{ method: POST, path: /, arguments: { '**': { path_glob: '**/.env' } } }]",
     ));
     assert_eq!(["a[b]=x/.env", "a[b]=x"].map(|form| post(&denying, "", FORM, form)), [Deny, Allow]);
+    assert_eq!(["f=x/.env;a=1", "f=x;a=1"].map(|form| post(&denying, "", FORM, form)), [Deny, Allow]);
+}
+
+#[test]
+fn a_name_with_brackets_has_lookalikes_too() {
+    for (name, alike, unlike) in [
+        (
+            "user[admin]",
+            ["[user][admin]", "user[admin]x", "User[admin][]"],
+            ["user", "user[name]", "a[admin]"],
+        ),
+        ("ids[]", ["ids[0]", "ids", "[ids][12]"], ["ids[a]", "id[]", "idsx[]"]),
+        ("ids[0]", ["ids[]", "ids", "ids[0]x"], ["ids[1]", "ids[a]", "id[0]"]),
+    ] {
+        assert_eq!(alike.map(|key| passes_for(key, name)), [true; 3], "{name}");
+        assert_eq!(unlike.map(|key| passes_for(key, name)), [false; 3], "{name}");
+    }
 }
 
 #[test]
@@ -149,6 +166,7 @@ fn a_broad_grant_does_not_pass_another_spelling_of_a_parsed_endpoint() {
         (graphql("/graphql"), "/graphql/", Deny),
         (graphql("/graphql"), "/GraphQL", Deny),
         (graphql("/graphql/"), "/graphql", Deny),
+        ([graphql("/a"), graphql("/a/")].join(",").replace("read-only", "full"), "/a", Allow),
         (graphql("'/graph/**'"), "/Graph/a", Deny),
         (graphql("/graphql"), "/graphql/schema", Allow),
         (graphql("/graphql").replace("enforce,", "audit,"), "/graphql/", Allow),

@@ -36,7 +36,8 @@ impl<'p> Space<'p> {
         uninspected.extend(granting.map(|it| (it.endpoint, it.grants)));
         let sidesteps = self.any(by_specificity.iter().filter_map(|met| {
             let is_near = self.matches(self.http.head.path, self.lang(met.endpoint.loose_path.as_ref()?));
-            let as_specific = judges.iter().take_while(|(it, ..)| it.specificity >= met.endpoint.specificity);
+            let as_specific =
+                judges.iter().take_while(|(it, ..)| it.specificity >= met.endpoint.loose_specificity());
             Some(self.all([met.matches, is_near, !self.any(as_specific.map(|(.., covers)| *covers))]))
         }));
         Route { opaque: connection.opaque, inspected: connection.inspected, judges, sidesteps, uninspected }
