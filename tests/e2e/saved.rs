@@ -79,8 +79,9 @@ fn a_boundary_holds_however_it_was_saved() {
 fn a_deny_that_pasting_has_spoiled_never_loads_in_silence() {
     let rig = Rig::new();
     for (tool, code, cause) in [
-        ("delete\u{200b}", 2, "invisible character U+200B"),
-        ("delete\u{a0}# never", 2, "no-break space"),
+        ("delete\u{200b}", 1, "invisible character U+200B"),
+        ("delete\u{a0}# never", 1, "invisible character U+00A0"),
+        ("delete\u{a0}", 2, "no-break space"),
         ("\"delete\u{200b}\"", 1, "invisible character U+200B"),
     ] {
         rig.write("policy.yaml", BASE.replace("löschen", tool));

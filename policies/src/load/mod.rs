@@ -217,7 +217,7 @@ impl Composer {
                 Diagnostic::error(format!("keys that start `{PROVIDER_PREFIX}` are for providers' rules"));
             self.cx.report(error.at(key).help("choose another key"));
         }
-        yaml::invisible_in_quotes(source).into_iter().for_each(|warning| self.cx.report(warning));
+        yaml::first_lookalike(source).into_iter().for_each(|warning| self.cx.report(warning));
         let includes = std::mem::take(&mut document.include);
         let prefix = if self.parts.is_empty() { String::new() } else { format!("{label}#") };
         self.parts.push(Part { document, prefix, is_approved: false });

@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 pub use edit::Tree;
 pub use json_schema::json_schema;
 pub(crate) use mask::mask_values;
-pub(crate) use pasted::invisible_in_quotes;
+pub(crate) use pasted::first_lookalike;
 pub use scalar::{Scalar, ScalarKind};
 pub use types::{Map, RawJson, ScalarOr, Spanned};
 

@@ -7,59 +7,94 @@ use crate::text::is_hidden;
 use crate::{Diagnostic, Source};
 
 const CURLY_QUOTES: [char; 8] = ['“', '‘', '„', '”', '’', '‚', '«', '»'];
+const NO_BREAK_SPACE: char = '\u{a0}';
+const NOT_QUOTES: &str = "curly quotes are not YAML's quotes";
+const RETYPE_QUOTES: &str = "retype them as `\"`, or put the whole text in `\"` if they are meant";
 
-/// Quotes are how to say that such a value is meant, so one without them is refused.
+/// Refuses a value with no quotes where YAML's own syntax was plainly meant. Add no case: stored files must still load.
 pub(super) fn check_unquoted(source: &Source, range: &Range<usize>) -> Result<(), Diagnostic> {
     let written = source.text().get(range.clone()).unwrap_or_default();
-    let is_item = |line: &str| line.trim_start().starts_with("- ");
-    if let Some((end, _)) = written.match_indices('\n').find(|(end, _)| is_item(&written[*end..])) {
-        let dash = range.end - written[end..].trim_start().len();
-        return Err(Diagnostic::error("this item is indented too far, so it continues the text above it")
-            .at(&source.span(dash..dash + 1))
-            .help("line its `-` up with the one above, or put the whole text in quotes"));
+    let is_spacing = written.trim_matches(NO_BREAK_SPACE) != written
+        || written.contains(":\u{a0}")
+        || written.starts_with("-\u{a0}");
+    match written.find(NO_BREAK_SPACE) {
+        Some(space) if is_spacing => Err(invisible(source, range.start + space)),
+        _ if written.starts_with(&CURLY_QUOTES[..3]) => Err(curly_quotes(source, range.clone())),
+        _ => Ok(()),
     }
-    if written.is_ascii() {
-        return Ok(());
-    }
-    if let Some(at) = stray(written).or_else(|| false_spacing(written)) {
-        return Err(invisible(source, range.start + at));
-    }
-    let is_quoted = written.starts_with(CURLY_QUOTES) && written.ends_with(CURLY_QUOTES);
-    if is_quoted || written.starts_with(&CURLY_QUOTES[..3]) {
-        return Err(curly_quotes(source, range.clone()));
-    }
-    Ok(())
 }
 
-/// A warning for the first value in quotes that holds a character which nobody would see there.
-pub(crate) fn invisible_in_quotes(source: &Source) -> Option<Diagnostic> {
-    fn first(text: &str, node: &Node) -> Option<usize> {
+/// A warning for the first value that is not what it looks like.
+pub(crate) fn first_lookalike(source: &Source) -> Option<Diagnostic> {
+    fn first(source: &Source, node: &Node) -> Option<Diagnostic> {
         match &node.value {
-            Value::Scalar(_) => {
-                let inside = text.get(node.range.clone())?.strip_prefix(['"', '\''])?;
-                Some(node.range.start + 1 + stray(inside.strip_suffix(['"', '\''])?)?)
-            }
-            Value::List(items) => items.iter().find_map(|item| first(text, item)),
+            Value::Scalar(scalar) if scalar.quoted => in_quotes(source, &node.range),
+            Value::Scalar(_) => unquoted(source, &node.range),
+            Value::List(items) => items.iter().find_map(|item| first(source, item)),
             Value::Map(entries) => {
-                entries.iter().find_map(|(key, value)| first(text, key).or_else(|| first(text, value)))
+                entries.iter().find_map(|(key, value)| first(source, key).or_else(|| first(source, value)))
             }
         }
     }
-    let text = Some(source.text()).filter(|text| text.contains(is_invisible))?;
-    let at = first(text, &tree::parse(source).ok()?)?;
+    // Few files are worth parsing again.
+    let text = source.text();
+    let is_in_doubt = text.contains(is_invisible) || text.contains(CURLY_QUOTES) || has_sunken_item(text);
+    first(source, &is_in_doubt.then(|| tree::parse(source).ok())??)
+}
+
+/// Whether an item is indented below a line that opens no list.
+fn has_sunken_item(text: &str) -> bool {
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let lines = text.lines().filter(|line| !line.trim().is_empty());
+    let mut pairs = lines.clone().zip(lines.skip(1));
+    pairs.any(|(above, line)| {
+        is_item(line) && indent(line) > indent(above) && !above.trim_end().ends_with(':')
+    })
+}
+
+fn is_item(line: &str) -> bool {
+    line.trim_start_matches([' ', '\t']).starts_with("- ")
+}
+
+fn unquoted(source: &Source, range: &Range<usize>) -> Option<Diagnostic> {
+    let written = source.text().get(range.clone())?;
+    let warning = |message, at: usize, help| {
+        Diagnostic::warning(message).at(&source.span(range.start + at..range.start + at + 1)).help(help)
+    };
+    if let Some((end, _)) = written.match_indices('\n').find(|(end, _)| is_item(&written[end + 1..])) {
+        let dash = written.len() - written[end..].trim_start().len();
+        let help = "line its `-` up with the one above, or put the whole text in quotes";
+        Some(warning("this item is indented too far, so it continues the text above it", dash, help))
+    } else if written.starts_with(CURLY_QUOTES) && written.ends_with(CURLY_QUOTES) {
+        Some(warning(NOT_QUOTES, 0, RETYPE_QUOTES))
+    } else {
+        stray(written).or_else(|| false_spacing(written)).map(|at| unseen(source, range.start + at))
+    }
+}
+
+/// Also a block, or a value with a tag.
+fn in_quotes(source: &Source, range: &Range<usize>) -> Option<Diagnostic> {
+    let written = source.text().get(range.clone())?.trim_ascii_end();
+    let inside = written.strip_prefix(['"', '\'']).and_then(|it| it.strip_suffix(['"', '\'']));
+    Some(unseen(source, range.start + usize::from(inside.is_some()) + stray(inside.unwrap_or(written))?))
+}
+
+fn unseen(source: &Source, at: usize) -> Diagnostic {
     let code = code_at(source, at);
     let warning = Diagnostic::warning(format!("this text holds the invisible character U+{code:04X}"));
     let help = format!("retype it, or write `\\U{code:08X}` in double quotes if it is meant");
-    Some(warning.at(&source.span(at..at + 1)).help(help))
+    warning.at(&source.span(at..at + 1)).help(help)
 }
 
 /// The likely cause of a syntax error in these lines.
 pub(super) fn cause_in(source: &Source, lines: Range<usize>) -> Option<Diagnostic> {
-    let text = &source.text()[lines.clone()];
-    // Prose in a comment may hold either.
-    let is_code = |at: &usize| !text[..*at].rsplit('\n').next().is_some_and(|line| line.contains("# "));
     let find = |is_it: fn(char) -> bool| {
-        text.match_indices(is_it).map(|(at, _)| at).find(is_code).map(|at| lines.start + at)
+        let mut end = lines.start;
+        source.text()[lines.clone()].split_inclusive('\n').find_map(|line| {
+            end += line.len();
+            // Prose in a comment may hold either.
+            line.split("# ").next()?.find(is_it).map(|at| end - line.len() + at)
+        })
     };
     let quote = || find(|c| CURLY_QUOTES.contains(&c)).map(|at| curly_quotes(source, at..at + 1));
     find(is_invisible).map(|at| invisible(source, at)).or_else(quote)
@@ -76,6 +111,8 @@ fn stray(text: &str) -> Option<usize> {
         let (before, after) = (text[..at].chars().next_back(), text[at + found.len()..].chars().next());
         match found.trim() {
             "" => before.is_none() || after.is_none(),
+            // These only allow or forbid a line break.
+            "\u{ad}" | "\u{200b}" | "\u{2060}" | "\u{feff}" => true,
             _ => !is_shaped(before) && !is_shaped(after),
         }
     };
@@ -103,7 +140,5 @@ fn invisible(source: &Source, at: usize) -> Diagnostic {
 }
 
 fn curly_quotes(source: &Source, range: Range<usize>) -> Diagnostic {
-    Diagnostic::error("curly quotes are not YAML's quotes")
-        .at(&source.span(range))
-        .help("retype them as `\"`, or put the whole text in `\"` if they are meant")
+    Diagnostic::error(NOT_QUOTES).at(&source.span(range)).help(RETYPE_QUOTES)
 }

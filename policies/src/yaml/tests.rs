@@ -106,7 +106,7 @@ fn each_fault_is_named_with_its_line() {
 }
 
 #[test]
-fn a_value_that_is_not_what_it_looks_like_is_refused() {
+fn a_value_that_is_not_what_it_looks_like_loads_with_a_warning() {
     for (item, words) in [
         ("/a\u{200b}", "U+200B"),
         ("/se\u{ad}cret", "U+00AD"),
@@ -114,12 +114,28 @@ fn a_value_that_is_not_what_it_looks_like_is_refused() {
         ("/a\u{feff}", "U+FEFF"),
         ("/a\u{3000}", "U+3000"),
         ("/a\u{2028}", "U+2028"),
-        ("/a\u{202f}", "no-break space"),
-        ("/a\u{a0}# why", "no-break space"),
+        ("/a\u{202f}", "U+202F"),
+        ("/a\u{a0}# why", "U+00A0"),
+        ("/é\u{200b}", "U+200B"),
+        (">-\n    /a\u{200b}", "U+200B"),
+        ("!!str /a\u{200b}", "U+200B"),
         ("”/a”", "curly quotes"),
         ("«/a»", "curly quotes"),
-        ("\"/a”", "curly quotes"),
         ("/a\n    - /b", "indented too far"),
+    ] {
+        let text = format!("read_only:\n  - {item}\n");
+        assert_eq!(read(&text).unwrap().read_only.len(), 1);
+        let warning = first_lookalike(&Source::new("a.yaml", &text)).expect(item);
+        assert!(warning.message().contains(words), "{item:?}: {warning}");
+    }
+}
+
+#[test]
+fn syntax_that_pasting_has_spoiled_is_refused_with_its_cause() {
+    for (item, words) in [
+        ("/a\u{a0}", "no-break space"),
+        ("“/a”", "curly quotes"),
+        ("\"/a”", "curly quotes"),
         ("/a\n  – /b", "this dash"),
         ("/a\n<<<<<<< HEAD\n  - /b", "conflict"),
     ] {
@@ -133,7 +149,7 @@ fn writing_and_what_is_in_quotes_are_kept() {
     for item in ["/at 9.41\u{202f}AM", "/می\u{200c}خواهم", "/❤\u{fe0f}", "/Jo’s", "/a - b"] {
         for text in [format!("read_only: [{item}]"), format!("read_only: ['{item}'] # a\u{a0}")] {
             assert_eq!(read(&text).unwrap().read_only, [item]);
-            assert!(invisible_in_quotes(&Source::new("a.yaml", &text)).is_none(), "{text:?}");
+            assert!(first_lookalike(&Source::new("a.yaml", &text)).is_none(), "{text:?}");
         }
     }
     for (written, value, is_warned_of) in [
@@ -143,7 +159,7 @@ fn writing_and_what_is_in_quotes_are_kept() {
     ] {
         let text = format!("on: true\nread_only: [\"{written}\"]");
         assert_eq!(read(&text).unwrap().read_only, [value]);
-        let warning = invisible_in_quotes(&Source::new("a.yaml", &text));
+        let warning = first_lookalike(&Source::new("a.yaml", &text));
         assert_eq!(
             warning.map(|it| it.span().unwrap().to_string()),
             is_warned_of.then(|| "a.yaml:2:16".into())

@@ -107,7 +107,7 @@ impl<'s> Builder<'s> {
             Event::Scalar { value, style, .. } => {
                 let quoted = is_text || !matches!(style, ScalarStyle::Plain { .. });
                 let left_out = matches!(style, ScalarStyle::Plain { implicit: true, .. });
-                if !quoted {
+                if !quoted && !value.is_ascii() {
                     pasted::check_unquoted(self.source, &range)?;
                 }
                 self.size.bytes += value.len();
