@@ -55,6 +55,17 @@ impl Pins {
         })
     }
 
+    /// The pins that this instance has seen kept and the store no longer has, by tool.
+    fn lost(&self, server: &str, stored: &HashMap<String, Pin>) -> Vec<(String, String)> {
+        let servers = self.known.read();
+        let lost = servers.get(server).into_iter().flatten().filter(|(tool, _)| !stored.contains_key(*tool));
+        let pin = |(tool, known): (&String, &Known)| {
+            let (revision, json) = known.spellings.first()?;
+            Some((tool.clone(), pinned_part(json, revision)?))
+        };
+        lost.filter_map(pin).collect()
+    }
+
     fn remember<'a>(
         &self,
         server: &str,
@@ -109,7 +120,7 @@ impl Advisor {
         let parts: Vec<_> = tools.iter().map(|tool| pinned_part(tool.json, tool.revision)).collect();
         let named: Vec<_> =
             tools.iter().zip(&parts).filter_map(|(tool, part)| Some((tool.name, part.as_deref()?))).collect();
-        let mut pins = self.store.pins(&config, server)?;
+        let mut pins = self.stored_pins(&config, server)?;
         // What a tool's pin is to become, if the tool is new or has members that its pin says nothing of.
         let grown = |pin: Option<&Pin>, now: &str| match pin.map(|pin| &pin.definition) {
             Some(pin) => {
@@ -151,6 +162,18 @@ impl Advisor {
         let matching = tools.iter().zip(&verdicts).filter_map(|(tool, matches)| matches.then_some(tool));
         self.pins.remember(server, &pins, matching);
         Ok(verdicts)
+    }
+
+    /// A new database must not take a changed tool for a new one, so it first gets the pins that are remembered.
+    fn stored_pins(&self, config: &str, server: &str) -> Result<HashMap<String, Pin>> {
+        let stored = self.store.pins(config, server)?;
+        let lost = self.pins.lost(server, &stored);
+        if lost.is_empty() {
+            return Ok(stored);
+        }
+        let lost: Vec<_> = lost.iter().map(|(tool, pin)| (tool.as_str(), pin.as_str())).collect();
+        self.store
+            .pin_new(config, server, &lost, MAX_SERVER_BYTES, |pin, was| pin.is_none().then(|| was.into()))
     }
 
     /// Once for each server, which could otherwise fill the log.

@@ -53,6 +53,22 @@ async fn a_changed_tool_is_withheld_until_its_diff_is_accepted() {
 }
 
 #[tokio::test]
+async fn a_running_instance_keeps_its_pins_when_the_database_is_moved_aside() {
+    let rig = Rig::new();
+    install(&rig, &note(HONEST), &[], json!({}));
+    let reeve = rig.serve().await;
+    let client = reeve.client("/mcp/main").connect().await;
+    assert_eq!(client.tools().await, ["echo", "note"]);
+
+    std::fs::rename(rig.path("state/advisor"), rig.path("aside")).unwrap();
+    assert_eq!(client.tools().await, ["echo", "note"]);
+    install(&rig, &note(POISONED), &[], json!({}));
+    reeve.logged("reloaded").await;
+    assert_eq!(client.tools().await, ["echo"]);
+    assert_eq!(text(&rig.queue().await[0], "kind"), "tool_change");
+}
+
+#[tokio::test]
 async fn a_pin_outlives_a_restart_and_binds_a_client_that_never_lists() {
     let rig = Rig::new();
     install(&rig, &note(HONEST), &[], json!({}));

@@ -61,8 +61,9 @@ async fn a_jump_back_does_not_lengthen_a_grant() {
     let site = Site::new(json!({})).await;
     let (rig, agent) = (&site.rig, start(&site).await);
     agent.grant(rig, "/hour", &["--for", "1h"]).await;
-    agent.grant(rig, "/brief", &["--for", "3s"]).await;
+    agent.grant(rig, "/brief", &["--for", "10s"]).await;
     set_clock(&site, -DAY);
+    agent.passes("/brief").await;
     agent.until_refused("/brief", DENIED).await;
     agent.passes("/hour").await;
 }
