@@ -16,13 +16,15 @@ pub(super) struct Ledger(Mutex<Accounts>);
 
 struct Accounts {
     capacity: usize,
+    /// What each owner may have, whatever the others hold.
+    floor: usize,
     total: usize,
     held: HashMap<Owner, usize>,
 }
 
 impl Ledger {
-    pub(super) fn new(capacity: usize) -> Self {
-        Ledger(Mutex::new(Accounts { capacity, total: 0, held: HashMap::new() }))
+    pub(super) fn new(capacity: usize, floor: usize) -> Self {
+        Ledger(Mutex::new(Accounts { capacity, floor, total: 0, held: HashMap::new() }))
     }
 
     pub(super) fn resize(&self, capacity: usize) {
@@ -35,9 +37,10 @@ impl Ledger {
         if more == 0 {
             return true;
         }
-        let Accounts { capacity, total, held } = &mut *self.0.lock();
+        let Accounts { capacity, floor, total, held } = &mut *self.0.lock();
         let own = held.entry(owner.clone()).or_default();
-        if *own > *holding && !is_fair(*own + more, capacity.saturating_sub(*total + more)) {
+        let is_assured = *own == *holding || *own + more <= *floor;
+        if !is_assured && !is_fair(*own + more, capacity.saturating_sub(*total + more)) {
             return false;
         }
         (*own, *total, *holding) = (*own + more, *total + more, wanted);
@@ -62,8 +65,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_floor_is_had_with_nothing_left() {
+        let ledger = Ledger::new(8, 3);
+        assert!(ledger.raise(&Owner::Client("a".into()), &mut 0, 8));
+        assert_eq!((0..9).take_while(|_| ledger.raise(&Owner::Sole, &mut 0, 1)).count(), 3);
+    }
+
+    #[test]
     fn each_greedy_caller_leaves_some_for_the_next() {
-        let ledger = Ledger::new(512);
+        let ledger = Ledger::new(512, 0);
         let owners = ["a", "b", "c"].map(|name| Owner::Client(name.into()));
         let take_all = |owner| (0..1000).take_while(|_| ledger.raise(owner, &mut 0, 1)).count();
         assert_eq!(owners.each_ref().map(take_all), [448, 56, 7]);

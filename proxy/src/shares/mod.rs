@@ -22,6 +22,8 @@ use crate::pipeline::{Caller, Refusal};
 use crate::settings::Limits;
 
 const MAX_SOCKETS: u64 = 16_384;
+/// Enough for one WebSocket in a tunnel.
+const ASSURED_SOCKETS: usize = 4;
 /// The limit on sockets is what bounds bodies up to this size. So a caller that has used its memory can still cancel.
 const UNCOUNTED_BYTES: usize = 16 << 10;
 /// From this size on, judging a body can take long enough for other callers to notice.
@@ -70,8 +72,8 @@ impl Shares {
         let files = getrlimit(Resource::Nofile).current.map_or(MAX_SOCKETS, |files| files / 4 * 3);
         let cores = Handle::current().metrics().num_workers();
         Arc::new(Shares {
-            sockets: Ledger::new(files.min(MAX_SOCKETS) as usize),
-            memory: Ledger::new(limits.max_buffered_bytes),
+            sockets: Ledger::new(files.min(MAX_SOCKETS) as usize, ASSURED_SOCKETS),
+            memory: Ledger::new(limits.max_buffered_bytes, 0),
             threads: Turns::new(cores.div_ceil(2)),
         })
     }
