@@ -80,7 +80,7 @@ impl Message {
         Self::parse(json)
     }
 
-    /// Reads the envelope and leaves the payload unopened.
+    /// Reads the envelope and leaves the payload unopened. What will be judged must have passed the strict checks.
     pub fn parse(json: Json<'_>) -> Result<Self, Malformed> {
         let mut envelope = json
             .as_object()

@@ -5,7 +5,7 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::pattern::{Pattern, PatternSet};
+use crate::pattern::{Items, Pattern, PatternSet};
 use crate::text::Quoted;
 use crate::{Decision, Origin, Verdict};
 
@@ -74,7 +74,7 @@ impl<M> RuleSet<M> {
         &self,
         names: impl IntoIterator<Item = &'a str>,
     ) -> impl Iterator<Item = &Rule<M>> {
-        let mut found = self.unindexed.clone();
+        let mut found = Items::from_slice(&self.unindexed);
         names.into_iter().for_each(|name| self.index.find(name, &mut found));
         found.sort_unstable();
         found.dedup();

@@ -101,6 +101,42 @@ pub fn list<'a>(items: impl IntoIterator<Item = &'a str>, conjunction: &str) -> 
     }
 }
 
+/// The ASCII letters and digits and some other bytes, as a table.
+pub(crate) struct Alphabet([bool; 256]);
+
+impl Alphabet {
+    pub(crate) const fn with(mut others: &[u8]) -> Self {
+        let (mut table, mut byte) = ([false; 256], 0_u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric();
+            byte += 1;
+        }
+        while let [other, rest @ ..] = others {
+            table[*other as usize] = true;
+            others = rest;
+        }
+        Alphabet(table)
+    }
+
+    #[inline]
+    pub(crate) fn has(&self, byte: u8) -> bool {
+        self.0[usize::from(byte)]
+    }
+
+    /// How many of the first bytes are in it.
+    #[inline]
+    pub(crate) fn span(&self, bytes: &[u8]) -> usize {
+        bytes.iter().position(|byte| !self.has(*byte)).unwrap_or(bytes.len())
+    }
+}
+
+/// Such as "line 2, column 7", for a place in bytes. Columns count characters.
+pub(crate) fn line_and_column(text: &str, at: usize) -> String {
+    let before = &text[..text.floor_char_boundary(at)];
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    format!("line {}, column {}", before.matches('\n').count() + 1, line.chars().count() + 1)
+}
+
 /// In lower case, two digits to a byte.
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()

@@ -109,7 +109,7 @@ impl Advisor {
 }
 
 fn proposals(body: &[u8]) -> Result<Vec<Proposal>> {
-    let body = Json::parse(body).and_then(|body| body.check_strict().map(|()| body));
+    let body = Json::parse_strict(body);
     let body = body.map_err(|why| Error::Refused(format!("the body is refused: {why}")))?;
     let intent = body.get("intent_summary").and_then(Json::as_str).unwrap_or_default();
     let operations = body

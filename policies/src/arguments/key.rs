@@ -1,11 +1,8 @@
 //! A key such as `files.*.path`, and the values that it reaches.
 
-use std::borrow::Cow;
-
 use serde::Serialize;
-use serde_json::value::RawValue;
 
-use crate::json::{Json, Kind, Object, same_but_for_case};
+use crate::json::{Json, Object, same_but_for_case};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 pub enum Key {
@@ -105,21 +102,4 @@ pub(super) fn walk_member<'a>(
         Some(value) => walk(value, rest, found),
         None => found(Found::Missing),
     }
-}
-
-/// Every string value at any depth, in one pass over the text. `None` stands for one that is not valid Unicode.
-pub(super) fn strings(root: Json<'_>) -> impl Iterator<Item = Option<Cow<'_, str>>> {
-    let mut rest = root.text();
-    std::iter::from_fn(move || {
-        loop {
-            rest = &rest[rest.find('"')?..];
-            let string =
-                Json::from(serde_json::Deserializer::from_str(rest).into_iter::<&RawValue>().next()?.ok()?);
-            debug_assert_eq!(string.kind(), Kind::String);
-            rest = &rest[string.text().len()..];
-            if !rest.trim_start().starts_with(':') {
-                return Some(string.as_str());
-            }
-        }
-    })
 }

@@ -55,7 +55,7 @@ pub(crate) struct Input<'a> {
 type Doubts<'a> = &'a dyn Fn(&str) -> Option<&'static str>;
 
 impl<'a> Input<'a> {
-    /// `root` must have passed [`Json::check_strict`].
+    /// `root` must be part of what [`Json::parse_strict`] has passed.
     pub(crate) fn new(root: Option<Json<'a>>) -> Self {
         Input { root, ..Input::default() }
     }
@@ -128,7 +128,7 @@ impl Condition {
             (_, Some(why)) => seen.add(Outcome::Doubt(why)),
             (Key::Path(steps), _) => input.walk(steps, &mut |found| self.see(found, &mut seen)),
             (Key::EveryString, _) => {
-                for text in input.root.into_iter().flat_map(key::strings) {
+                for text in input.root.into_iter().flat_map(Json::strings) {
                     let judged = text.map(|text| self.matcher.judge_any_string(&text));
                     seen.add(judged.unwrap_or(Outcome::Doubt("is not valid Unicode")));
                 }

@@ -1,5 +1,6 @@
 //! `path_glob` and `under`: file paths, judged by their text alone.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use serde::Serialize;
@@ -118,16 +119,17 @@ fn checked(written: &str) -> Result<String, String> {
         _ if written.is_empty() => Err("it is empty".into()),
         _ if written.contains("${") => Err("variables are not expanded in a tool's arguments".into()),
         Some(fault) => Err(format!("it {fault}, and such a path is never judged")),
-        None => Ok(tidy(written)),
+        None => Ok(tidy(written).into()),
     }
 }
 
 /// Drops `.` segments, and repeated and trailing slashes.
-fn tidy(path: &str) -> String {
-    let segments: Vec<&str> = path.split('/').filter(|segment| !matches!(*segment, "" | ".")).collect();
-    match path.starts_with('/') {
-        true => format!("/{}", segments.join("/")),
-        false if segments.is_empty() => ".".into(),
-        false => segments.join("/"),
+fn tidy(path: &str) -> Cow<'_, str> {
+    let is_kept = |segment: &&str| !matches!(*segment, "" | ".");
+    let (root, rest) = path.split_at(path.starts_with('/').into());
+    if rest.split('/').all(|segment| is_kept(&segment)) {
+        return path.into();
     }
+    let tidied = root.to_owned() + &rest.split('/').filter(is_kept).collect::<Vec<_>>().join("/");
+    if tidied.is_empty() { ".".into() } else { tidied.into() }
 }

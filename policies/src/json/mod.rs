@@ -1,10 +1,12 @@
 //! JSON kept as the text it arrived in.
 //!
 //! A relay must not lose unknown fields, key order or the digits of a long number, and should not pay for a
-//! tree that it never reads. [`Json`] is a checked slice of text that is opened one level at a time.
+//! tree that it never reads. [`Json`] is a slice of text that is checked once, and opened one level at a time.
 
 mod object;
+mod parts;
 mod strict;
+mod syntax;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -49,16 +51,19 @@ impl<'a> Json<'a> {
     pub const ZERO: Json<'static> = Json("0");
     pub const EMPTY_OBJECT: Json<'static> = Json("{}");
 
-    /// Checks the syntax only. Anything that will be judged must pass [`Json::check_strict`] too.
+    /// Checks the syntax only. Anything that will be judged needs [`Json::parse_strict`].
     pub fn parse(bytes: &'a [u8]) -> Result<Self, JsonError> {
-        let text = std::str::from_utf8(bytes).map_err(|_| JsonError::Syntax("not UTF-8".into()))?;
-        let raw: &RawValue = serde_json::from_str(text).map_err(|e| JsonError::Syntax(e.to_string()))?;
-        Ok(raw.into())
+        syntax::check(utf8(bytes)?, drop)
     }
 
-    /// Refuses what two parsers could read differently: a duplicate key, or nesting past [`MAX_DEPTH`].
+    /// Also refuses what two parsers could read differently: a duplicate key, or nesting past [`MAX_DEPTH`].
+    pub fn parse_strict(bytes: &'a [u8]) -> Result<Self, JsonError> {
+        strict::check(utf8(bytes)?)
+    }
+
+    /// The checks of [`Json::parse_strict`], for a value that did not come from it.
     pub fn check_strict(self) -> Result<(), JsonError> {
-        strict::check(self)
+        strict::check(self.0).map(drop)
     }
 
     pub fn text(self) -> &'a str {
@@ -79,7 +84,7 @@ impl<'a> Json<'a> {
     /// The decoded string. `None` for any other kind, and for a string with half a surrogate pair.
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"')?;
-        if inner.contains('\\') {
+        if inner.as_bytes().contains(&b'\\') {
             serde_json::from_str(self.0).ok().map(Cow::Owned)
         } else {
             Some(inner.into())
@@ -91,8 +96,7 @@ impl<'a> Json<'a> {
     }
 
     pub fn as_array(self) -> Option<Vec<Json<'a>>> {
-        let items: Vec<&RawValue> = serde_json::from_str(self.0).ok()?;
-        Some(items.into_iter().map(Json::from).collect())
+        (self.kind() == Kind::Array).then(|| parts::of(self).collect())
     }
 
     /// The members. `None` for any other kind, and for an object with a duplicate or undecodable key.
@@ -103,6 +107,11 @@ impl<'a> Json<'a> {
     /// One member of an object. Open the object once instead when reading several.
     pub fn get(self, key: &str) -> Option<Json<'a>> {
         self.as_object()?.get(key)
+    }
+
+    /// Every string value at any depth, in one pass over the text. `None` stands for one that is not valid Unicode.
+    pub(crate) fn strings(self) -> impl Iterator<Item = Option<Cow<'a, str>>> {
+        parts::strings(self).map(Json::as_str)
     }
 
     /// With keys sorted, strings in one spelling and no spaces. Numbers keep their digits. It recurses, so it is for
@@ -128,6 +137,10 @@ impl<'a> Json<'a> {
     }
 }
 
+fn utf8(bytes: &[u8]) -> Result<&str, JsonError> {
+    str::from_utf8(bytes).map_err(|_| JsonError::Syntax("not UTF-8".into()))
+}
+
 impl<'a> From<&'a RawValue> for Json<'a> {
     fn from(raw: &'a RawValue) -> Self {
         Json(raw.get())
@@ -140,7 +153,10 @@ pub struct JsonBuf(String);
 
 impl JsonBuf {
     pub fn string(text: &str) -> Self {
-        serde_json::Value::from(text).into()
+        match syntax::plain_length(text.as_bytes()) == text.len() {
+            true => JsonBuf(["\"", text, "\""].concat()),
+            false => serde_json::Value::from(text).into(),
+        }
     }
 
     pub fn array<'a>(items: impl IntoIterator<Item = Json<'a>>) -> Self {

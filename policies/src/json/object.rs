@@ -1,12 +1,8 @@
 //! One level of a JSON object, which can be edited and written out again.
 
 use std::borrow::Cow;
-use std::fmt;
 
-use serde::de::{Deserialize, Deserializer, Error, MapAccess, Visitor};
-use serde_json::value::RawValue;
-
-use super::{Json, JsonBuf, same_but_for_case, strict};
+use super::{Json, JsonBuf, Kind, parts, same_but_for_case, strict, syntax};
 
 /// An object's members in their original order. Keys are decoded and unique; values are untouched text.
 #[derive(Debug, Clone, Default)]
@@ -14,9 +10,12 @@ pub struct Object<'a>(Vec<(Cow<'a, str>, Json<'a>)>);
 
 impl<'a> Object<'a> {
     pub(super) fn open(json: Json<'a>) -> Option<Self> {
-        let object: Object = serde_json::from_str(json.0).ok()?;
-        let mut keys: Vec<&str> = object.iter().map(|(key, _)| key).collect();
-        strict::first_duplicate(&mut keys).is_none().then_some(object)
+        let mut parts = (json.kind() == Kind::Object).then(|| parts::of(json))?;
+        let mut members = Vec::with_capacity(6);
+        while let Some((key, value)) = parts.next().zip(parts.next()) {
+            members.push((key.as_str()?, value));
+        }
+        strict::duplicate(&members, |(key, _)| key).is_none().then_some(Object(members))
     }
 
     pub fn get(&self, key: &str) -> Option<Json<'a>> {
@@ -45,7 +44,8 @@ impl<'a> Object<'a> {
 
     /// A key of this object that differs from one of `known` only in letter case.
     pub fn case_variant_of(&self, known: &[&str]) -> Option<&str> {
-        self.iter().map(|(key, _)| key).find(|key| known.iter().any(|name| same_but_for_case(key, name)))
+        let mut others = self.iter().map(|(key, _)| key).filter(|key| !known.contains(key));
+        others.find(|key| known.iter().any(|name| same_but_for_case(key, name)))
     }
 
     /// Replaces the member in place, or adds it at the end.
@@ -80,7 +80,7 @@ impl<'a> Object<'a> {
             if index > 0 {
                 text.push(',');
             }
-            if key.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+            if syntax::plain_length(key.as_bytes()) < key.len() {
                 text.push_str(JsonBuf::string(key).text());
             } else {
                 text.extend(["\"", key, "\""]);
@@ -89,30 +89,5 @@ impl<'a> Object<'a> {
         }
         text.push('}');
         JsonBuf(text)
-    }
-}
-
-impl<'de> Deserialize<'de> for Object<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members)
-    }
-}
-
-struct Members;
-
-impl<'de> Visitor<'de> for Members {
-    type Value = Object<'de>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut members = Vec::new();
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            let key = Json::from(key).as_str().ok_or_else(|| A::Error::custom("a key is not Unicode"))?;
-            members.push((key, value.into()));
-        }
-        Ok(Object(members))
     }
 }

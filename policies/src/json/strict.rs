@@ -2,58 +2,56 @@
 
 use std::borrow::Cow;
 
+use super::syntax::{self, Event};
 use super::{Json, JsonError};
 
 /// The deepest nesting of arrays and objects in a message that is judged.
 pub const MAX_DEPTH: usize = 100;
 
-/// One pass, without recursion. The text is valid JSON, so a string that a colon follows is a key.
-pub(super) fn check(json: Json<'_>) -> Result<(), JsonError> {
-    let bytes = json.0.as_bytes();
-    // The keys of every open object, and for each open container where its own keys begin.
-    let mut keys: Vec<Cow<'_, str>> = Vec::new();
-    let mut open: Vec<usize> = Vec::new();
-    let mut last_string = 0..0;
-    let mut at = 0;
-    while let Some(byte) = bytes.get(at) {
-        match byte {
-            b'"' => {
-                last_string = at..string_end(bytes, at);
-                at = last_string.end;
-                continue;
-            }
-            b':' => keys.push(Json(&json.0[last_string.clone()]).as_str().ok_or(JsonError::BadKey)?),
-            b'{' | b'[' if open.len() == MAX_DEPTH => return Err(JsonError::TooDeep),
-            b'{' | b'[' => open.push(keys.len()),
-            b'}' | b']' => {
-                let first = open.pop().unwrap_or_default();
-                if let Some(key) = first_duplicate(&mut keys[first..]) {
+/// In the same pass as the grammar. Text that is not JSON at all is reported as that, whatever comes first.
+pub(super) fn check(text: &str) -> Result<Json<'_>, JsonError> {
+    let mut open = Open { keys: Vec::with_capacity(16), starts: Vec::with_capacity(16) };
+    let mut outcome = Ok(());
+    let json = syntax::check(text, |event| {
+        if outcome.is_ok() {
+            outcome = open.see(event);
+        }
+    })?;
+    outcome.map(|()| json)
+}
+
+/// The objects and arrays that have started and not ended.
+struct Open<'a> {
+    keys: Vec<Cow<'a, str>>,
+    /// For each, where its own keys begin.
+    starts: Vec<usize>,
+}
+
+impl<'a> Open<'a> {
+    fn see(&mut self, event: Event<'a>) -> Result<(), JsonError> {
+        match event {
+            Event::Start if self.starts.len() == MAX_DEPTH => return Err(JsonError::TooDeep),
+            Event::Start => self.starts.push(self.keys.len()),
+            Event::Key(key) => self.keys.push(key.as_str().ok_or(JsonError::BadKey)?),
+            Event::End => {
+                let start = self.starts.pop().unwrap_or_default();
+                if let Some(key) = duplicate(&self.keys[start..], |key| key) {
                     return Err(JsonError::DuplicateKey(key.chars().take(80).collect()));
                 }
-                keys.truncate(first);
+                self.keys.truncate(start);
             }
-            _ => {}
         }
-        at += 1;
+        Ok(())
     }
-    Ok(())
 }
 
-/// The index just past the closing quote of the string that opens at `start`.
-fn string_end(bytes: &[u8], start: usize) -> usize {
-    let mut at = start + 1;
-    while let Some(offset) = bytes.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += offset;
-        if bytes[at] == b'"' {
-            return at + 1;
-        }
-        at += 2;
+/// A key that two members have. Many are sorted, so that they cost n log n.
+pub(super) fn duplicate<T>(members: &[T], key: impl Fn(&T) -> &str) -> Option<&str> {
+    if members.len() <= 8 {
+        let mut keys = members.iter().map(&key).enumerate();
+        return keys.find(|(at, one)| members[..*at].iter().any(|other| key(other) == *one)).map(|it| it.1);
     }
-    bytes.len()
-}
-
-/// Sorts, so that an object with many keys costs n log n.
-pub(super) fn first_duplicate<K: Ord>(keys: &mut [K]) -> Option<&K> {
+    let mut keys: Vec<&str> = members.iter().map(key).collect();
     keys.sort_unstable();
-    keys.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| &pair[0])
+    keys.windows(2).find(|pair| pair[0] == pair[1]).map(|pair| pair[0])
 }

@@ -205,7 +205,7 @@ impl Composer {
             ));
             return Err(error.in_file(source.name()));
         }
-        let mut document: Document = yaml::parse(source)?;
+        let (mut document, lookalike) = yaml::parse_warily::<Document>(source)?;
         if document.version.value != 1 {
             let error = Diagnostic::error(format!("version {} is not supported", document.version.value));
             return Err(error.at(&document.version).help("write `version: 1`"));
@@ -217,7 +217,7 @@ impl Composer {
                 Diagnostic::error(format!("keys that start `{PROVIDER_PREFIX}` are for providers' rules"));
             self.cx.report(error.at(key).help("choose another key"));
         }
-        yaml::first_lookalike(source).into_iter().for_each(|warning| self.cx.report(warning));
+        lookalike.into_iter().for_each(|warning| self.cx.report(warning));
         let includes = std::mem::take(&mut document.include);
         let prefix = if self.parts.is_empty() { String::new() } else { format!("{label}#") };
         self.parts.push(Part { document, prefix, is_approved: false });

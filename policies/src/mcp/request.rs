@@ -51,7 +51,7 @@ pub enum Subject<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// `call` must come from [`Message::parse_strict`](crate::jsonrpc::Message::parse_strict).
+    /// `call` must be part of what has passed the checks of [`Json::parse_strict`].
     pub fn of(call: &'a Call) -> Result<Self, Malformed> {
         let raw = call.params.as_ref().map(|params| params.as_json()).filter(|raw| raw.kind() != Kind::Null);
         let params = open(raw.unwrap_or(Json::EMPTY_OBJECT), "params", &PARAMS_KEYS)?;

@@ -1,5 +1,6 @@
 //! A request's body as rules see it: JSON, or a form read as an object of strings.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
@@ -7,6 +8,7 @@ use serde_json::Value;
 use super::{Head, Pairs, target};
 use crate::json::{Json, JsonBuf, JsonError};
 
+const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
 
 pub(super) enum Body<'a> {
@@ -22,16 +24,16 @@ impl<'a> Body<'a> {
     pub(super) fn of_request(head: &Head<'_>, bytes: &'a [u8]) -> Result<Self, JsonError> {
         match media_type(head, bytes).as_deref() {
             _ if bytes.is_empty() => Ok(Body::Empty),
-            Some(json) if json == "application/json" || json.ends_with("+json") => Self::of_message(bytes),
+            Some(json) if json == JSON || json.ends_with("+json") => Self::of_message(bytes),
             Some(FORM) => Ok(form(bytes).unwrap_or(Body::Unreadable("is in a form that is ambiguous"))),
             _ => Ok(Body::Unreadable("is in a body that is not plain JSON or a form")),
         }
     }
 
     pub(super) fn of_message(bytes: &'a [u8]) -> Result<Self, JsonError> {
-        match Json::parse(bytes) {
-            Ok(json) => json.check_strict().map(|()| Body::Json(json)),
-            Err(_) => Ok(Body::Unreadable("is in a body that is not valid JSON")),
+        match Json::parse_strict(bytes) {
+            Err(JsonError::Syntax(_)) => Ok(Body::Unreadable("is in a body that is not valid JSON")),
+            parsed => parsed.map(Body::Json),
         }
     }
 
@@ -43,8 +45,14 @@ impl<'a> Body<'a> {
 
 /// In lower case, and empty if there is none. `None` if the body is compressed, multipart or in a charset other than
 /// UTF-8, or if servers could differ on its type: some take the first of a list, and some look only for a prefix.
-fn media_type(head: &Head<'_>, bytes: &[u8]) -> Option<String> {
-    let content_type = head.single("content-type").ok()?.unwrap_or_default().to_ascii_lowercase();
+fn media_type(head: &Head<'_>, bytes: &[u8]) -> Option<Cow<'static, str>> {
+    if head.single("content-encoding").ok()?.is_some_and(|it| !it.eq_ignore_ascii_case("identity")) {
+        return None;
+    }
+    let content_type = match head.single("content-type").ok()?.unwrap_or_default() {
+        JSON => return Some(JSON.into()),
+        other => other.to_ascii_lowercase(),
+    };
     let (media_type, parameters) = content_type.split_once(';').unwrap_or((&content_type, ""));
     let media_type = media_type.trim_end();
     let is_one_type = media_type.split('/').all(|half| half.is_empty() || target::is_token(half))
@@ -56,9 +64,7 @@ fn media_type(head: &Head<'_>, bytes: &[u8]) -> Option<String> {
             charset => matches!(charset, "utf-8" | "utf8"),
         }
     });
-    let is_uncoded =
-        head.single("content-encoding").ok()?.is_none_or(|it| it.eq_ignore_ascii_case("identity"));
-    (is_one_type && is_utf8 && is_uncoded).then(|| media_type.into())
+    (is_one_type && is_utf8).then(|| media_type.to_owned().into())
 }
 
 /// A key that is repeated is an array.
@@ -89,6 +95,5 @@ pub(super) fn strict_json<'a>(head: &Head<'_>, bytes: &'a [u8]) -> Result<Json<'
     if media_type(head, bytes).is_none() {
         return Err("the body is compressed, multipart, not UTF-8 or of more than one type".into());
     }
-    let json = Json::parse(bytes).and_then(|json| json.check_strict().map(|()| json));
-    json.map_err(|error| format!("the body is refused: {error}"))
+    Json::parse_strict(bytes).map_err(|error| format!("the body is refused: {error}"))
 }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::{Endpoint, Inspection, Transport};
-use crate::pattern::Pattern;
+use crate::pattern::{Items, Pattern};
 use crate::text::Quoted;
 use crate::{Decision, Host, Policy};
 
@@ -40,7 +40,27 @@ pub struct Connection<'p> {
     /// The first of `endpoints` that permits the address.
     pub(super) granted_by: &'p Endpoint,
     /// All that match the program, host and port.
-    pub(super) endpoints: Vec<&'p Endpoint>,
+    pub(super) endpoints: Chosen<'p>,
+}
+
+/// Some of a policy's endpoints, in order.
+#[derive(Debug, Default)]
+pub(super) struct Chosen<'p> {
+    all: &'p [Endpoint],
+    places: Items,
+}
+
+impl<'p> Chosen<'p> {
+    pub(super) fn iter(&self) -> impl Iterator<Item = &'p Endpoint> {
+        self.places.iter().map(|at| &self.all[*at])
+    }
+
+    #[must_use]
+    pub(super) fn those(&self, keep: impl Fn(&Endpoint) -> bool) -> Self {
+        let mut kept = Chosen { all: self.all, places: Items::from_slice(&self.places) };
+        kept.places.retain(|at| keep(&self.all[*at]));
+        kept
+    }
 }
 
 impl Policy {
@@ -48,20 +68,16 @@ impl Policy {
     pub fn connection(&self, destination: &Destination<'_>) -> Result<Connection<'_>, Decision<'_>> {
         let Destination { host, port, address, caller } = *destination;
         let network = self.network();
-        let mut found = Vec::new();
-        network.hosts.find(host.as_str(), &mut found);
-        found.sort_unstable();
-        let on_host = found
-            .iter()
-            .map(|at| &network.endpoints[*at])
-            .filter(|endpoint| endpoint.host.matches(host.as_str()));
-        let on_port = on_host.clone().filter(|endpoint| endpoint.ports.contains(&port));
-        let endpoints: Vec<_> =
-            on_port.clone().filter(|endpoint| caller.is_none_or(|caller| endpoint.admits(caller))).collect();
+        let mut found = Chosen { all: &network.endpoints, places: Items::new() };
+        network.hosts.find(host.as_str(), &mut found.places);
+        found.places.sort_unstable();
+        let is_on_host = |endpoint: &Endpoint| endpoint.host.matches(host.as_str());
+        let is_on_port = |endpoint: &Endpoint| is_on_host(endpoint) && endpoint.ports.contains(&port);
+        let endpoints = found.those(|it| is_on_port(it) && caller.is_none_or(|caller| it.admits(caller)));
 
         let mut refusal = None;
         let ip = if let Address::Ip(ip) = address { Some(ip) } else { host.ip() };
-        for endpoint in endpoints.iter().copied() {
+        for endpoint in endpoints.places.iter().map(|at| &network.endpoints[*at]) {
             let permitted = match address {
                 _ if endpoint.reach.refuses_port(port) => {
                     Err("may reach private addresses, so not a control-plane port")
@@ -79,7 +95,9 @@ impl Policy {
         }
 
         let place = format!("{host}:{port}");
-        let (reason, nearest) = match (refusal, caller.zip({ on_port }.next()), { on_host }.next()) {
+        let (on_port, on_host) =
+            (found.iter().find(|it| is_on_port(it)), found.iter().find(|it| is_on_host(it)));
+        let (reason, nearest) = match (refusal, caller.zip(on_port), on_host) {
             (Some((origin, why)), ..) => {
                 let at = ip.map_or("a public address".into(), |ip| ip.to_string());
                 let reason = format!("`{place}` at {at} is refused: {} {why}", origin.id);
@@ -115,7 +133,7 @@ impl<'p> Connection<'p> {
     }
 
     pub(super) fn inspected(&self) -> impl Iterator<Item = (&'p Endpoint, &'p Inspection)> {
-        self.endpoints.iter().filter_map(|endpoint| Some((*endpoint, endpoint.inspection.as_ref()?)))
+        self.endpoints.iter().filter_map(|endpoint| Some((endpoint, endpoint.inspection.as_ref()?)))
     }
 }
 

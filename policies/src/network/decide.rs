@@ -78,7 +78,7 @@ pub(crate) fn decide_frame<'p>(
             Frame::Text(text) if text.len() > endpoint.max_body_bytes => {
                 return Err(too_large(endpoint.max_body_bytes));
             }
-            Frame::Text(text) if route.judges.iter().any(|judge| judge.reads_bodies) => {
+            Frame::Text(text) if route.judges().any(|judge| judge.reads_bodies) => {
                 Body::of_message(text).map_err(ambiguous)?
             }
             Frame::Text(_) => Body::Empty,
@@ -88,7 +88,7 @@ pub(crate) fn decide_frame<'p>(
         let tally = route.tally_exchange(WEBSOCKET_TEXT, &input);
         match (
             frame,
-            route.judges.iter().any(|judge| judge.reads_graphql) && endpoint.protocol == Protocol::Websocket,
+            route.judges().any(|judge| judge.reads_graphql) && endpoint.protocol == Protocol::Websocket,
         ) {
             (Frame::Binary, true) => Ok(Decision::deny("GraphQL over WebSocket has no binary messages")),
             (Frame::Text(text), true) => Ok(match graphql::of_message(text).map_err(Decision::deny)? {
@@ -128,12 +128,15 @@ fn all<'p>(parts: impl Iterator<Item = Decision<'p>>) -> Decision<'p> {
 /// If no rule concerned the request, finds the one most like it, so that the reason can name it.
 fn find_nearest<'p>(
     tally: &mut Tally<'p>,
-    judges: &[&'p Inspection],
+    judges: impl IntoIterator<Item = &'p Inspection>,
     name: &str,
     test: impl Fn(&'p RequestMatcher, Side) -> Fit<'p>,
 ) {
     if tally.is_silent() {
-        judges.iter().filter_map(|judge| judge.rules.most_like(name)).for_each(|rule| tally.add(rule, &test));
+        judges
+            .into_iter()
+            .filter_map(|judge| judge.rules.most_like(name))
+            .for_each(|rule| tally.add(rule, &test));
     }
 }
 
@@ -188,7 +191,7 @@ impl<'p> Route<'p, '_> {
     /// What the REST rules say, whatever the protocol.
     fn tally_exchange(&self, method: &str, body: &Input<'_>) -> Tally<'p> {
         let (mut tally, exchange) = (Tally::default(), self.exchange(method));
-        for rule in self.judges.iter().flat_map(|judge| judge.rules.concerning([self.path()])) {
+        for rule in self.judges().flat_map(|judge| judge.rules.concerning([self.path()])) {
             tally.add(rule, |matcher, side| matcher.test_exchange(&exchange, body, side));
         }
         tally
@@ -196,14 +199,14 @@ impl<'p> Route<'p, '_> {
 
     fn conclude_exchange(&self, method: &str, body: &Input<'_>, mut tally: Tally<'p>) -> Decision<'p> {
         let exchange = self.exchange(method);
-        find_nearest(&mut tally, &self.judges, self.path(), |matcher, side| {
+        find_nearest(&mut tally, self.judges(), self.path(), |matcher, side| {
             matcher.test_exchange(&exchange, body, side)
         });
         tally.decide(&exchange, None)
     }
 
     fn judge_operation(&self, item: &Item, rest: &Tally<'p>) -> Decision<'p> {
-        all(self.judges.iter().filter(|judge| judge.reads_graphql).map(|judge| {
+        all(self.judges().filter(|judge| judge.reads_graphql).map(|judge| {
             let operation = match item {
                 Item::Given(operation) => operation,
                 Item::Persisted(id) => match judge.persisted_queries.get(id) {
@@ -222,7 +225,7 @@ impl<'p> Route<'p, '_> {
                 .rules
                 .concerning(operation.fields.iter().map(String::as_str))
                 .for_each(|rule| tally.add(rule, test));
-            find_nearest(&mut tally, &[judge], operation.fields.first().map_or("", String::as_str), test);
+            find_nearest(&mut tally, [judge], operation.fields.first().map_or("", String::as_str), test);
             tally.decide(operation, None)
         }))
     }
@@ -235,7 +238,7 @@ impl<'p> Route<'p, '_> {
         if !self.head.is("POST") {
             return Ok(rest.decide(&format_args!("{exchange}, since calls travel in a POST"), None));
         }
-        let reads_mcp = self.judges.iter().any(|judge| judge.protocol == Protocol::Mcp);
+        let reads_mcp = self.judges().any(|judge| judge.protocol == Protocol::Mcp);
         Ok(all(calls.iter().map(|call| {
             let params = call.params.as_ref().map(JsonBuf::as_json);
             let request = reads_mcp.then(|| mcp::Request::of(call).ok()).flatten();
@@ -252,7 +255,7 @@ impl<'p> Route<'p, '_> {
             };
             let test = |matcher: &'p RequestMatcher, side| matcher.test_call(&call, side);
             let mut tally = rest.clone();
-            for Inspection { rules, protocol, .. } in &self.judges {
+            for Inspection { rules, protocol, .. } in self.judges() {
                 if *protocol == Protocol::Mcp && request.is_none() && call.method == CALL_TOOL {
                     // It is unclear which tool is called, so the index cannot tell which rules concern it.
                     rules.all().iter().for_each(|rule| tally.add(rule, test));
@@ -261,7 +264,7 @@ impl<'p> Route<'p, '_> {
                     rules.concerning(names).for_each(|rule| tally.add(rule, test));
                 }
             }
-            find_nearest(&mut tally, &self.judges, tool.unwrap_or(call.method), test);
+            find_nearest(&mut tally, self.judges(), tool.unwrap_or(call.method), test);
             tally.decide(&call, None)
         })))
     }

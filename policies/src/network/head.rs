@@ -74,7 +74,8 @@ impl<'a> Head<'a> {
         }
         let names_destination = |authority: &str| {
             let (host, port) = Host::split_port(authority);
-            Host::parse(host).is_ok_and(|host| host == *destination.host)
+            (host == destination.host.as_str()
+                || Host::parse(host).is_ok_and(|host| host == *destination.host))
                 && port.is_none_or(|port| port.parse() == Ok(destination.port))
         };
         match self.single("host") {

@@ -86,6 +86,14 @@ pub struct Endpoint {
     pub inspection: Option<Inspection>,
 }
 
+impl Endpoint {
+    /// That of `loose_path`, in which a last slash counts for nothing.
+    pub fn loose_specificity(&self) -> usize {
+        let has_last_slash = self.path.as_literal().is_some_and(|path| path.ends_with('/'));
+        self.specificity.saturating_sub(has_last_slash.into())
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub enum Transport {
     /// TLS is terminated, and HTTP is read.
@@ -149,11 +157,3 @@ fn as_slice<S: Serializer>(patterns: &Arc<[Pattern]>, serializer: S) -> Result<S
 
 #[cfg(test)]
 mod tests;
-
-impl Endpoint {
-    /// That of `loose_path`, in which a last slash counts for nothing.
-    pub fn loose_specificity(&self) -> usize {
-        let has_last_slash = self.path.as_literal().is_some_and(|path| path.ends_with('/'));
-        self.specificity.saturating_sub(has_last_slash.into())
-    }
-}

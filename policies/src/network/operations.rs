@@ -30,7 +30,7 @@ impl Route<'_, '_> {
 
     /// The same, for a text message on the WebSocket that this request opened.
     pub fn operations_of_message(&self, text: &[u8]) -> Vec<String> {
-        let is_read = self.judges.iter().any(|judge| judge.reads_graphql);
+        let is_read = self.judges().any(|judge| judge.reads_graphql);
         let item = is_read.then(|| graphql::of_message(text).ok()?).flatten();
         item.iter().filter_map(of_item).collect()
     }

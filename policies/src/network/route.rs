@@ -1,7 +1,9 @@
 //! From a request's head to the endpoint that handles it, with the checks that no rule and no audit mode relaxes.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
+use super::connection::Chosen;
 use super::head::is_same_header;
 use super::matcher::Exchange;
 use super::{Destination, Endpoint, Head, Inspection, Pairs, RequestMatcher, target};
@@ -17,8 +19,8 @@ use crate::{Decision, Enforcement, Policy};
 pub struct Route<'p, 'a> {
     pub(super) head: &'a Head<'a>,
     pub(super) endpoint: &'p Endpoint,
-    /// Every inspected endpoint that matches the path. Each has a say.
-    pub(super) judges: Vec<&'p Inspection>,
+    /// Every endpoint that matches the path, or if the connection is inspected, every inspected one.
+    on_path: Chosen<'p>,
     path: Cow<'a, str>,
     raw_query: Option<&'a str>,
     pub(super) query: Pairs,
@@ -39,7 +41,7 @@ impl Policy {
         let mut route = Route {
             head,
             endpoint,
-            judges: Vec::new(),
+            on_path: Chosen::default(),
             path: path.into(),
             raw_query,
             query: Pairs::default(),
@@ -52,13 +54,10 @@ impl Policy {
         route.path = target::canonical_path(path).map_err(|why| Decision::deny(format!("the path {why}")))?;
 
         let inspected = connection.is_inspected();
-        let eligible =
-            connection.endpoints.iter().filter(|endpoint| endpoint.inspection.is_some() == inspected);
-        let mut selected = None::<&Endpoint>;
-        for endpoint in eligible.filter(|endpoint| endpoint.path.matches(&route.path)) {
-            selected = selected.filter(|best| best.specificity >= endpoint.specificity).or(Some(endpoint));
-            route.judges.extend(&endpoint.inspection);
-        }
+        route.on_path = connection
+            .endpoints
+            .those(|it| it.inspection.is_some() == inspected && it.path.matches(&route.path));
+        let selected = route.on_path.iter().min_by_key(|endpoint| Reverse(endpoint.specificity));
         if let (None, Some((nearest, _))) = (selected, connection.inspected().next()) {
             let reason =
                 format!("no endpoint on `{}` covers the path {}", destination.host, Quoted(&route.path));
@@ -88,7 +87,7 @@ impl<'p> Route<'p, '_> {
 
     /// What to send upstream: the canonical path, and the query untouched.
     pub fn target(&self) -> Cow<'_, str> {
-        self.raw_query.map_or(self.path().into(), |query| format!("{}?{query}", self.path).into())
+        self.raw_query.map_or(self.path().into(), |query| [self.path(), "?", query].concat().into())
     }
 
     /// The most of the body to buffer, if deciding needs it. Otherwise it can be streamed.
@@ -99,7 +98,7 @@ impl<'p> Route<'p, '_> {
 
     /// Whether a rule that could concern the request looks at this header.
     pub fn reads_header(&self, name: &str) -> bool {
-        let mut rules = self.judges.iter().flat_map(|judge| judge.rules.concerning([self.path()]));
+        let mut rules = self.judges().flat_map(|judge| judge.rules.concerning([self.path()]));
         rules.any(|rule| match &rule.matcher {
             RequestMatcher::Rest(rest) => rest.headers.iter().any(|it| is_same_header(&it.written, name)),
             _ => false,
@@ -128,9 +127,7 @@ impl<'p> Route<'p, '_> {
             return true;
         }
         let mut granted = false;
-        for rule in
-            self.judges.iter().flat_map(|judge| judge.rules.concerning([name, CALL_TOOL, self.path()]))
-        {
+        for rule in self.judges().flat_map(|judge| judge.rules.concerning([name, CALL_TOOL, self.path()])) {
             let (names_it, outright) = match &rule.matcher {
                 RequestMatcher::Call(call) => {
                     let tool = call.tools.is_empty() || call.tools.iter().any(|tool| tool.matches(name));
@@ -150,10 +147,14 @@ impl<'p> Route<'p, '_> {
         granted
     }
 
+    /// Each has a say.
+    pub(super) fn judges(&self) -> impl Iterator<Item = &'p Inspection> {
+        self.on_path.iter().filter_map(|endpoint| endpoint.inspection.as_ref())
+    }
+
     pub(super) fn reads_arguments(&self) -> bool {
         let rules = self
-            .judges
-            .iter()
+            .judges()
             .filter(|judge| judge.reads_bodies)
             .flat_map(|judge| judge.rules.concerning([self.path()]));
         { rules }.any(|rule| match &rule.matcher {
@@ -171,7 +172,7 @@ impl<'p> Route<'p, '_> {
     }
 
     pub(super) fn has_access(&self, needed: Access) -> bool {
-        self.judges.iter().any(|judge| judge.protocol != Protocol::Graphql && judge.access >= Some(needed))
+        self.judges().any(|judge| judge.protocol != Protocol::Graphql && judge.access >= Some(needed))
     }
 
     /// Whether the path is another spelling of one that `other` would have parsed.
@@ -182,7 +183,7 @@ impl<'p> Route<'p, '_> {
 
     fn check(&mut self) -> Result<(), &'static str> {
         let settings = &self.endpoint.settings;
-        if self.path.contains("%2F") && !settings.allow_encoded_slash {
+        if !settings.allow_encoded_slash && self.path.contains("%2F") {
             return Err("the path holds an encoded slash, and the endpoint lacks `allow_encoded_slash`");
         }
         let Some(inspection) = &self.endpoint.inspection else { return Ok(()) };

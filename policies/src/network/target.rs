@@ -3,19 +3,19 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 
+use crate::text::Alphabet;
+
 const MAX_PATH_BYTES: usize = 4096;
 /// Stands for `%2F` while the path is taken apart. No decoded path holds a control character.
 const ENCODED_SLASH: u8 = 0x01;
 
+static TOKEN: Alphabet = Alphabet::with(b"!#$%&'*+-.^_`|~");
+/// What a segment of a canonical path has unescaped.
+static PLAIN: Alphabet = Alphabet::with(b"-._~!$&'()*+,=:@");
+
 /// Whether text can be a method or a header's name.
 pub(super) fn is_token(text: &str) -> bool {
-    !text.is_empty()
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte))
-}
-
-fn is_plain(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric()
-        || matches!(byte, b'-' | b'.' | b'_' | b'~' | b'!' | b'$' | b'&'..=b',' | b'=' | b':' | b'@')
+    !text.is_empty() && text.bytes().all(|byte| TOKEN.has(byte))
 }
 
 /// An encoded slash stays `%2F`, for the caller to accept or refuse. The error completes "the path …".
@@ -24,13 +24,11 @@ pub fn canonical_path(path: &str) -> Result<Cow<'_, str>, &'static str> {
         return Err("must start with `/` and be at most 4096 bytes long");
     }
     let bytes = path.as_bytes();
-    if bytes.windows(2).all(|pair| {
-        if pair[0] == b'/' && pair[1] == b'.' {
-            false
-        } else {
-            is_plain(pair[1]) || pair[1] == b'/' && pair[0] != b'/'
-        }
-    }) {
+    let is_canonical = |pair: &[u8; 2]| match *pair {
+        [b'/', b'.' | b'/'] => false,
+        [_, byte] => PLAIN.has(byte) || byte == b'/',
+    };
+    if bytes.array_windows().all(is_canonical) {
         return Ok(path.into());
     }
     if bytes.iter().any(|byte| !byte.is_ascii() || *byte == b'#') {
@@ -62,7 +60,7 @@ pub fn canonical_path(path: &str) -> Result<Cow<'_, str>, &'static str> {
     for segment in segments {
         canonical.push('/');
         for byte in segment.iter().map(|byte| if *byte == ENCODED_SLASH { b'/' } else { *byte }) {
-            if is_plain(byte) { canonical.push(byte.into()) } else { _ = write!(canonical, "%{byte:02X}") }
+            if PLAIN.has(byte) { canonical.push(byte.into()) } else { _ = write!(canonical, "%{byte:02X}") }
         }
     }
     canonical.extend(ends_in_slash.then_some('/'));

@@ -13,7 +13,7 @@ use serde::{Serialize, Serializer};
 
 pub(crate) use glob::alternatives;
 pub use glob::{Dialect, escape};
-pub(crate) use set::PatternSet;
+pub(crate) use set::{Items, PatternSet};
 
 use crate::text::Quoted;
 
@@ -30,6 +30,8 @@ pub struct Pattern {
     regex: String,
     /// The only string that matches, letter case aside.
     literal: Option<String>,
+    /// The path that matches with all that is below it, if nothing else does.
+    folder: Option<String>,
     ignore_case: bool,
     /// Built at first use: most of a large policy's patterns are only ever matched as part of a set.
     compiled: OnceLock<Box<Regex>>,
@@ -76,7 +78,14 @@ impl Pattern {
     }
 
     fn new(written: &str, regex: String, literal: Option<String>) -> Self {
-        Pattern { written: written.into(), regex, literal, ignore_case: false, compiled: OnceLock::new() }
+        Pattern {
+            written: written.into(),
+            regex,
+            literal,
+            folder: None,
+            ignore_case: false,
+            compiled: OnceLock::new(),
+        }
     }
 
     /// For a literal or a glob.
@@ -94,7 +103,8 @@ impl Pattern {
 
     /// For a glob: what it matches, and every path below that.
     pub(crate) fn or_below(self) -> Self {
-        Pattern { regex: self.regex + "(?:/.*)?", literal: None, compiled: OnceLock::new(), ..self }
+        let folder = self.as_literal().map(String::from);
+        Pattern { regex: self.regex + "(?:/.*)?", literal: None, folder, compiled: OnceLock::new(), ..self }
     }
 
     /// For a path's glob: what it matches, in any letter case and with or without a slash at the end.
@@ -128,9 +138,12 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        match &self.literal {
-            Some(literal) if !self.ignore_case => literal == text,
-            Some(literal) if literal.is_ascii() && text.is_ascii() => literal.eq_ignore_ascii_case(text),
+        match (&self.literal, &self.folder) {
+            (Some(literal), _) if !self.ignore_case => literal == text,
+            (Some(literal), _) if literal.is_ascii() && text.is_ascii() => literal.eq_ignore_ascii_case(text),
+            (_, Some(folder)) => {
+                text.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            }
             _ => self.regex == ANYTHING || self.compiled().is_match(text),
         }
     }

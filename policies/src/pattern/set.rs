@@ -11,6 +11,8 @@ use regex_automata::nfa::thompson::{Compiler, NFA, WhichCaptures};
 use regex_automata::util::pool::Pool;
 use regex_automata::util::start;
 use regex_syntax::hir::Hir;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::Pattern;
 
@@ -19,10 +21,13 @@ const CACHE_BYTES: usize = 32 << 20;
 
 type NewCache = Box<dyn Fn() -> Cache + Send + Sync + UnwindSafe + RefUnwindSafe>;
 
+/// Places in a list. As many as a request usually meets need no allocation.
+pub(crate) type Items = SmallVec<[usize; 8]>;
+
 /// Finds the items that a text could concern. It may name too many and never too few: the caller tests each.
 #[derive(Default)]
 pub(crate) struct PatternSet {
-    literals: HashMap<String, Vec<usize>>,
+    literals: FxHashMap<String, Vec<usize>>,
     /// For each of the automaton's patterns, the items that have it.
     globs: Vec<Vec<usize>>,
     automaton: Option<Box<(DFA, Pool<Cache, NewCache>)>>,
@@ -56,14 +61,14 @@ impl PatternSet {
     }
 
     /// Appends the items, in no order and perhaps more than once.
-    pub(crate) fn find(&self, text: &str, items: &mut Vec<usize>) {
-        items.extend(self.literals.get(text).into_iter().flatten());
+    pub(crate) fn find(&self, text: &str, items: &mut Items) {
+        items.extend_from_slice(self.literals.get(text).map_or(&[], Vec::as_slice));
         if self.search(text, items).is_none() {
-            items.extend(self.globs.iter().flatten());
+            self.globs.iter().for_each(|glob| items.extend_from_slice(glob));
         }
     }
 
-    fn search(&self, text: &str, items: &mut Vec<usize>) -> Option<()> {
+    fn search(&self, text: &str, items: &mut Items) -> Option<()> {
         let (dfa, caches) = self.automaton.as_deref()?;
         let cache = &mut *caches.get();
         let mut state = start_state(dfa, cache)?;
@@ -76,7 +81,7 @@ impl PatternSet {
         state = dfa.next_eoi_state(cache, state).ok()?;
         if state.is_match() {
             for index in 0..dfa.match_len(cache, state) {
-                items.extend(&self.globs[dfa.match_pattern(cache, state, index).as_usize()]);
+                items.extend_from_slice(&self.globs[dfa.match_pattern(cache, state, index).as_usize()]);
             }
         }
         Some(())

@@ -164,7 +164,7 @@ proptest! {
         let set = PatternSet::new(patterns.iter().enumerate());
         let overlap = patterns[0].may_overlap(&patterns[1]);
         for text in &texts {
-            let mut found = Vec::new();
+            let mut found = Items::new();
             set.find(text, &mut found);
             for (at, (glob, pattern)) in globs.iter().zip(&patterns).enumerate() {
                 let expected = reference(&Vec::from_iter(glob.split('/')), &Vec::from_iter(text.split('/')));
@@ -188,11 +188,21 @@ proptest! {
 }
 
 #[test]
+fn a_folder_matches_as_its_expression_does() {
+    for ignore_case in [false, true] {
+        let folder = Pattern::glob("/a/é", Dialect::Text).unwrap().ignoring_case(ignore_case).or_below();
+        for text in ["", "/a", "/a/é", "/a/é/", "/a/é/b\n/c", "/a/éb", "/A/É/b", "x/a/é"] {
+            assert_eq!(folder.matches(text), folder.compiled().is_match(text), "{text}");
+        }
+    }
+}
+
+#[test]
 fn a_large_set_names_only_what_matches() {
     let patterns: Vec<_> =
         (0..500).map(|n| Pattern::glob(&format!("/*/r{n}/**"), Dialect::Path).unwrap()).collect();
-    let mut found = Vec::new();
+    let mut found = Items::new();
     PatternSet::new(patterns.iter().enumerate()).find("/acme/r42/a", &mut found);
-    assert_eq!(found, [42]);
+    assert_eq!(found[..], [42]);
     assert!(!patterns[1].may_overlap(&patterns[10]));
 }

@@ -23,7 +23,6 @@ use serde::de::DeserializeOwned;
 pub use edit::Tree;
 pub use json_schema::json_schema;
 pub(crate) use mask::mask_values;
-pub(crate) use pasted::first_lookalike;
 pub use scalar::{Scalar, ScalarKind};
 pub use types::{Map, RawJson, ScalarOr, Spanned};
 
@@ -31,8 +30,19 @@ use crate::{Diagnostic, Source};
 
 /// Reads the one document in `source`. Give structs `#[serde(deny_unknown_fields)]`.
 pub fn parse<T: DeserializeOwned>(source: &Source) -> Result<T, Diagnostic> {
+    deserialize(source, &tree::parse(source)?)
+}
+
+/// The same, with a warning for the first value that is not what it looks like.
+pub(crate) fn parse_warily<T: DeserializeOwned>(
+    source: &Source,
+) -> Result<(T, Option<Diagnostic>), Diagnostic> {
     let root = tree::parse(source)?;
-    let reader = de::Reader { source, node: &root };
+    Ok((deserialize(source, &root)?, pasted::first_lookalike(source, &root)))
+}
+
+fn deserialize<T: DeserializeOwned>(source: &Source, root: &tree::Node) -> Result<T, Diagnostic> {
+    let reader = de::Reader { source, node: root };
     T::deserialize(reader).map_err(|error| error.into_diagnostic(&reader.span()))
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::tree::{self, Node, Value};
+use super::tree::{Node, Value};
 use crate::text::is_hidden;
 use crate::{Diagnostic, Source};
 
@@ -25,31 +25,14 @@ pub(super) fn check_unquoted(source: &Source, range: &Range<usize>) -> Result<()
 }
 
 /// A warning for the first value that is not what it looks like.
-pub(crate) fn first_lookalike(source: &Source) -> Option<Diagnostic> {
-    fn first(source: &Source, node: &Node) -> Option<Diagnostic> {
-        match &node.value {
-            Value::Scalar(scalar) if scalar.quoted => in_quotes(source, &node.range),
-            Value::Scalar(_) => unquoted(source, &node.range),
-            Value::List(items) => items.iter().find_map(|item| first(source, item)),
-            Value::Map(entries) => {
-                entries.iter().find_map(|(key, value)| first(source, key).or_else(|| first(source, value)))
-            }
-        }
+pub(super) fn first_lookalike(source: &Source, node: &Node) -> Option<Diagnostic> {
+    let first = |node| first_lookalike(source, node);
+    match &node.value {
+        Value::Scalar(scalar) if scalar.quoted => in_quotes(source, &node.range),
+        Value::Scalar(_) => unquoted(source, &node.range),
+        Value::List(items) => items.iter().find_map(first),
+        Value::Map(entries) => entries.iter().find_map(|(key, value)| first(key).or_else(|| first(value))),
     }
-    // Few files are worth parsing again.
-    let text = source.text();
-    let is_in_doubt = text.contains(is_invisible) || text.contains(CURLY_QUOTES) || has_sunken_item(text);
-    first(source, &is_in_doubt.then(|| tree::parse(source).ok())??)
-}
-
-/// Whether an item is indented below a line that opens no list.
-fn has_sunken_item(text: &str) -> bool {
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let lines = text.lines().filter(|line| !line.trim().is_empty());
-    let mut pairs = lines.clone().zip(lines.skip(1));
-    pairs.any(|(above, line)| {
-        is_item(line) && indent(line) > indent(above) && !above.trim_end().ends_with(':')
-    })
 }
 
 fn is_item(line: &str) -> bool {

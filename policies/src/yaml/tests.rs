@@ -26,6 +26,10 @@ fn read(bytes: impl AsRef<[u8]>) -> Result<Sample, Diagnostic> {
     parse(&Source::decode("a.yaml", bytes.as_ref())?)
 }
 
+fn lookalike_in(text: &str) -> Option<Diagnostic> {
+    parse_warily::<Sample>(&Source::new("a.yaml", text)).unwrap().1
+}
+
 #[test]
 fn every_way_of_saving_a_file_reads_the_same() {
     let clean = "port: 443\nread_only: [/é, /é]\non: true\nenv:\n  B: 1\n  A: { file: x }\nmode: enforce\n";
@@ -125,7 +129,7 @@ fn a_value_that_is_not_what_it_looks_like_loads_with_a_warning() {
     ] {
         let text = format!("read_only:\n  - {item}\n");
         assert_eq!(read(&text).unwrap().read_only.len(), 1);
-        let warning = first_lookalike(&Source::new("a.yaml", &text)).expect(item);
+        let warning = lookalike_in(&text).expect(item);
         assert!(warning.message().contains(words), "{item:?}: {warning}");
     }
 }
@@ -149,7 +153,7 @@ fn writing_and_what_is_in_quotes_are_kept() {
     for item in ["/at 9.41\u{202f}AM", "/می\u{200c}خواهم", "/❤\u{fe0f}", "/Jo’s", "/a - b"] {
         for text in [format!("read_only: [{item}]"), format!("read_only: ['{item}'] # a\u{a0}")] {
             assert_eq!(read(&text).unwrap().read_only, [item]);
-            assert!(first_lookalike(&Source::new("a.yaml", &text)).is_none(), "{text:?}");
+            assert!(lookalike_in(&text).is_none(), "{text:?}");
         }
     }
     for (written, value, is_warned_of) in [
@@ -159,7 +163,7 @@ fn writing_and_what_is_in_quotes_are_kept() {
     ] {
         let text = format!("on: true\nread_only: [\"{written}\"]");
         assert_eq!(read(&text).unwrap().read_only, [value]);
-        let warning = first_lookalike(&Source::new("a.yaml", &text));
+        let warning = lookalike_in(&text);
         assert_eq!(
             warning.map(|it| it.span().unwrap().to_string()),
             is_warned_of.then(|| "a.yaml:2:16".into())

@@ -8,7 +8,7 @@ pub mod monitor;
 pub mod sandbox;
 pub mod stdio;
 
-use reeve_policies::json::{Json, JsonBuf, Kind};
+use reeve_policies::json::{Json, JsonBuf, JsonError, Kind};
 use reeve_policies::jsonrpc::{Malformed, Message, Reply};
 
 use crate::Gateway;
@@ -61,11 +61,16 @@ impl Rejection {
 }
 
 fn parse(bytes: &[u8]) -> Result<Input, Rejection> {
-    let json =
-        Json::parse(bytes).map_err(|error| Rejection::new(Sighting::Unknown, Malformed::from(error)))?;
+    let json = Json::parse_strict(bytes).map_err(|error| {
+        let is_json = !matches!(error, JsonError::Syntax(_));
+        Rejection::new(
+            if is_json { Sniffer::sight(bytes) } else { Sighting::Unknown },
+            Malformed::from(error),
+        )
+    })?;
     let input = match json.kind() {
         Kind::Array => open_batch(json).map(Input::Batch),
-        _ => Message::parse_strict(json).map(Input::One),
+        _ => Message::parse(json).map(Input::One),
     };
     input.map_err(|malformed| Rejection::new(Sniffer::sight(bytes), malformed))
 }
@@ -75,5 +80,5 @@ fn open_batch(json: Json<'_>) -> Result<Vec<Message>, Malformed> {
     let members = json.as_array().filter(|members| (1..=MAX_BATCH).contains(&members.len()));
     let members =
         members.ok_or_else(|| Malformed::request(format!("A batch holds 1 to {MAX_BATCH} messages")))?;
-    members.into_iter().map(Message::parse_strict).collect()
+    members.into_iter().map(Message::parse).collect()
 }

@@ -1,7 +1,10 @@
 //! From a GraphQL request, however it travels, to the operations that it would run.
 
 mod document;
+mod grammar;
+mod tokens;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 
@@ -77,9 +80,8 @@ pub(super) fn of_request(head: &Head<'_>, query: &Pairs, bytes: &[u8]) -> Result
 
 /// A client's message in either of the WebSocket protocols. `None` for one that runs nothing.
 pub(super) fn of_message(text: &[u8]) -> Result<Option<Item>, String> {
-    let json = Json::parse(text).and_then(|json| json.check_strict().map(|()| json));
-    let message =
-        object(json.map_err(|error| format!("the message is refused: {error}"))?, &["type", "payload"])?;
+    let json = Json::parse_strict(text).map_err(|error| format!("the message is refused: {error}"))?;
+    let message = object(json, &["type", "payload"])?;
     match message.get_str("type").as_deref() {
         Some("subscribe" | "start") => of_json(message.get("payload").unwrap_or(Json::NULL)).map(Some),
         Some("connection_init" | "connection_terminate" | "ping" | "pong" | "complete" | "stop") => Ok(None),
@@ -100,9 +102,7 @@ fn of_parameters(query: &Pairs) -> Result<Item, String> {
     let mut item = serde_json::Map::new();
     for (name, value) in query.iter().filter(|(name, _)| KEYS.contains(name)) {
         let value = match name {
-            "extensions" if Json::parse(value.as_bytes()).and_then(Json::check_strict).is_ok() => {
-                serde_json::from_str(value).ok()
-            }
+            "extensions" if Json::parse_strict(value.as_bytes()).is_ok() => serde_json::from_str(value).ok(),
             "extensions" => None,
             _ => Some(value.into()),
         };
@@ -115,14 +115,6 @@ fn of_parameters(query: &Pairs) -> Result<Item, String> {
 
 fn of_json(json: Json<'_>) -> Result<Item, String> {
     let item = object(json, &KEYS)?;
-    let text =
-        |object: &Object<'_>, key: &str| match object.get(key).filter(|value| value.kind() != Kind::Null) {
-            Some(value) => value
-                .as_str()
-                .map(|text| Some(text.into_owned()).filter(|text| !text.is_empty()))
-                .ok_or(format!("`{key}` must be a string")),
-            None => Ok(None),
-        };
     if let Some(document) = text(&item, "query")? {
         return document::operation(&document, text(&item, "operationName")?.as_deref()).map(Item::Given);
     }
@@ -136,8 +128,18 @@ fn of_json(json: Json<'_>) -> Result<Item, String> {
     let persisted = inner(&inner(&item, "extensions", "persistedQuery")?, "persistedQuery", "sha256Hash")?;
     match (text(&persisted, "sha256Hash")?, ids.pop()) {
         (Some(hash), Some(id)) if hash != id => Err(ONE_ID.into()),
-        (hash, id) => hash.or(id).map(Item::Persisted).ok_or("the request holds no GraphQL query".into()),
+        (hash, id) => hash
+            .or(id)
+            .map(|id| Item::Persisted(id.into()))
+            .ok_or("the request holds no GraphQL query".into()),
     }
+}
+
+/// None if it is missing, null or empty.
+fn text<'a>(object: &Object<'a>, key: &str) -> Result<Option<Cow<'a, str>>, String> {
+    let Some(value) = object.get(key).filter(|value| value.kind() != Kind::Null) else { return Ok(None) };
+    let text = value.as_str().ok_or_else(|| format!("`{key}` must be a string"))?;
+    Ok(Some(text).filter(|text| !text.is_empty()))
 }
 
 /// The object under `key`, of which only `wanted` is read. Empty if there is none.
@@ -157,3 +159,6 @@ impl fmt::Display for Operation {
         write!(f, "{} of {}", self.kind, Quoted(&fields.join(", ")))
     }
 }
+
+#[cfg(test)]
+mod tests;
