@@ -8,6 +8,7 @@ mod finder;
 mod json;
 mod needle;
 mod sieve;
+mod skimmer;
 mod stream;
 
 use std::borrow::Cow;

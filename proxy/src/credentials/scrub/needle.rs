@@ -8,6 +8,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 
 use super::MIN_SECRET_BYTES;
 use super::escape::{MAX_LAYERS, Unit, is_cut_short, opens_escape, read};
+use super::sieve::GRAM;
 
 /// A line of a longer secret counts as a secret from this length. Shorter ones are braces and field names.
 const MIN_LINE_BYTES: usize = 16;
@@ -60,6 +61,12 @@ impl Needle {
             (Form::Base64 { .. }, b'/') => *b"/_",
             _ => [byte; 2],
         }
+    }
+
+    /// Each way to spell the four bytes at `offset` without any escape.
+    pub(super) fn grams_at(&self, offset: usize) -> impl Iterator<Item = [u8; GRAM]> {
+        let spellings: [_; GRAM] = std::array::from_fn(|at| self.spellings(self.bytes[offset + at]));
+        (0..1 << GRAM).map(move |choices: usize| std::array::from_fn(|at| spellings[at][choices >> at & 1]))
     }
 
     pub(super) fn match_at(&self, text: &[u8], start: usize) -> Option<Range<usize>> {

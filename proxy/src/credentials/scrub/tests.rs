@@ -21,7 +21,7 @@ fn scrub(secret: &str, value: &Value) -> Value {
 }
 
 /// One layer of encoding, with each optional escape and each hex case taken from `choices`.
-fn encode(text: &str, percent: bool, choices: &[u8]) -> String {
+pub(super) fn encode(text: &str, percent: bool, choices: &[u8]) -> String {
     let mut encoded = String::new();
     for (c, choice) in text.chars().zip(choices.iter().cycle()) {
         // Like every real encoder, it spells all its backslashes alike, and all its percent signs.
