@@ -24,6 +24,7 @@ mod shares;
 mod survey;
 mod telemetry;
 mod text;
+mod tls;
 
 pub use dial::{Bounds, Fetcher, NamedBy, crypto};
 pub use gateway::Gateway;

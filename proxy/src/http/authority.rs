@@ -19,12 +19,12 @@ use reeve_policies::Host;
 use reeve_policies::text::hex;
 use ring::digest::{SHA256, digest};
 use ring::rand::{SystemRandom, generate};
-use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 
 use crate::dial::crypto;
+use crate::tls::Tls;
 
 /// The file's first line. The key follows, and then the certificate.
 const VERSION: &str = "# Reeve certificate authority, version 1\n";
@@ -69,7 +69,7 @@ struct Signer {
     issuer: Issuer<'static, KeyPair>,
     /// Of every leaf. It never leaves this process.
     leaf_key: KeyPair,
-    leaves: HashMap<Host, (Timestamp, Arc<ServerConfig>)>,
+    leaves: HashMap<Host, (Timestamp, Tls)>,
 }
 
 impl Authority {
@@ -92,20 +92,20 @@ impl Authority {
         self.with_loaded(|loaded| Ok(loaded.stored.certificate.clone()))
     }
 
-    /// What ends TLS for `host`, offering HTTP/2 and HTTP/1.1.
-    pub(super) fn server_config(&self, host: &Host) -> Result<Arc<ServerConfig>, AuthorityError> {
+    /// What ends TLS for `host`.
+    pub(super) fn tls_for(&self, host: &Host) -> Result<Tls, AuthorityError> {
         self.with_signer(|signer| {
             let now = Timestamp::now();
             let is_fresh = |made: &Timestamp| now.duration_since(*made).abs() < LEAF_KEPT_FOR;
-            if let Some((_, config)) = signer.leaves.get(host).filter(|(made, _)| is_fresh(made)) {
-                return Ok(config.clone());
+            if let Some((_, tls)) = signer.leaves.get(host).filter(|(made, _)| is_fresh(made)) {
+                return Ok(tls.clone());
             }
             if signer.leaves.len() >= MAX_LEAVES {
                 signer.leaves.clear();
             }
-            let config = Arc::new(signer.mint(host)?);
-            signer.leaves.insert(host.clone(), (now, config.clone()));
-            Ok(config)
+            let tls = signer.mint(host)?;
+            signer.leaves.insert(host.clone(), (now, tls.clone()));
+            Ok(tls)
         })
     }
 
@@ -156,7 +156,7 @@ impl Signer {
         })
     }
 
-    fn mint(&self, host: &Host) -> Fallible<ServerConfig> {
+    fn mint(&self, host: &Host) -> Fallible<Tls> {
         let name = host.as_str();
         let mut params = params(&name[..name.len().min(MAX_COMMON_NAME)], LEAF_DAYS)?;
         params.subject_alt_names = CertificateParams::new([name.to_owned()])?.subject_alt_names;
@@ -167,17 +167,8 @@ impl Signer {
         let chain = vec![params.signed_by(&self.leaf_key, &self.issuer)?.der().clone()];
         let key = PrivateKeyDer::Pkcs8(self.leaf_key.serialize_der().into());
         let identity = SingleCertAndKey::from(CertifiedKey::from_der(chain, key, &crypto())?);
-        // As a server rustls insists on P-384 if it has it, which costs 2 ms and a second ClientHello.
-        let mut provider = crypto();
-        provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
-        let builder =
-            ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
-        let mut config = builder.with_no_client_auth().with_cert_resolver(Arc::new(identity));
-        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
         // On loopback a full handshake is cheap, and a store of sessions for each host is not.
-        config.session_storage = Arc::new(rustls::server::NoServerSessionStorage {});
-        config.send_tls13_tickets = 0;
-        Ok(config)
+        Ok(Tls::new(Arc::new(identity)).without_sessions())
     }
 }
 
@@ -226,7 +217,7 @@ fn params(common_name: &str, days: i64) -> Fallible<CertificateParams> {
 mod tests {
     use rustls::pki_types::CertificateDer;
     use rustls::{ClientConfig, HandshakeKind, RootCertStore};
-    use tokio_rustls::{TlsAcceptor, TlsConnector};
+    use tokio_rustls::TlsConnector;
 
     use super::*;
 
@@ -238,13 +229,36 @@ mod tests {
         roots
             .add(CertificateDer::from_pem_slice(authority.certificate().unwrap().as_bytes()).unwrap())
             .unwrap();
-        let client =
-            ClientConfig::builder_with_provider(crypto().into()).with_safe_default_protocol_versions();
-        let client = Arc::new(client.unwrap().with_root_certificates(roots).with_no_client_auth());
-        let server = authority.server_config(&Host::parse("api.test").unwrap()).unwrap();
-        let (near, far) = tokio::io::duplex(1 << 16);
-        let connecting = TlsConnector::from(client).connect("api.test".try_into().unwrap(), near);
-        let (stream, _) = tokio::try_join!(connecting, TlsAcceptor::from(server).accept(far)).unwrap();
-        assert_eq!(stream.get_ref().1.handshake_kind(), Some(HandshakeKind::Full));
+        let server = authority.tls_for(&Host::parse("api.test").unwrap()).unwrap();
+        for first in 0..crypto().kx_groups.len() {
+            let mut provider = crypto();
+            provider.kx_groups.drain(..first);
+            let client =
+                ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+            let client =
+                Arc::new(client.unwrap().with_root_certificates(roots.clone()).with_no_client_auth());
+            let (near, far) = tokio::io::duplex(1 << 16);
+            let connecting = TlsConnector::from(client).connect("api.test".try_into().unwrap(), near);
+            let (stream, _) = tokio::try_join!(connecting, server.accept(far)).unwrap();
+            assert_eq!(stream.get_ref().1.handshake_kind(), Some(HandshakeKind::Full), "{first}");
+        }
+    }
+
+    #[test]
+    fn leaves_past_their_number_are_made_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let authority = Authority::new(&StateDir::new(folder.path()));
+        let host = |n: usize| Host::parse(&format!("h{n}.test")).unwrap();
+        let first = (Timestamp::now(), authority.tls_for(&host(0)).unwrap());
+        let fill = |signer: &mut Signer| {
+            signer.leaves.extend((1..1024).map(|n| (host(n), first.clone())));
+            Ok(())
+        };
+        authority.with_signer(fill).unwrap();
+        let kept_after = |n| {
+            authority.tls_for(&host(n)).unwrap();
+            authority.with_signer(|signer| Ok(signer.leaves.len())).unwrap()
+        };
+        assert_eq!([0, 1024, 0].map(kept_after), [1024, 1, 2]);
     }
 }

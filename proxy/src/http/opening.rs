@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
-use tokio_rustls::TlsAcceptor;
 
 use super::serve::HEAD_TIMEOUT;
 use super::sniff::{Kind, Peekable};
@@ -50,8 +49,8 @@ async fn answer(gateway: Arc<Gateway>, passage: Arc<Passage>, mut client: Peekab
     let mut kind = timeout(HEAD_TIMEOUT, client.kind()).await??;
     let is_secure = kind == Kind::Tls;
     if is_secure {
-        let config = gateway.authority.server_config(&passage.place.host).map_err(io::Error::other)?;
-        let stream = timeout(HANDSHAKE_TIMEOUT, TlsAcceptor::from(config).accept(client)).await??;
+        let tls = gateway.authority.tls_for(&passage.place.host).map_err(io::Error::other)?;
+        let stream = timeout(HANDSHAKE_TIMEOUT, tls.accept(client)).await??;
         client = Peekable::new(Box::new(stream));
         kind = timeout(HEAD_TIMEOUT, client.kind()).await??;
     }

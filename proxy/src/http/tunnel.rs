@@ -110,11 +110,11 @@ impl Tunnel {
         let handshake = LazyConfigAcceptor::new(Acceptor::default(), client).await?;
         let hello = handshake.client_hello();
         let fault = self.check_name(hello.server_name()).err().map(|denial| self.deny(denial));
-        let mut config =
-            self.gateway.authority.server_config(&self.permit.passage.place.host).map_err(|error| {
-                self.deny(Denial::new("ca_unavailable", error.to_string()));
-                io::Error::other(error)
-            })?;
+        let tls = self.gateway.authority.tls_for(&self.permit.passage.place.host).map_err(|error| {
+            self.deny(Denial::new("ca_unavailable", error.to_string()));
+            io::Error::other(error)
+        })?;
+        let mut config = tls.config_for(&hello);
         if hello
             .alpn()
             .is_some_and(|mut offered| !offered.any(|it| config.alpn_protocols.iter().any(|own| own == it)))

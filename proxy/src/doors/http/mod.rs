@@ -7,7 +7,6 @@ mod proxy;
 mod request;
 mod resource;
 mod response;
-mod tls;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,13 +24,13 @@ pub(super) use self::guard::has_allowed_host;
 use self::lobby::Lobby;
 use self::resource::{Resource, WELL_KNOWN};
 use self::response::{Response, error, text};
-use self::tls::Tls;
 use crate::Gateway;
 use crate::dial::Io;
 use crate::http::{answer_unread, body};
 use crate::mcp::session::Mount;
 use crate::oidc::{self, Holder};
 use crate::pipeline::{Caller, Door, Program, code};
+use crate::tls::Tls;
 
 const TLS_HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 

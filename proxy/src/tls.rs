@@ -1,9 +1,9 @@
-//! TLS on the agents' port.
+//! Reeve as a TLS server, on the agents' port or inside a tunnel.
 
 use std::io;
 use std::sync::Arc;
 
-use rustls::server::{Acceptor, ResolvesServerCert};
+use rustls::server::{Acceptor, ClientHello, NoServerSessionStorage, ResolvesServerCert};
 use rustls::{NamedGroup, ServerConfig};
 use tokio_rustls::LazyConfigAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -14,13 +14,15 @@ const QUICK_GROUPS: [NamedGroup; 2] = [NamedGroup::X25519, NamedGroup::secp256r1
 
 /// As a server rustls insists on P-384 if both sides have it, which costs 2 ms and a second ClientHello. So that is
 /// kept for the clients that have nothing else.
-pub(super) struct Tls {
+#[derive(Clone)]
+pub(crate) struct Tls {
     quick: Arc<ServerConfig>,
     any: Arc<ServerConfig>,
 }
 
 impl Tls {
-    pub(super) fn new(identity: Arc<dyn ResolvesServerCert>) -> Self {
+    /// It offers HTTP/2 and HTTP/1.1.
+    pub(crate) fn new(identity: Arc<dyn ResolvesServerCert>) -> Self {
         let config = |is_offered: fn(&NamedGroup) -> bool| {
             let mut provider = crypto();
             provider.kx_groups.retain(|group| is_offered(&group.name()));
@@ -34,11 +36,22 @@ impl Tls {
         Tls { quick: config(|group| QUICK_GROUPS.contains(group)), any: config(|_| true) }
     }
 
-    pub(super) async fn accept<S: Io>(&self, stream: S) -> io::Result<TlsStream<S>> {
+    pub(crate) fn without_sessions(mut self) -> Self {
+        for config in [&mut self.quick, &mut self.any].map(Arc::make_mut) {
+            config.session_storage = Arc::new(NoServerSessionStorage {});
+            config.send_tls13_tickets = 0;
+        }
+        self
+    }
+
+    pub(crate) fn config_for(&self, hello: &ClientHello<'_>) -> Arc<ServerConfig> {
+        let is_quick = hello.named_groups().unwrap_or_default().iter().any(|it| QUICK_GROUPS.contains(it));
+        if is_quick { self.quick.clone() } else { self.any.clone() }
+    }
+
+    pub(crate) async fn accept<S: Io>(&self, stream: S) -> io::Result<TlsStream<S>> {
         let handshake = LazyConfigAcceptor::new(Acceptor::default(), stream).await?;
-        let offered = handshake.client_hello().named_groups().unwrap_or_default();
-        let config =
-            if offered.iter().any(|group| QUICK_GROUPS.contains(group)) { &self.quick } else { &self.any };
-        handshake.into_stream(config.clone()).await
+        let config = self.config_for(&handshake.client_hello());
+        handshake.into_stream(config).await
     }
 }
