@@ -6,7 +6,7 @@ mod sse;
 
 pub(crate) use lines::Lines;
 pub(crate) use sniff::{Sighting, Sniffer};
-pub(crate) use sse::EventReader;
+pub(crate) use sse::{EventReader, Line};
 
 /// One message's worth of a stream.
 #[derive(Debug, PartialEq)]

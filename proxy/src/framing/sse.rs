@@ -14,6 +14,14 @@ pub(crate) struct Event {
     pub(crate) data: Piece,
 }
 
+/// What has to be passed on for a client to read the same events.
+pub(crate) enum Line {
+    /// A comment, or an `event`, `id` or `retry` field, as it was written.
+    Other(Vec<u8>),
+    /// The end of an event, which is None if it had no `data` field.
+    Blank(Option<Event>),
+}
+
 pub(crate) struct EventReader {
     /// The id of the last complete event: where a broken stream resumes.
     pub(crate) last_id: Option<String>,
@@ -62,8 +70,19 @@ impl EventReader {
     }
 
     /// The events with data that `chunk` completes.
-    pub(crate) fn feed(&mut self, mut chunk: &[u8]) -> Vec<Event> {
-        let mut events = Vec::new();
+    pub(crate) fn feed(&mut self, chunk: &[u8]) -> Vec<Event> {
+        let event = |line| if let Line::Blank(event) = line { event } else { None };
+        self.lines(chunk).into_iter().filter_map(event).filter(|event| !event.data.is_blank()).collect()
+    }
+
+    /// The event that is being read is over the limit already.
+    pub(crate) fn has_overflowed(&self) -> bool {
+        self.data.has_overflowed()
+    }
+
+    /// The lines that `chunk` completes.
+    pub(crate) fn lines(&mut self, mut chunk: &[u8]) -> Vec<Line> {
+        let mut lines = Vec::new();
         while let Some(&first) = chunk.first() {
             if std::mem::take(&mut self.after_cr) && first == b'\n' {
                 chunk = &chunk[1..];
@@ -74,11 +93,11 @@ impl EventReader {
                 break;
             };
             self.extend_line(&chunk[..end]);
-            events.extend(self.end_line());
+            lines.extend(self.end_line());
             self.after_cr = chunk[end] == b'\r';
             chunk = &chunk[end + 1..];
         }
-        events
+        lines
     }
 
     fn extend_line(&mut self, mut part: &[u8]) {
@@ -108,28 +127,28 @@ impl EventReader {
         }
     }
 
-    fn end_line(&mut self) -> Option<Event> {
+    fn end_line(&mut self) -> Option<Line> {
         let line = std::mem::take(&mut self.line);
         (self.state, self.is_at_start) = (State::Field, false);
         if line.is_empty() {
-            self.has_data = false;
             self.last_id = self.id.take().or(self.last_id.take()).filter(|id| !id.is_empty());
             let name = self.name.take().filter(|name| !name.is_empty()).unwrap_or_else(|| "message".into());
-            return Some(Event { name, data: self.data.take() }).filter(|event| !event.data.is_blank());
+            let event = std::mem::take(&mut self.has_data).then(|| Event { name, data: self.data.take() });
+            return Some(Line::Blank(event));
         }
-        let line = String::from_utf8_lossy(&line);
-        let (field, value) = line.split_once(':').unwrap_or((&line, ""));
+        let text = String::from_utf8_lossy(&line);
+        let (field, value) = text.split_once(':').unwrap_or((&text, ""));
         let value = value.strip_prefix(' ').unwrap_or(value);
         match field {
             "event" => self.name = Some(value.into()),
-            "data" if line == "data" => self.begin_data(),
+            "data" if text == "data" => self.begin_data(),
             "id" if !value.contains('\0') => self.id = Some(value.into()),
             "retry" if !value.starts_with('+') => {
                 self.retry = value.parse().ok().map(Duration::from_millis).or(self.retry);
             }
             _ => {}
         }
-        None
+        matches!(field, "" | "event" | "id" | "retry").then_some(Line::Other(line))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use async_compression::tokio::bufread::{BrotliDecoder, GzipDecoder, ZlibDecoder};
@@ -120,19 +120,23 @@ impl hyper::body::Body for Until {
 }
 
 /// Changes a body piece by piece.
-pub(super) trait Filter: Send + Unpin + 'static {
-    fn feed(&mut self, data: Bytes) -> Result<Bytes, Error>;
+pub(super) trait Filter: Send + 'static {
+    fn feed(&mut self, data: Bytes) -> impl Future<Output = Result<Bytes, Error>> + Send;
 
     /// What was held back. It is not asked for if the body broke.
-    fn finish(&mut self) -> Result<Bytes, Error> {
-        Ok(Bytes::new())
+    fn finish(&mut self) -> impl Future<Output = Result<Bytes, Error>> + Send {
+        async { Ok(Bytes::new()) }
     }
 
     fn trailers(&mut self, _: &mut HeaderMap) {}
 }
 
 pub(super) fn filtered(body: Body, filter: impl Filter) -> Body {
-    Filtered { body: Some(body), filter, trailers: None }.boxed_unsync()
+    let filtered = Box::new(Filtered { body: Some(body), filter, trailers: None });
+    let frames = stream::try_unfold(filtered, |mut filtered| async move {
+        filtered.next().await.map(|frame| frame.map(|frame| (frame, filtered)))
+    });
+    StreamBody::new(frames).boxed_unsync()
 }
 
 struct Filtered<F> {
@@ -142,28 +146,25 @@ struct Filtered<F> {
     trailers: Option<HeaderMap>,
 }
 
-impl<F: Filter> hyper::body::Body for Filtered<F> {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        let this = self.get_mut();
-        while let Some(body) = &mut this.body {
-            let data = match ready!(Pin::new(body).poll_frame(cx)).transpose()?.map(Frame::into_data) {
-                Some(Ok(data)) => this.filter.feed(data)?,
+impl<F: Filter> Filtered<F> {
+    async fn next(&mut self) -> Result<Option<Frame<Bytes>>, Error> {
+        while let Some(body) = &mut self.body {
+            let frame = body.frame().await.transpose()?;
+            let data = match frame.map(Frame::into_data) {
+                Some(Ok(data)) => self.filter.feed(data).await?,
                 last => {
-                    this.trailers = last.and_then(|frame| frame.err()?.into_trailers().ok());
-                    this.body = None;
-                    this.filter.finish()?
+                    self.trailers = last.and_then(|frame| frame.err()?.into_trailers().ok());
+                    self.body = None;
+                    self.filter.finish().await?
                 }
             };
             if !data.is_empty() {
-                return Poll::Ready(Some(Ok(Frame::data(data))));
+                return Ok(Some(Frame::data(data)));
             }
         }
-        Poll::Ready(this.trailers.take().map(|mut trailers| {
-            this.filter.trailers(&mut trailers);
-            Ok(Frame::trailers(trailers))
+        Ok(self.trailers.take().map(|mut trailers| {
+            self.filter.trailers(&mut trailers);
+            Frame::trailers(trailers)
         }))
     }
 }

@@ -3,55 +3,106 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures_util::stream::{self, TryStreamExt};
 use http::response::Parts;
-use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Frame;
 use reeve_policies::json::{Json, JsonBuf, Kind};
 
-use super::body::{self, Body, Error};
+use super::body::{self, Body, Error, Filter};
 use super::headers;
 use crate::Gateway;
+use crate::framing::{EventReader, Line, Piece};
 use crate::pipeline::Grant;
 
 const MALFORMED: &str = "a reply that may hold a list of tools is malformed";
+const TOO_LONG: &str = "a message is over `limits.max_message_bytes`";
+
+/// Says which tools a client may see.
+pub(crate) trait Sieve: Send + Sync + 'static {
+    /// The result of a `tools/list`, with only those. None if it cannot be passed on.
+    fn sift(&self, result: Json<'_>) -> impl Future<Output = Option<JsonBuf>> + Send;
+}
+
+impl Sieve for (Arc<Gateway>, Arc<Grant>) {
+    async fn sift(&self, result: Json<'_>) -> Option<JsonBuf> {
+        let (gateway, grant) = self;
+        gateway.pipeline.filter_tools(grant, result).await
+    }
+}
 
 pub(super) fn filter(gateway: &Arc<Gateway>, grant: &Arc<Grant>, response: &Parts, body: Body) -> Body {
-    let listing = Listing {
-        limit: gateway.pipeline.settings().limits.max_message_bytes,
-        gateway: gateway.clone(),
-        grant: grant.clone(),
-        is_events: headers::media_type(&response.headers) == "text/event-stream",
-        is_success: response.status.is_success(),
-        held: Vec::new(),
-        after_cr: false,
-    };
-    // No `body::Filter`, which cannot wait for the pins.
-    let frames = stream::try_unfold((listing, Some(body)), |(mut listing, body)| async move {
-        let Some(mut body) = body else { return Ok::<_, Error>(None) };
-        let frame = body.frame().await.transpose()?;
-        let (data, trailers, rest) = match frame.map(Frame::into_data) {
-            Some(Ok(data)) => (listing.feed(data).await?, None, Some(body)),
-            last => (listing.finish().await?, last.and_then(Result::err), None),
-        };
-        let frames = (!data.is_empty()).then(|| Frame::data(data)).into_iter().chain(trailers);
-        Ok(Some((stream::iter(frames.map(Ok::<_, Error>).collect::<Vec<_>>()), (listing, rest))))
-    });
-    body::boxed(StreamBody::new(frames.try_flatten()))
+    let limit = gateway.pipeline.settings().limits.max_message_bytes;
+    filter_with((gateway.clone(), grant.clone()), limit, response, body)
 }
 
-struct Listing {
-    gateway: Arc<Gateway>,
-    grant: Arc<Grant>,
-    is_events: bool,
-    is_success: bool,
-    limit: usize,
-    /// The body so far, or the event so far with each line ended by a line feed.
+pub(crate) fn filter_with(sieve: impl Sieve, limit: usize, response: &Parts, body: Body) -> Body {
+    let listing = Listing { sieve, is_success: response.status.is_success() };
+    if headers::media_type(&response.headers) == "text/event-stream" {
+        body::filtered(body, Events { listing, reader: EventReader::new(limit) })
+    } else {
+        body::filtered(body, Whole { listing, held: Vec::new(), limit })
+    }
+}
+
+struct Whole<S> {
+    listing: Listing<S>,
     held: Vec<u8>,
-    after_cr: bool,
+    limit: usize,
 }
 
-impl Listing {
+impl<S: Sieve> Filter for Whole<S> {
+    async fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
+        if self.held.len() + data.len() > self.limit {
+            return Err(TOO_LONG.into());
+        }
+        self.held.extend_from_slice(&data);
+        Ok(Bytes::new())
+    }
+
+    async fn finish(&mut self) -> Result<Bytes, Error> {
+        let whole = std::mem::take(&mut self.held);
+        Ok(self.listing.messages(&whole).await?.map_or(whole, Into::into).into())
+    }
+}
+
+/// The stream is written anew, so that no client finds data in a line that Reeve took for something else.
+struct Events<S> {
+    listing: Listing<S>,
+    reader: EventReader,
+}
+
+impl<S: Sieve> Filter for Events<S> {
+    async fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
+        let mut ready = Vec::new();
+        for line in self.reader.lines(&data) {
+            match line {
+                Line::Other(line) => ready.extend(line),
+                Line::Blank(None) => {}
+                Line::Blank(Some(event)) => {
+                    let Piece::Whole(data) = event.data else { return Err(TOO_LONG.into()) };
+                    let data = String::from_utf8_lossy(&data);
+                    let filtered = self.listing.messages(data.as_bytes()).await?;
+                    for line in filtered.as_deref().unwrap_or(&data).split('\n') {
+                        ready.extend(["data: ", line, "\n"].concat().as_bytes());
+                    }
+                }
+            }
+            ready.push(b'\n');
+        }
+        if self.reader.has_overflowed() { Err(TOO_LONG.into()) } else { Ok(ready.into()) }
+    }
+
+    /// Some clients take an event that was never ended. So it is filtered, and left as unfinished as it came.
+    async fn finish(&mut self) -> Result<Bytes, Error> {
+        let last = self.feed(Bytes::from_static(b"\n\n")).await?;
+        Ok(last.slice(..last.iter().rposition(|byte| *byte != b'\n').map_or(0, |at| at + 1)))
+    }
+}
+
+struct Listing<S> {
+    sieve: S,
+    is_success: bool,
+}
+
+impl<S: Sieve> Listing<S> {
     /// None if there is no list in it.
     async fn messages(&self, text: &[u8]) -> Result<Option<String>, Error> {
         let Ok(json) = Json::parse(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)) else {
@@ -70,55 +121,12 @@ impl Listing {
 
     async fn message(&self, message: Json<'_>) -> Result<Option<JsonBuf>, Error> {
         let Some(result) = member(message, "result")? else { return Ok(None) };
-        let (Some(object), Some(_)) = (message.as_object(), member(result, "tools")?) else {
+        let (Some(object), Some(tools)) = (message.as_object(), member(result, "tools")?) else {
             return Ok(None);
         };
-        let shown = self.gateway.pipeline.filter_tools(&self.grant, result).await;
-        let shown = shown.ok_or(MALFORMED)?;
+        tools.as_array().into_iter().flatten().try_for_each(|tool| member(tool, "name").map(drop))?;
+        let shown = self.sieve.sift(result).await.ok_or(MALFORMED)?;
         Ok(Some(object.with("result", shown.as_json()).to_buf()))
-    }
-
-    /// Every line but the data stays as it is.
-    async fn event(&self, event: Vec<u8>) -> Result<Vec<u8>, Error> {
-        let text = String::from_utf8_lossy(&event);
-        let lines: Vec<_> =
-            text.trim_start_matches('\u{feff}').lines().filter(|line| !line.is_empty()).collect();
-        let data: Vec<_> = lines.iter().filter_map(|line| line.strip_prefix("data:")).collect();
-        let Some(filtered) = self.messages(data.join("\n").as_bytes()).await? else { return Ok(event) };
-        let others = lines.iter().filter(|line| !line.starts_with("data:")).map(|line| format!("{line}\n"));
-        let data = filtered.lines().map(|line| format!("data: {line}\n"));
-        Ok(others.chain(data).chain(["\n".into()]).collect::<String>().into())
-    }
-
-    async fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
-        let mut ready = Vec::new();
-        if self.is_events {
-            for &byte in &data {
-                if std::mem::replace(&mut self.after_cr, byte == b'\r') && byte == b'\n' {
-                    continue;
-                }
-                self.held.push(if byte == b'\r' { b'\n' } else { byte });
-                // A comment by itself keeps a stream alive, and must not wait for a blank line.
-                if matches!(self.held[..], [b'\n'] | [.., b'\n', b'\n'] | [b':', .., b'\n']) {
-                    let event = std::mem::take(&mut self.held);
-                    ready.extend(self.event(event).await?);
-                }
-            }
-        } else {
-            self.held.extend_from_slice(&data);
-        }
-        if self.held.len() > self.limit {
-            return Err("a message is over `limits.max_message_bytes`".into());
-        }
-        Ok(ready.into())
-    }
-
-    async fn finish(&mut self) -> Result<Bytes, Error> {
-        let rest = std::mem::take(&mut self.held);
-        if self.is_events {
-            return Ok(self.event(rest).await?.into());
-        }
-        Ok(self.messages(&rest).await?.map_or(rest, Into::into).into())
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) mod body;
 mod exchange;
 mod forward;
 pub(crate) mod headers;
-mod listing;
+pub(crate) mod listing;
 mod meter;
 mod opening;
 mod range;

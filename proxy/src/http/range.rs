@@ -74,7 +74,7 @@ struct Cut {
 }
 
 impl Filter for Cut {
-    fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
+    async fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
         let skipped = self.skip.min(data.len() as u64);
         let taken = self.left.min(data.len() as u64 - skipped);
         (self.skip, self.left) = (self.skip - skipped, self.left - taken);

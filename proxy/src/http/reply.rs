@@ -178,11 +178,11 @@ fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
 struct Scrubbing(StreamScrubber, Arc<Scrubber>);
 
 impl Filter for Scrubbing {
-    fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
+    async fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
         Ok(self.0.feed(data))
     }
 
-    fn finish(&mut self) -> Result<Bytes, Error> {
+    async fn finish(&mut self) -> Result<Bytes, Error> {
         Ok(self.0.finish())
     }
 

@@ -91,12 +91,13 @@ async fn an_mcp_servers_list_is_filtered_and_its_calls_judged() {
 
 #[tokio::test]
 async fn a_list_that_a_client_could_read_and_reeve_cannot_is_broken_off() {
-    const REPLIES: [&str; 7] = [
+    const REPLIES: [&str; 8] = [
         r#"{"id":1,"result":{"tools":LIST}}"#,
         r#"{"id":1,"id":1,"result":{"tools":LIST}}"#,
         r#"{"id":1,"result":{"x":1,"x":1,"tools":LIST}}"#,
         r#"{"id":1,"Result":{"tools":LIST}}"#,
         r#"{"id":1,"result":{"tools":[],"Tools":LIST}}"#,
+        r#"{"id":1,"result":{"tools":[{"name":"a","Name":"erase"}]}}"#,
         r#"{"id":1,"result":{"x":NaN,"tools":LIST}}"#,
         "data: {\"id\":1,\"result\":{\"tools\":LIST}}\n\n",
     ];
@@ -114,6 +115,28 @@ async fn a_list_that_a_client_could_read_and_reeve_cannot_is_broken_off() {
         assert_eq!(got, (at == 0).then(|| text.replace("LIST", "[]")), "{text}");
     }
     assert_eq!(stage.origin.take().len(), REPLIES.len());
+}
+
+#[tokio::test]
+async fn a_stream_that_may_hold_a_list_keeps_its_events_and_nothing_that_could_pass_for_one() {
+    const LIST: &str = r#"{"result":{"tools":[{"name":"erase"}]}}"#;
+    const STREAMS: [(&str, &str); 4] = [
+        (": alive\rid: 1\r\nretry: 5\ndata:\n\n", ": alive\nid: 1\nretry: 5\ndata: \n\n"),
+        ("data: LIST\nevent: message\n\ndata: LIST", "event: message\ndata: LIST\n\ndata: LIST"),
+        ("data: 1\n\u{feff}data: LIST\n data: LIST\n\n", "data: 1\n\n"),
+        ("LIST\n", ""),
+    ];
+    let origin = Origin::start(&NAMES, true, |seen| {
+        let (sent, _) = STREAMS[seen.target[1..].parse::<usize>().unwrap()];
+        reply(200, &[("content-type", "text/event-stream")], sent.replace("LIST", LIST))
+    });
+    let keys = "protocol: mcp, enforcement: enforce, rules: [{ allow: { method: tools/list } }]";
+    let stage = Stage::before(origin.await, Rig::new(), &api(keys), json!({})).await;
+    for (at, (_, passed)) in STREAMS.iter().enumerate() {
+        let list = r#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#;
+        let got = stage.curl(&["-H", JSON, "-d", list, &format!("https://api.test/{at}")]).await;
+        assert_eq!(got.body, passed.replace("LIST", r#"{"result":{"tools":[]}}"#));
+    }
 }
 
 #[tokio::test]
