@@ -4,14 +4,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName};
-use reeve_policies::json::JsonBuf;
+use futures_util::stream;
+use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::{HeaderMap, HeaderName, HeaderValue, Response};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::network::{Destination, Route};
 use tokio::io::AsyncRead;
 
 use crate::credentials::{Cover, Injection, Provider, Scrubber, Site, StreamScrubber};
 use crate::dial::Place;
 use crate::framing::{EventReader, Lines, Piece, Sighting, Sniffer};
+use crate::http::{body, listing};
+use crate::oauth::Challenge;
+pub use crate::oidc::fuzzing::subject_of;
 
 /// What a stream of server-sent events comes to.
 #[derive(Debug, Default, PartialEq)]
@@ -48,6 +55,38 @@ pub fn sniff(message: &[u8]) -> Option<(JsonBuf, bool)> {
         Sighting::Response(id) => Some((id, false)),
         Sighting::Unknown => None,
     }
+}
+
+/// What a client gets of a successful reply that may list tools, and whether that is the whole reply.
+pub async fn filter_tools(
+    route: &'static Route<'static, 'static>,
+    media_type: &'static str,
+    pieces: &[&[u8]],
+    limit: usize,
+) -> (Vec<u8>, bool) {
+    let (mut head, ()) = Response::new(()).into_parts();
+    head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    let frames = pieces.iter().map(|piece| Ok::<_, body::Error>(Frame::data(Bytes::copy_from_slice(piece))));
+    let sent = body::boxed(StreamBody::new(stream::iter(frames.collect::<Vec<_>>())));
+    let (mut filtered, mut got) = (listing::filter_with(route, limit, &head, sent), Vec::new());
+    loop {
+        match filtered.frame().await {
+            Some(Ok(frame)) => got.extend(frame.into_data().unwrap_or_default()),
+            end => return (got, end.is_none()),
+        }
+    }
+}
+
+impl listing::Sieve for &'static Route<'static, 'static> {
+    async fn sift(&self, result: Json<'_>) -> Option<JsonBuf> {
+        self.filter_tools(result)
+    }
+}
+
+/// Where a `WWW-Authenticate` header says that the metadata is, its scopes, and whether it wants more of those.
+pub fn challenge(header: HeaderValue) -> (Option<String>, Vec<String>, bool) {
+    let challenge = Challenge::of(&HeaderMap::from_iter([(WWW_AUTHENTICATE, header)]));
+    (challenge.resource_metadata, challenge.scopes, challenge.wants_more_scopes)
 }
 
 /// With a `*` for each byte of a secret.

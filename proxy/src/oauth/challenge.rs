@@ -10,8 +10,8 @@ const MAX_SCOPES: usize = 256;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Challenge {
-    pub(super) resource_metadata: Option<String>,
-    pub(super) scopes: Vec<String>,
+    pub(crate) resource_metadata: Option<String>,
+    pub(crate) scopes: Vec<String>,
     pub(crate) wants_more_scopes: bool,
 }
 

@@ -88,7 +88,7 @@ impl Keys {
         }
     }
 
-    fn replace(&self, fresh: Vec<Key>, rules: Arc<Oidc>) {
+    pub(super) fn replace(&self, fresh: Vec<Key>, rules: Arc<Oidc>) {
         let earlier = self.latest.load_full();
         let earlier = earlier.as_ref().map_or(&[][..], |set| &set.keys);
         earlier

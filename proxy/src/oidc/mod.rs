@@ -4,6 +4,8 @@
 //! make a [`Holder`], and the config says which client that is.
 
 mod claims;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod jws;
 mod keys;
 

@@ -1,6 +1,6 @@
-//! What a supervisor and the init inside its sandbox say to each other.
+//! What a supervisor and the init inside its sandbox say to each other, and what the init says to a resolver.
 //!
-//! They share one byte stream, the init's standard input and output. The supervisor sends a [`plan::Plan`], and the
+//! The two share one byte stream, the init's standard input and output. The supervisor sends a [`plan::Plan`], and the
 //! init answers with a [`message::Started`]. From then on the stream is a [`channel::Channel`].
 
 pub mod carry;
@@ -9,4 +9,5 @@ pub mod descriptors;
 pub mod guest;
 pub mod limits;
 pub mod message;
+pub mod names;
 pub mod plan;

@@ -1,143 +1,48 @@
-//! Name lookups, none of which leaves the sandbox.
-//!
-//! Every name gets an address of its own from 198.18.0.0/15. A connection to that address is then judged as one to
-//! the name, and only if it is allowed does the supervisor look the name up.
+//! Answers name lookups on each kind of socket that a workload may ask on.
 
-use std::collections::HashMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixDatagram;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use reeve_init::names::Names;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 
-use crate::lock;
-
-const FIRST_ADDRESS: u32 = Ipv4Addr::new(198, 18, 0, 1).to_bits();
-/// Past it, new names fail to resolve.
-const MAX_NAMES: usize = (1 << 17) - 2;
 const MAX_QUERY_BYTES: usize = 1500;
-const HEADER_BYTES: usize = 12;
-const TYPE_A: [u8; 2] = [0, 1];
-const SERVER_FAILURE: u8 = 2;
 
-#[derive(Default)]
-pub(super) struct Names(Mutex<Table>);
-
-#[derive(Default)]
-struct Table {
-    names: Vec<String>,
-    places: HashMap<String, usize>,
+pub(super) async fn serve_udp(names: Arc<Names>, socket: UdpSocket) {
+    let mut query = [0; MAX_QUERY_BYTES];
+    while let Ok((count, client)) = socket.recv_from(&mut query).await {
+        if let Some(reply) = names.reply(&query[..count]) {
+            drop(socket.send_to(&reply, client).await);
+        }
+    }
 }
 
-impl Names {
-    pub(super) fn name_of(&self, address: IpAddr) -> Option<String> {
-        let IpAddr::V4(address) = address else { return None };
-        lock(&self.0).names.get(address.to_bits().checked_sub(FIRST_ADDRESS)? as usize).cloned()
-    }
-
-    fn address_of(&self, name: String) -> Option<Ipv4Addr> {
-        if name.rsplit('.').next() == Some("localhost") {
-            return Some(Ipv4Addr::LOCALHOST);
-        }
-        let Table { names, places } = &mut *lock(&self.0);
-        if !places.contains_key(&name) && names.len() < MAX_NAMES {
-            places.insert(name.clone(), names.len());
-            names.push(name.clone());
-        }
-        places.get(&name).map(|at| Ipv4Addr::from_bits(FIRST_ADDRESS + *at as u32))
-    }
-
-    /// Only an A record is ever given. What is not a query gets no reply.
-    fn reply(&self, query: &[u8]) -> Option<Vec<u8>> {
-        let (header, question) = query.split_first_chunk::<HEADER_BYTES>()?;
-        if header[2] & 0xf8 != 0 || header[4..6] != [0, 1] {
-            return None;
-        }
-        let (mut labels, mut rest) = (Vec::new(), question);
-        while let (length @ 1.., after) = rest.split_first()? {
-            let (label, after) = after.split_at_checked((*length).into()).filter(|_| *length < 64)?;
-            labels.push(str::from_utf8(label).ok().filter(|label| !label.contains('.'))?);
-            rest = after;
-        }
-        let (name, kind) = (labels.join(".").to_ascii_lowercase(), rest.get(1..3)?);
-        let question = question.get(..question.len() - rest.len() + 5).filter(|_| name.len() <= 253)?;
-        let address = (kind == TYPE_A).then(|| self.address_of(name));
-        let code = if address == Some(None) { SERVER_FAILURE } else { 0 };
-        let answers = address.flatten().is_some().into();
-        let mut reply =
-            vec![header[0], header[1], 0x84 | header[2], 0x80 | code, 0, 1, 0, answers, 0, 0, 0, 0];
-        reply.extend(question);
-        if let Some(Some(address)) = address {
-            // The question's name, A, IN, an hour to live, four bytes.
-            reply.extend([0xc0, HEADER_BYTES as u8, 0, 1, 0, 1, 0, 0, 0x0e, 0x10, 0, 4]);
-            reply.extend(address.octets());
-        }
-        Some(reply)
-    }
-
-    pub(super) async fn serve_udp(self: Arc<Self>, socket: UdpSocket) {
+/// Serves the other end of what a workload takes for a UDP socket, until that is closed.
+pub(super) fn serve_pair(names: Arc<Names>, end: OwnedFd) -> io::Result<()> {
+    let end = UnixDatagram::from(end);
+    end.set_nonblocking(true)?;
+    let end = tokio::net::UnixDatagram::from_std(end)?;
+    tokio::spawn(async move {
         let mut query = [0; MAX_QUERY_BYTES];
-        while let Ok((count, client)) = socket.recv_from(&mut query).await {
-            if let Some(reply) = self.reply(&query[..count]) {
-                drop(socket.send_to(&reply, client).await);
+        while let Ok(count @ 1..) = end.recv(&mut query).await {
+            if let Some(reply) = names.reply(&query[..count]) {
+                drop(end.send(&reply).await);
             }
         }
-    }
-
-    /// Serves the other end of what a workload takes for a UDP socket, until that is closed.
-    pub(super) fn serve_pair(self: Arc<Self>, end: OwnedFd) -> io::Result<()> {
-        let end = UnixDatagram::from(end);
-        end.set_nonblocking(true)?;
-        let end = tokio::net::UnixDatagram::from_std(end)?;
-        tokio::spawn(async move {
-            let mut query = [0; MAX_QUERY_BYTES];
-            while let Ok(count @ 1..) = end.recv(&mut query).await {
-                if let Some(reply) = self.reply(&query[..count]) {
-                    drop(end.send(&reply).await);
-                }
-            }
-        });
-        Ok(())
-    }
-
-    pub(super) async fn serve_tcp(self: Arc<Self>, mut stream: TcpStream) -> io::Result<()> {
-        let mut buffer = [0; MAX_QUERY_BYTES];
-        loop {
-            let length = stream.read_u16().await?.into();
-            let query = buffer.get_mut(..length).ok_or(io::ErrorKind::InvalidData)?;
-            stream.read_exact(query).await?;
-            let reply = self.reply(query).ok_or(io::ErrorKind::InvalidData)?;
-            stream.write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat()).await?;
-        }
-    }
+    });
+    Ok(())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const QUERY: &[u8] = b"\x12\x34\x01\0\0\x01\0\0\0\0\0\0\x03API\x04test\0\0\x01\0\x01";
-
-    #[test]
-    fn a_name_keeps_its_address_and_the_address_gives_it_back() {
-        let names = Names::default();
-        let reply = names.reply(QUERY).unwrap();
-        assert_eq!(names.reply(QUERY).unwrap(), reply);
-        assert_eq!(names.name_of((*reply.last_chunk::<4>().unwrap()).into()).unwrap(), "api.test");
-        assert_eq!(names.name_of([198, 18, 0, 2].into()), None);
-    }
-
-    #[test]
-    fn no_damage_to_a_query_is_a_panic() {
-        let names = Names::default();
-        for at in 0..QUERY.len() {
-            assert_eq!(names.reply(&QUERY[..at]), None);
-            for byte in 0..=u8::MAX {
-                names.reply(&[&QUERY[..at], &[byte], &QUERY[at + 1..]].concat());
-            }
-        }
+pub(super) async fn serve_tcp(names: Arc<Names>, mut stream: TcpStream) -> io::Result<()> {
+    let mut buffer = [0; MAX_QUERY_BYTES];
+    loop {
+        let length = stream.read_u16().await?.into();
+        let query = buffer.get_mut(..length).ok_or(io::ErrorKind::InvalidData)?;
+        stream.read_exact(query).await?;
+        let reply = names.reply(query).ok_or(io::ErrorKind::InvalidData)?;
+        stream.write_all(&[&(reply.len() as u16).to_be_bytes(), &reply[..]].concat()).await?;
     }
 }

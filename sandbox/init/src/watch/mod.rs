@@ -23,6 +23,7 @@ use std::{io, thread};
 
 use reeve_init::channel::Channel;
 use reeve_init::message::{MAX_CALLS, MAX_CONNECTIONS};
+use reeve_init::names::Names;
 use reeve_init::plan::{Access, Around, Plan};
 use rustix::io::Errno;
 use tokio::runtime::Handle;
@@ -33,7 +34,6 @@ pub(crate) use lines::Lines;
 pub(crate) use task::{can_borrow_descriptors, can_read_callers};
 pub(crate) use unix::can_list_sockets;
 
-use self::dns::Names;
 use self::identity::Identities;
 use self::loopback::Loopback;
 use self::sockets::Made;
@@ -92,7 +92,7 @@ impl Watch {
         let names = Arc::new(Names::default());
         if let Some(resolver) = resolver {
             resolver.set_nonblocking(true)?;
-            tokio::spawn(names.clone().serve_udp(resolver.try_into()?));
+            tokio::spawn(dns::serve_udp(names.clone(), resolver.try_into()?));
         }
         let writable = plan.grants.iter().filter(|grant| grant.access == Access::Write);
         let watch = Arc::new(Watch {

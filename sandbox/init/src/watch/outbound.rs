@@ -30,7 +30,7 @@ impl Watch {
         let name = self.names.name_of(ip);
         let is_local = ip.is_loopback() || ip.is_unspecified();
         let call = if port == 53 && name.is_none() {
-            tokio::spawn(self.names.clone().serve_tcp(self.capture(socket)?));
+            tokio::spawn(super::dns::serve_tcp(self.names.clone(), self.capture(socket)?));
             return Ok(());
         } else if ip == IpAddr::V4(Ipv4Addr::LOCALHOST) && port == GATEWAY_PORT {
             Call::Gateway { program: task.still(self.identities.identify(task))? }

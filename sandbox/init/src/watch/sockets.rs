@@ -62,7 +62,7 @@ impl Watch {
             (AF_INET | AF_INET6, SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => {
                 let (theirs, ours) =
                     net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
-                self.names.clone().serve_pair(ours)?;
+                super::dns::serve_pair(self.names.clone(), ours)?;
                 (theirs, Kind::Resolver)
             }
             (AF_INET | AF_INET6, SOCK_RAW, _) => return fail(Errno::PERM),
