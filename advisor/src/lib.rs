@@ -17,6 +17,7 @@ mod following;
 mod held;
 mod learn;
 mod pins;
+mod proofs;
 mod proposals;
 mod record;
 mod rules;
@@ -29,15 +30,12 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard, RwLock};
 use reeve_control::{StateDir, code};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 
 pub use approved::approved_rules;
 pub use learn::Learner;
 pub use situation::{Credential, FileChange, Options, Situation, Standing, Venue};
 use store::Store;
-
-/// How many proofs agents can have running at once.
-const MAX_PROOFS: usize = 2;
 
 pub struct Advisor {
     state: StateDir,
@@ -55,7 +53,7 @@ pub struct Advisor {
     steady: Mutex<()>,
     /// By policy, a digest of the approved rules on disk that were last tried, and why they were not loaded.
     unfollowed: Mutex<HashMap<String, (String, Option<String>)>>,
-    proofs: Arc<Semaphore>,
+    proofs: proofs::Proofs,
     changes: watch::Sender<()>,
 }
 
@@ -75,6 +73,13 @@ pub enum Error {
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A caller, and the subject of its JWT.
+type Owner = (String, Option<String>);
+
+fn key((caller, subject): (&str, Option<&str>)) -> Owner {
+    (caller.into(), subject.map(Into::into))
+}
 
 impl Error {
     /// The control API's.
@@ -111,7 +116,7 @@ impl Advisor {
             filing: Mutex::default(),
             steady: Mutex::default(),
             unfollowed: Mutex::default(),
-            proofs: Arc::new(Semaphore::new(MAX_PROOFS)),
+            proofs: Default::default(),
             changes: watch::Sender::new(()),
         })
     }
@@ -157,7 +162,7 @@ impl Advisor {
         owner: (&str, Option<&str>),
         work: impl FnOnce(&Advisor) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn = self.agents.turn(owner, &self.proofs).await;
+        let turn = self.proofs.turn(owner).await;
         self.off_thread(move |advisor| {
             let _turn = turn;
             work(advisor)

@@ -72,6 +72,11 @@ impl Event {
         Some(Event::place_of(self.host.as_ref()?, self.port?))
     }
 
+    /// The gateway's server, or else the place. None for a request that Reeve answers itself.
+    pub fn counterpart(&self) -> Option<String> {
+        self.server.clone().or_else(|| self.place())
+    }
+
     /// As in a URL, where an IPv6 address has brackets.
     pub fn place_of(host: &str, port: u16) -> String {
         if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }

@@ -1,4 +1,4 @@
-//! What operators see: events, the audit log and the control API.
+//! What operators see: events, the audit log and the control API. Also what the proxy and the advisor share.
 
 mod answer;
 mod api;
@@ -14,6 +14,7 @@ mod shortage;
 pub mod socket;
 mod state;
 mod status;
+mod turns;
 
 pub use answer::{Answer, Outcome};
 pub use api::{ControlClient, ControlServer, RELOAD_REFUSED};
@@ -28,3 +29,4 @@ pub use pending::{
 pub use shortage::tells_of_shortage;
 pub use state::StateDir;
 pub use status::{Coverage, InstanceStatus, Mode, Protection, SandboxStatus, ServerState, ServerStatus};
+pub use turns::Turns;

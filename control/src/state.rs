@@ -25,12 +25,12 @@ impl StateDir {
 
     /// A MicroVM's kernel and images.
     pub fn microvm(&self) -> PathBuf {
-        self.path().join("microvm")
+        self.0.join("microvm")
     }
 
     /// What backends make for their running sandboxes.
     pub fn sandboxes(&self) -> PathBuf {
-        self.path().join("sandboxes")
+        self.0.join("sandboxes")
     }
 
     /// What detached sandboxes have printed.

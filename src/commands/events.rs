@@ -104,7 +104,7 @@ fn describe(event: &Event) -> String {
     let subject = event.subject.as_ref().map(|subject| format!(" ({subject})")).unwrap_or_default();
     let Event { caller, method, reason, .. } = event;
     let arrow = if event.from == Side::Client { "->" } else { "<-" };
-    let server = event.server.clone().or_else(|| event.place()).unwrap_or("reeve".into());
+    let server = event.counterpart().unwrap_or("reeve".into());
     let target = event.target.as_ref().map(|target| format!(" {target}")).unwrap_or_default();
     let rule = event.rule.as_ref().map(|rule| format!("  [{rule}]")).unwrap_or_default();
     let operations = event.operations.iter().map(|operation| format!(" ({operation})")).collect::<String>();

@@ -22,7 +22,7 @@ use crate::approved::{Approved, approved_rules};
 use crate::proposals::Proposal;
 use crate::rules::{self, Program};
 use crate::store::{Item, Status};
-use crate::{Advisor, Error, Result, text};
+use crate::{Advisor, Error, Owner, Result, key, text};
 
 const MAX_REFUSALS: usize = 100;
 /// The config names its callers, but not all their subjects.
@@ -40,19 +40,11 @@ const LOAD_PATIENCE: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub(crate) struct Agents(Mutex<HashMap<Owner, Agent>>);
 
-/// A caller, and the subject of its JWT.
-type Owner = (String, Option<String>);
-
-fn key((caller, subject): (&str, Option<&str>)) -> Owner {
-    (caller.into(), subject.map(Into::into))
-}
-
 struct Agent {
     /// Newest first.
     refusals: VecDeque<Refusal>,
     proposed: VecDeque<Instant>,
     waits: Arc<Semaphore>,
-    proving: Arc<Semaphore>,
     last_seen: Instant,
 }
 
@@ -68,7 +60,6 @@ impl Default for Agent {
             refusals: VecDeque::new(),
             proposed: VecDeque::new(),
             waits: Semaphore::new(MAX_WAITS).into(),
-            proving: Semaphore::new(1).into(),
             last_seen: Instant::now(),
         }
     }
@@ -96,18 +87,8 @@ impl Agents {
         })
     }
 
-    /// A permit of `proofs`. Each caller holds or waits for one at a time, so its backlog delays only itself.
-    pub(crate) async fn turn(
-        &self,
-        owner: (&str, Option<&str>),
-        proofs: &Arc<Semaphore>,
-    ) -> impl Send + use<> {
-        let own = self.of(owner).proving.clone();
-        (own.acquire_owned().await, proofs.clone().acquire_owned().await)
-    }
-
     pub(crate) fn note_refusal(&self, event: &Event) {
-        let place = event.server.clone().or_else(|| event.place());
+        let place = event.counterpart();
         let what = [event.binary.as_ref(), Some(&event.method), place.as_ref(), event.target.as_ref()];
         let what: Vec<_> = what.into_iter().flatten().map(|part| text::clip(part, 500)).collect();
         let line = format!("{:.3} DENIED {}: {}", Timestamp::now(), what.join(" "), event.reason);
@@ -224,15 +205,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_callers_backlog_of_proofs_does_not_delay_another() {
-        let (agents, proofs) = (Agents::default(), Arc::new(Semaphore::new(crate::MAX_PROOFS)));
-        let mut turns = ["noisy", "noisy", "noisy", "quiet"]
-            .map(|it| Box::pin(agents.turn(("staff", Some(it)), &proofs)));
-        let mut context = std::task::Context::from_waker(std::task::Waker::noop());
-        let taken = turns.each_mut().map(|turn| turn.as_mut().poll(&mut context));
-        assert_eq!(taken.each_ref().map(|turn| turn.is_ready()), [true, false, false, true]);
-        drop(taken);
-        assert!(turns[1].as_mut().poll(&mut context).is_ready());
+    fn only_the_latest_refusals_can_be_read_back() {
+        let (agents, asker) =
+            (Agents::default(), Asker { caller: String::new(), subject: None, binary: None });
+        (0..=100).for_each(|n| agents.note_refusal(&Event { reason: n.to_string(), ..Event::default() }));
+        let kept = agents.refusals(&asker, usize::MAX);
+        assert!(kept.len() == 100 && kept[0].ends_with(": 100") && kept[99].ends_with(": 1"), "{kept:?}");
     }
 
     #[test]

@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 use crate::{Asked, Diff, IdleRule, Input, Machine, Outcome, Question, Reason, Undecided, VERSION};
 
 pub const PROGRAM: &str = "reeve-prover";
-pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 /// How often a wait looks for a cancellation.
 const POLL: Duration = Duration::from_millis(50);

@@ -8,5 +8,5 @@ mod question;
 mod report;
 
 pub use answer::{Changes, Diff, Domain, Example, IdleRule, Outcome, Place, Reason, Undecided};
-pub use child::{DEFAULT_TIMEOUT, PROGRAM, Prover, program};
+pub use child::{PROGRAM, Prover, program};
 pub use question::{Asked, Input, Machine, Question, VERSION};

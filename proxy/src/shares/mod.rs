@@ -4,7 +4,6 @@
 //! in [`Turns`].
 
 mod ledger;
-mod turns;
 
 use std::future::poll_fn;
 use std::pin::Pin;
@@ -17,7 +16,6 @@ use tokio::task::block_in_place;
 
 use self::ledger::Ledger;
 pub(crate) use self::ledger::is_fair;
-pub(crate) use self::turns::Turns;
 use crate::pipeline::{Caller, Refusal};
 use crate::settings::Limits;
 
@@ -41,6 +39,8 @@ pub(crate) enum Owner {
     /// All the connections that have not yet said whose they are.
     Strangers,
 }
+
+pub(crate) type Turns = reeve_control::Turns<Owner>;
 
 pub(crate) struct Shares {
     sockets: Ledger,

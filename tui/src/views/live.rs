@@ -73,8 +73,7 @@ impl Decision {
     }
 
     pub(super) fn place(&self) -> String {
-        let event = self.event();
-        event.server.clone().or_else(|| event.place()).unwrap_or("reeve".into())
+        self.event().counterpart().unwrap_or("reeve".into())
     }
 
     pub(super) fn request(&self) -> String {

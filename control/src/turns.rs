@@ -1,25 +1,24 @@
 //! A queue for each caller. Put before a queue that all share, it keeps one caller's backlog out of that.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::Owner;
-
-pub(crate) struct Turns {
+pub struct Turns<Owner> {
     at_once: usize,
     queues: Mutex<HashMap<Owner, Weak<Semaphore>>>,
 }
 
-impl Turns {
-    pub(crate) fn new(at_once: usize) -> Self {
+impl<Owner: Eq + Hash> Turns<Owner> {
+    pub fn new(at_once: usize) -> Self {
         Turns { at_once, queues: Mutex::default() }
     }
 
     /// One owner's turns come in the order in which it asked.
-    pub(crate) async fn take(&self, owner: Owner) -> OwnedSemaphorePermit {
+    pub async fn take(&self, owner: Owner) -> OwnedSemaphorePermit {
         self.queue(owner).acquire_owned().await.expect("it is never closed")
     }
 
