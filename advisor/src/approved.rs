@@ -207,3 +207,25 @@ impl Advisor {
         locked.commit(change, &situation.config, self)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_past_a_mebibyte_are_refused() {
+        let rendered = |bytes| render(&Tree::map([("a", Tree::text(&"x".repeat(bytes)))]));
+        assert!(rendered(1023 << 10).is_ok());
+        assert!(rendered(1 << 20).unwrap_err().to_string().contains("over 1 MiB"));
+    }
+
+    #[test]
+    fn another_instances_approval_is_not_waited_for_without_end() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = StateDir::new(folder.path());
+        let store = Store::new(&state);
+        let _first = Approved::new(&state, "p").lock(&store).unwrap();
+        let second = Approved::new(&state, "p").lock_within(&store, 3 * LOCK_RETRY);
+        assert!(second.err().unwrap().to_string().contains("cannot lock"));
+    }
+}

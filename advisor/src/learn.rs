@@ -119,3 +119,18 @@ fn fold_siblings(seen: BTreeMap<Need, Vec<Need>>) -> Vec<Vec<Need>> {
     };
     folders.into_values().flat_map(fold).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_with_too_many_kinds_of_request_is_an_error() {
+        let (mut learner, call) =
+            (Learner::default(), Event { method: "tools/call".into(), ..Event::default() });
+        let mut observe = |n: usize| {
+            learner.observe(&Event { server: Some(n.to_string()), target: Some("t".into()), ..call.clone() })
+        };
+        assert_eq!((0..=100_000).position(|n| observe(n).is_err()), Some(100_000));
+    }
+}

@@ -119,6 +119,7 @@ mod tests {
         {
             assert_eq!(resolve(path).as_deref(), Some(real));
         }
-        assert_eq!(resolve("/loop"), None);
+        (1..=41).for_each(|n| symlink((n - 1).to_string(), root.path().join(n.to_string())).unwrap());
+        assert_eq!(["/40", "/41", "/loop"].map(resolve), [Some("/0".into()), None, None]);
     }
 }

@@ -32,6 +32,21 @@ struct Queue {
     has_worker: bool,
 }
 
+impl Queue {
+    fn add(&mut self, attempt: Attempt) {
+        let own =
+            self.attempts.iter().filter(|(known, _)| known.event.owner() == attempt.event.owner()).count();
+        let is_repeat = |(known, _): &&mut (Attempt, u64)| {
+            known.request == attempt.request && known.event == attempt.event
+        };
+        match self.attempts.iter_mut().find(is_repeat) {
+            Some((_, times)) => *times += 1,
+            None if own < MAX_BACKLOG => self.attempts.push_back((attempt, 1)),
+            None => {}
+        }
+    }
+}
+
 impl Backlog {
     /// A caller other than `last` goes first, so that one caller's flood holds up nobody else's drafts.
     fn next(&self, last: &Event) -> Option<(Attempt, u64)> {
@@ -58,16 +73,7 @@ impl Backlog {
 impl Advisor {
     pub(crate) fn queue_draft(self: Arc<Self>, attempt: Attempt) {
         let mut queue = self.backlog.queue.lock();
-        let own =
-            queue.attempts.iter().filter(|(known, _)| known.event.owner() == attempt.event.owner()).count();
-        let is_repeat = |(known, _): &&mut (Attempt, u64)| {
-            known.request == attempt.request && known.event == attempt.event
-        };
-        match queue.attempts.iter_mut().find(is_repeat) {
-            Some((_, times)) => *times += 1,
-            None if own < MAX_BACKLOG => queue.attempts.push_back((attempt, 1)),
-            None => {}
-        }
+        queue.add(attempt);
         if !queue.has_worker {
             let (advisor, worker) = (self.clone(), thread::Builder::new().name("drafts".into()));
             queue.has_worker = worker.spawn(move || advisor.work_off_backlog()).is_ok();
@@ -125,5 +131,15 @@ mod tests {
             ["ada", "ada", "bob"].map(|subject| (Attempt { event: of(subject), request: None }, 1));
         backlog.queue.lock().attempts.extend(attempts);
         assert_eq!(backlog.next(&of("ada")).unwrap().0.event, of("bob"));
+    }
+
+    #[test]
+    fn past_its_backlog_only_a_callers_repeats_are_counted() {
+        let mut queue = Queue::default();
+        for (caller, number) in (0..300).chain([0]).map(|number| ("noisy", number)).chain([("quiet", 0)]) {
+            let event = Event { caller: caller.into(), ..Event::default() };
+            queue.add(Attempt { event, request: Some(number.to_string()) });
+        }
+        assert_eq!((queue.attempts.len(), queue.attempts[0].1), (256 + 1, 2));
     }
 }

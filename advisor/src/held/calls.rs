@@ -187,4 +187,17 @@ mod tests {
         tokio::time::advance(GRACE).await;
         assert!(matches!(arrive(&mut calls, "x", 2), Arrival::Waits(_)));
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_callers_calls_have_room_for_128_mebibytes() {
+        let (mut calls, request) = (Calls::default(), Arc::<str>::from("x".repeat(16 << 20)));
+        let waits = |number: &u8| {
+            let shown = Pending { request_bytes: request.len(), ..Pending::default() };
+            matches!(
+                calls.arrive(shown, request.clone(), [*number; 32], oneshot::channel().0),
+                Arrival::Waits(_)
+            )
+        };
+        assert_eq!((0..64).take_while(waits).count(), 8);
+    }
 }

@@ -94,4 +94,11 @@ mod tests {
             assert!(is_change || overlaid(&pin, &now) == pinned_part(titled, NEW).unwrap());
         }
     }
+
+    #[test]
+    fn a_tool_past_a_mebibyte_cannot_be_pinned() {
+        let is_pinned =
+            |bytes| pinned_part(&format!(r#"{{"title":"{}"}}"#, "x".repeat(bytes)), NEW).is_some();
+        assert_eq!([(1 << 20) - 12, (1 << 20) - 11].map(is_pinned), [true, false]);
+    }
 }

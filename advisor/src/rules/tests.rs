@@ -172,6 +172,7 @@ fn a_held_calls_rule_names_each_value_at_its_place() {
     for (held, why) in [
         (json!({ "cmd": "x".repeat(5000) }), "too long"),
         (json!({ "argv": vec![1; 100] }), "too many"),
+        ((0..9).fold(json!(1), |inner, _| json!({ "a": inner })), "too many"),
         (json!({ "login": { "password": "hunter2" } }), "may be a secret"),
     ] {
         assert!(exact_policy(&held).unwrap_err().to_string().contains(why));

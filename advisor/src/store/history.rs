@@ -73,3 +73,18 @@ impl Store {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_revision_past_a_thousand_is_forgotten() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::new(&StateDir::new(folder.path()));
+        let sql = "INSERT INTO revisions VALUES ('', ?1, TRUE, NULL, '', '')";
+        store.write(|db| (1..=1000).try_for_each(|number| db.execute(sql, [number]).map(drop))).unwrap();
+        assert_eq!(store.begin(Revision::default(), "", None).unwrap().revision, 1001);
+        assert_eq!([1, 2].map(|number| store.rules_at("", number).is_ok()), [false, true]);
+    }
+}

@@ -153,15 +153,17 @@ impl Store {
         let Item { config, policy, share, shape, body, .. } = item;
         self.write(|db| {
             db.execute("DELETE FROM items WHERE updated <= ?1", [now() - MAX_AGE.as_secs()])?;
-            let replaced = db.execute(
+            let sql = "SELECT count(*), total(octet_length(body)) FROM items
+                       WHERE status = 'pending' AND share = ?1 AND shape != ?2";
+            let (others, bytes): (u32, f64) = db.query_row(sql, [share, shape], |row| row.try_into())?;
+            let sql = "SELECT 1 FROM items WHERE shape = ?1 AND status = 'pending'";
+            if bytes >= MAX_WAITING_BYTES || others as usize >= limit && !db.prepare(sql)?.exists([shape])? {
+                return Ok(false);
+            }
+            db.execute(
                 "UPDATE items SET status = 'superseded', reason = ?2, body = '{}' WHERE shape = ?1 AND status = 'pending'",
                 [shape, &format!("`{}` has taken its place", item.id())],
             )?;
-            let sql = "SELECT total(octet_length(body)) FROM items WHERE status = 'pending' AND share = ?1";
-            let bytes: f64 = db.query_row(sql, [share], |row| row.get(0))?;
-            if bytes >= MAX_WAITING_BYTES || replaced == 0 && count_waiting(db, share)? >= limit {
-                return Ok(false);
-            }
             db.execute(
                 "DELETE FROM items WHERE rowid IN
                  (SELECT rowid FROM items WHERE share = ?1 AND status != 'pending'
@@ -204,18 +206,49 @@ impl Store {
 mod tests {
     use super::*;
 
+    fn store() -> (Store, tempfile::TempDir) {
+        let folder = tempfile::tempdir().unwrap();
+        (Store::new(&reeve_control::StateDir::new(folder.path())), folder)
+    }
+
+    fn item(id: &str, share: &str, bytes: usize) -> Item {
+        let shown = Pending { id: id.into(), diff: Some("x".repeat(bytes)), ..Pending::default() };
+        let (config, policy, share, shape) = (String::new(), String::new(), share.into(), id.into());
+        let body = Body { shown, ..Body::default() };
+        Item { config, policy, share, shape, status: Status::Pending, reason: None, body }
+    }
+
     #[test]
     fn large_items_fill_only_their_own_share() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store::new(&reeve_control::StateDir::new(folder.path()));
-        let add = |(id, share): (&str, &str)| {
-            let shown = Pending { id: id.into(), diff: Some("x".repeat(5 << 20)), ..Pending::default() };
-            let (config, policy, share, shape) = (String::new(), String::new(), share.into(), id.into());
-            let body = Body { shown, ..Body::default() };
-            store
-                .add(&Item { config, policy, share, shape, status: Status::Pending, reason: None, body }, 9)
-                .unwrap()
-        };
+        let (store, _folder) = store();
+        let add = |(id, share)| store.add(&item(id, share, 5 << 20), 9).unwrap();
         assert_eq!([("1", "a"), ("2", "a"), ("3", "a"), ("4", "b")].map(add), [true, true, false, true]);
+    }
+
+    #[test]
+    fn an_item_that_finds_no_room_takes_no_others_place() {
+        let (store, _folder) = store();
+        let successor = |id: &str| Item { shape: "small".into(), ..item(id, "a", 0) };
+        assert!(store.add(&successor("first"), 1).unwrap() && store.add(&successor("second"), 1).unwrap());
+        assert!(store.add(&item("large", "a", 8 << 20), 2).unwrap());
+        assert!(!store.add(&successor("third"), 2).unwrap());
+        assert_eq!(store.pending().unwrap().iter().map(Item::id).collect::<Vec<_>>(), ["second", "large"]);
+    }
+
+    #[test]
+    fn the_untouched_and_the_oldest_answered_are_forgotten() {
+        let (store, _folder) = store();
+        let fill = |db: &Connection| {
+            let insert = |id: &str, status: &str, days: i64| {
+                let sql = "INSERT INTO items VALUES (?1, '', '', 'a', ?1, ?2, NULL, 1, ?3, '{}')";
+                db.execute(sql, params![id, status, now() - days * 24 * 3600]).map(drop)
+            };
+            (0..=1000).try_for_each(|n| insert(&n.to_string(), "rejected", 0))?;
+            insert("old", "pending", 30).and(insert("recent", "pending", 29))
+        };
+        store.write(fill).unwrap();
+        assert!(store.add(&item("new", "a", 0), 9).unwrap());
+        let is_kept = |id| store.item(id).unwrap().is_some();
+        assert_eq!(["0", "1", "old", "recent"].map(is_kept), [false, true, false, true]);
     }
 }

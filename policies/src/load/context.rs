@@ -180,3 +180,16 @@ impl Context {
         self.report(error.help("make them the same"));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn regexes_past_their_total_are_an_error() {
+        let regex = crate::yaml::Spanned::unplaced("a+".to_owned());
+        let mut cx = Context { regex_bytes: 256 << 20, ..Context::default() };
+        assert_eq!([(); 2].map(|()| cx.regex(&regex, false).is_some()), [true, false]);
+        assert!(cx.errors[0].one_line().contains("more than 256 MiB"));
+    }
+}

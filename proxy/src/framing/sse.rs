@@ -173,6 +173,13 @@ mod tests {
         assert_eq!((reader.last_id.as_deref(), reader.retry), (Some("1"), None));
     }
 
+    #[test]
+    fn a_long_field_is_cut() {
+        let mut reader = EventReader::new(32);
+        reader.feed(format!("id:{}\n\n", "x".repeat(1 << 20)).as_bytes());
+        assert_eq!(reader.last_id.unwrap().len(), 4096 - "id:".len());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 

@@ -1,4 +1,4 @@
-//! Where each way to a token may go, on a network that is not there.
+//! Where each way to a token may go, and its limits, on a network that is not there.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -58,24 +58,35 @@ fn terms(server: &str) -> Terms {
     }
 }
 
-/// Tries a browser, a device and a client's own credentials. Returns their errors, and the addresses dialled.
-async fn try_all(terms: Terms, head: &str, body: &str) -> (String, Vec<String>) {
-    let answer =
-        format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+fn robot() -> Terms {
+    Terms {
+        client: Some(Client { id: "robot".into(), secret: None, secret_in: None, key: None }),
+        ..terms(SERVER)
+    }
+}
+
+fn response(head: &str, body: &str) -> String {
+    format!("HTTP/1.1 {head}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
+}
+
+fn network(answer: String) -> (Arc<Fake>, Fetcher) {
     let net = Arc::new(Fake { answer, dialled: Mutex::default() });
     let hosts = [("mcp.test".to_owned(), (PUBLIC.to_owned(), None))].into();
     let settings = DialSettings { hosts, ..DialSettings::default() };
-    let fetcher = Fetcher(Arc::new(Dialler::new(settings, net.clone(), Arc::default())));
+    (net.clone(), Fetcher(Arc::new(Dialler::new(settings, net, Arc::default()))))
+}
+
+/// Tries a browser, a device and a client's own credentials. Returns their errors, and the addresses dialled.
+async fn try_all(terms: Terms, head: &str, body: &str) -> (String, Vec<String>) {
+    let (net, fetcher) = network(response(head, body));
     let account = Account::new(terms.clone(), &StateDir::new("/nonexistent"));
     let login = || Login::discover(&account, &fetcher, &[]);
-    let client = Some(Client { id: "robot".into(), secret: None, secret_in: None, key: None });
     let errors = [
         async { login().await?.by_browser("http://127.0.0.1/").await }.await.err(),
         async { login().await?.by_device().await }.await.err(),
-        Terms { client, ..terms }.renew(&fetcher, None).await.err().map(String::from),
+        Terms { client: robot().client, ..terms }.renew(&fetcher, None).await.err().map(String::from),
     ];
-    let mut dialled = net.dialled.lock().clone();
-    dialled.dedup();
+    let dialled = net.dialled.lock().clone();
     (errors.map(Option::unwrap_or_default).join("\n"), dialled)
 }
 
@@ -113,7 +124,8 @@ async fn no_address_that_a_server_names_escapes_the_guards() {
         }
         for (head, body) in answers {
             let (errors, dialled) = try_all(terms(SERVER), &head, &body.to_string()).await;
-            assert!(errors.contains(said) && dialled == [PUBLIC], "{head} {body}: {errors} {dialled:?}");
+            let stayed = !dialled.is_empty() && dialled.iter().all(|ip| ip == PUBLIC);
+            assert!(errors.contains(said) && stayed, "{head} {body}: {errors} {dialled:?}");
         }
     }
 }
@@ -130,4 +142,56 @@ async fn no_token_is_got_or_sent_in_clear_text() {
         let (errors, dialled) = try_all(terms, "200 OK", r#"{"access_token": "abcdefgh"}"#).await;
         assert!(errors.contains("http://other.test is not `https`") && dialled.is_empty(), "{errors}");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_document_is_bounded_in_size_time_and_redirects() {
+    let padded = |bytes: usize| response("200 OK", &format!("{}1", " ".repeat(bytes - 1)));
+    for (answer, outcome, requests, seconds) in [
+        (padded(256 << 10), Some(Some(1)), 1, 0),
+        (padded((256 << 10) + 1), None, 1, 0),
+        (String::new(), None, 1, 20),
+        (response("302 Found\r\nlocation: /again", ""), Some(None), 1 + 3, 0),
+    ] {
+        let ((net, fetcher), start) = (network(answer), tokio::time::Instant::now());
+        let got = web::Web::of_server(&fetcher, &SERVER.parse().unwrap()).document::<u8>(SERVER).await;
+        assert_eq!(
+            (got.ok(), net.dialled.lock().len(), start.elapsed().as_secs()),
+            (outcome, requests, seconds)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn another_instances_renewal_is_not_waited_for_without_end() {
+    let (folder, start) = (tempfile::tempdir().unwrap(), tokio::time::Instant::now());
+    let [ours, theirs] = [(); 2].map(|()| Account::new(terms(SERVER), &StateDir::new(folder.path())));
+    let (_locked, (net, fetcher)) = (theirs.store.lock().await.unwrap(), network(String::new()));
+    let trouble = ours.token(&fetcher).await.err().unwrap().to_string();
+    assert!(trouble.contains("another instance holds it") && net.dialled.lock().is_empty(), "{trouble}");
+    assert_eq!(start.elapsed().as_secs(), 45);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_the_latest_tokens_are_remembered() {
+    let folder = tempfile::tempdir().unwrap();
+    let account = Account::new(
+        Terms { token_url: SERVER.parse().ok(), server: None, ..robot() },
+        &StateDir::new(folder.path()),
+    );
+    for number in 0..=64 {
+        let (_, fetcher) = network(response("200 OK", &format!(r#"{{"access_token": "token-{number}"}}"#)));
+        account.replace(account.last(), &fetcher).await.unwrap();
+    }
+    let known = account.known();
+    assert_eq!((known.len(), known[0].expose(), known[63].expose()), (64, "token-64", "token-1"));
+}
+
+#[test]
+fn a_flood_of_scopes_is_cut_short() {
+    let words: String = (0..300).map(|number| format!(" s{number}")).collect();
+    let header = format!(r#"Bearer scope="{}{words}""#, "x".repeat(201)).parse().unwrap();
+    let challenge = Challenge::of(&HeaderMap::from_iter([(http::header::WWW_AUTHENTICATE, header)]));
+    let said = Account::new(robot(), &StateDir::new("/nonexistent")).lacks(&challenge).to_string();
+    assert!(challenge.scopes.len() == 256 && said.contains("[s0, ") && said.contains(", s15]"), "{said}");
 }

@@ -10,7 +10,7 @@ use reeve_init::message::send_blocking;
 use reeve_init::plan::{Entry, View};
 use tempfile::TempDir;
 
-use super::{Cargo, Original};
+use super::{Cargo, Original, Tally};
 use crate::{Guarded, Layout, Limits, Secrets, Spec};
 
 const SECRET: &str = "s3cret-of-the-config";
@@ -296,4 +296,26 @@ fn nothing_arrives_in_a_folder_that_is_read_only() {
     changes().onto(scene.send_under(&policy("'${workdir}/src'")).0).unwrap();
     assert_eq!(scene.read("src/c").unwrap(), "edited");
     assert!(scene.all().iter().all(|it| before.contains(it) || it.0.starts_with(scene.work.join("src"))));
+}
+
+#[test]
+fn what_is_too_deep_is_left_out_and_only_the_first_few_are_named() {
+    let (scene, deep) = (Scene::new(), "d/".repeat(255));
+    scene.write(&format!("{deep}file"), "within reach");
+    (0..30).for_each(|n| scene.write(&format!("{deep}{n}/file"), "out of reach"));
+    let (_, wire, remarks) = scene.send();
+    assert!(wire.contains("within reach") && !wire.contains("out of reach"));
+    assert!(
+        remarks.len() == 21 && remarks[19].contains("too deep") && remarks[20].ends_with(" more"),
+        "{remarks:?}"
+    );
+}
+
+#[test]
+fn a_copy_ends_past_its_bytes_or_its_files() {
+    for (items, bytes) in [(1, 0), (0, 1)] {
+        let mut tally = Tally::default();
+        tally.add(1_000_000, 8 << 30).unwrap();
+        assert!(tally.add(items, bytes).unwrap_err().to_string().contains("over 8 GiB or 1000000 files"));
+    }
 }

@@ -117,3 +117,23 @@ fn outcome(status: &[u8], complaint: &[u8]) -> io::Result<()> {
         complaint => Err(io::Error::other(complaint.to_owned())),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_is_lost_after_twelve_pings_with_no_answer() {
+        let (unanswered, start) = (AtomicU32::new(0), tokio::time::Instant::now());
+        let (_, to) = UnixStream::pair().unwrap().0.into_split();
+        let pong = futures_util::stream::once(async {
+            tokio::time::sleep(Duration::from_secs(170)).await;
+            Ok(Message::Pong(Default::default()))
+        });
+        let messages = std::pin::pin!(pong.chain(futures_util::stream::pending()));
+        tokio::select! {
+            ended = receive(messages, to, &unanswered) => panic!("{ended:?}"),
+            () = watch(&unanswered) => assert_eq!(start.elapsed().as_secs(), 180 + 12 * 15),
+        }
+    }
+}

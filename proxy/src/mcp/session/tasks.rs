@@ -60,10 +60,12 @@ impl Tasks {
         };
         let mut tasks = self.0.lock();
         tasks.retain(|(known, _)| *known != id);
-        while tasks.len() >= MAX_TASKS || tasks.iter().map(size).sum::<usize>() > MAX_HELD_BYTES {
+        tasks.push_back((id, entry));
+        while tasks.len() > MAX_TASKS
+            || tasks.len() > 1 && tasks.iter().map(size).sum::<usize>() > MAX_HELD_BYTES
+        {
             tasks.pop_front();
         }
-        tasks.push_back((id, entry));
     }
 
     fn get(&self, id: &str) -> Option<Entry> {
@@ -250,5 +252,20 @@ impl Turn {
         let mut result = Object::default().with("tasks", tasks.as_json());
         cursor.iter().for_each(|cursor| result.set("nextCursor", cursor.as_json()));
         Ok(Reply::result(result.to_buf()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_oldest_is_forgotten_past_their_number_and_their_size() {
+        for (bytes, kept) in [(0, 1024), (1 << 20, 63)] {
+            let result = Entry::Settled(Arc::new((JsonBuf::string(""), JsonBuf::string(&"x".repeat(bytes)))));
+            let tasks = Tasks::default();
+            (0..=kept).for_each(|id| tasks.add(id.to_string(), result.clone()));
+            assert_eq!(["0", "1"].map(|id| tasks.get(id).is_some()), [false, true]);
+        }
     }
 }
