@@ -32,9 +32,12 @@ use desk::{Desk, Home};
 use reload::Reloader;
 use signals::Signals;
 use tls::Identity;
+use writer::Writer;
 
 /// How long an exit waits for the last refusals to become drafts.
 const DRAFT_TIMEOUT: Duration = Duration::from_secs(5);
+/// How often a start reads the files again, if they are being written.
+const MAX_REREADS: usize = 2;
 
 /// A config that has loaded, with what it takes to load it again.
 pub(crate) struct Start {
@@ -76,7 +79,20 @@ impl Start {
 
     pub(crate) fn try_load(location: Location, role: Role, state: &StateDir) -> Result<Self, Errors> {
         let (sandboxes, mut inputs) = (Sandboxes::new(state), Inputs::default());
-        let config = Config::load(&location, role, &sandboxes, &Secrets::default(), &mut inputs)?;
+        let load =
+            |inputs: &mut Inputs| Config::load(&location, role, &sandboxes, &Secrets::default(), inputs);
+        let mut loaded = load(&mut inputs);
+        for _ in 0..MAX_REREADS {
+            // Before the look for changes, which then sees all that a writer did before it left.
+            match Writer::at_the_start(inputs.paths()) {
+                Some(writer) => writer.wait(),
+                None if inputs.changed() => {}
+                None => break,
+            }
+            inputs = Inputs::default();
+            loaded = load(&mut inputs);
+        }
+        let config = loaded?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.one_line()));
         Ok(Start { location, role, sandboxes, inputs, config })
     }

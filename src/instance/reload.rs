@@ -30,7 +30,7 @@ const MAX_WAITING_REQUESTS: usize = 16;
 pub(super) struct Reloader(SyncSender<Request>);
 
 enum Request {
-    /// The operator's word that the files are whole, and that credentials' commands are to run again.
+    /// The operator's own, for which credentials' commands run again.
     Now(oneshot::Sender<Result<(), String>>),
     /// As if a file had changed.
     Soon,
@@ -93,13 +93,13 @@ impl Watcher {
                     // What changed before the request needs no time to settle.
                     self.inputs = Inputs::default();
                     self.run_commands = true;
-                    drop(outcome.send(self.reload(true)));
+                    drop(outcome.send(self.reload()));
                 }
                 Ok(Request::Soon) => self.unsettled = true,
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) if self.inputs.changed() => self.unsettled = true,
                 Err(RecvTimeoutError::Timeout) if self.writer.as_ref().is_some_and(Writer::is_at_work) => {}
-                Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload(false)),
+                Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
                 Err(RecvTimeoutError::Timeout) => self.refresh_commands(),
             }
             self.instance.advisor.end_grants();
@@ -137,7 +137,7 @@ impl Watcher {
         }
     }
 
-    fn reload(&mut self, are_files_whole: bool) -> Result<(), String> {
+    fn reload(&mut self) -> Result<(), String> {
         let Instance { location, role, sandboxes, in_force, .. } = &*self.instance;
         let _steady = self.instance.advisor.steady();
         let mut secrets = in_force.lock().config.secrets.clone();
@@ -148,11 +148,12 @@ impl Watcher {
         let mut settled = std::mem::take(&mut self.inputs);
         let loaded = Config::load(location, *role, sandboxes, &secrets, &mut self.inputs);
         // Before the look for changes, which then sees all that a writer did before it left.
-        self.writer = if are_files_whole { None } else { Writer::of_any(self.inputs.paths()) };
-        if let Some(Writer { file, .. }) = &self.writer {
-            tracing::info!("waiting for {}, which another process is still writing", file.display());
-        }
+        self.writer = Writer::of_any(self.inputs.paths());
         self.unsettled = self.inputs.changed() || settled.changed() || self.writer.is_some();
+        if let Some(writer) = &self.writer {
+            tracing::info!("{writer}");
+            return Err(writer.to_string());
+        }
         if self.unsettled {
             return Err("a file changed while it was read; it is read again once it stays the same".into());
         }

@@ -2,34 +2,59 @@
 //!
 //! Only this machine's processes show, and of those only the ones that this user may look into.
 
-use std::fs;
+use std::cell::LazyCell;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fmt, fs, iter, thread};
+
+use reeve_sandbox::may_have_a_writer;
 
 /// How long after its last write a process that keeps the file open is waited for.
 const PATIENCE: Duration = Duration::from_secs(10);
+const POLL: Duration = Duration::from_millis(20);
 
 pub(super) struct Writer {
     /// `/proc/PID/fd/NUMBER`
     descriptor: PathBuf,
-    pub file: PathBuf,
+    file: PathBuf,
 }
 
 impl Writer {
     pub(super) fn of_any<'a>(files: impl Iterator<Item = &'a Path>) -> Option<Self> {
-        let fresh: Vec<_> = files.filter(|it| is_fresh(it)).filter_map(|it| it.canonicalize().ok()).collect();
+        Writer::among(files, |pid| pid != std::process::id())
+    }
+
+    /// Whoever started this process had finished by then, though it may keep a temporary file open.
+    pub(super) fn at_the_start<'a>(files: impl Iterator<Item = &'a Path>) -> Option<Self> {
+        let lineage = LazyCell::new(|| Vec::from_iter(iter::successors(Some(std::process::id()), parent_of)));
+        Writer::among(files, |pid| !lineage.contains(&pid))
+    }
+
+    fn among<'a>(files: impl Iterator<Item = &'a Path>, may_be_it: impl Fn(u32) -> bool) -> Option<Self> {
+        // A search of every process's descriptors takes longer than a sandbox's start.
+        let fresh = files.filter(|it| is_fresh(it) && may_have_a_writer(it));
+        let fresh: Vec<_> = fresh.filter_map(|it| it.canonicalize().ok()).collect();
         if fresh.is_empty() {
             return None;
         }
         let pids =
             fs::read_dir("/proc").ok()?.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
-        let others = pids.filter(|pid: &u32| *pid != std::process::id());
+        let others = pids.filter(|pid| may_be_it(*pid));
         let descriptors = others.filter_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).ok()).flatten();
         descriptors.flatten().map(|it| it.path()).find_map(|descriptor| {
             let file = descriptor.read_link().ok().filter(|file| fresh.contains(file))?;
             Some(Writer { descriptor, file }).filter(Writer::is_at_work)
         })
+    }
+
+    /// For no longer than it may pause.
+    pub(super) fn wait(&self) {
+        tracing::info!("{self}");
+        let start = Instant::now();
+        while self.is_at_work() && start.elapsed() < PATIENCE {
+            thread::sleep(POLL);
+        }
     }
 
     pub(super) fn is_at_work(&self) -> bool {
@@ -38,6 +63,17 @@ impl Writer {
             && self.descriptor.read_link().is_ok_and(|file| file == self.file)
             && is_fresh(&self.file)
     }
+}
+
+impl fmt::Display for Writer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "waiting for {}, which another process is still writing", self.file.display())
+    }
+}
+
+fn parent_of(pid: &u32) -> Option<u32> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
 }
 
 fn is_fresh(file: &Path) -> bool {

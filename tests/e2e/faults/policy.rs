@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::process::{Command, Stdio};
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::site::{DENIED, Site, Way};
-use crate::support::until;
+use crate::support::{Client, MODERN, Process, until};
 
 /// Each deny rule is on a line of its own, and what comes before either is a valid policy that lets `/closed` through.
 const WHOLE: &str = "version: 1
@@ -35,6 +37,8 @@ async fn half_a_policy_that_is_valid_waits_for_its_writer() {
         let (waits, mut file) = (said("still writing"), File::create(site.rig.path("policy.yaml")).unwrap());
         file.write_all(&WHOLE.as_bytes()[..cut]).unwrap();
         until("the wait for the writer", || said("still writing") > waits).await;
+        agent.reeve.signal(Signal::HUP);
+        until("SIGHUP to wait too", || said("still writing") > waits + 1).await;
         agent.is_refused("/closed/a").await;
         agent.passes("/open/a").await;
 
@@ -45,6 +49,28 @@ async fn half_a_policy_that_is_valid_waits_for_its_writer() {
         agent.passes("/new").await;
     }
     site.assert_accounted_for(&["/open", "/new"]).await;
+}
+
+#[tokio::test]
+async fn a_start_waits_for_a_policys_writer_unless_that_has_started_it() {
+    let site = Site::new(json!({})).await;
+    let (path, (start, rest)) =
+        (site.rig.path("policy.yaml"), WHOLE.split_at(WHOLE.find("    deny_rules").unwrap()));
+    let writer = Process::spawn(Command::new("tee").arg(&path).stdin(Stdio::piped()).stdout(Stdio::piped()));
+    let (mut input, _output) = writer.take_pipes();
+    input.write_all(start.as_bytes()).unwrap();
+    until("the first half", || std::fs::read_to_string(&path).unwrap() == start).await;
+
+    let client = Client::stdio(site.rig.instance("mcp").args(["--server", "main"])).revision(MODERN).build();
+    client.process().logged("still writing").await;
+    input.write_all(rest.as_bytes()).unwrap();
+    drop(input);
+    client.call("echo", json!({"text": "/closed/a"})).await.assert_denied();
+    assert!(site.server.calls_of("echo").is_empty());
+
+    let mut kept_open = File::create(&path).unwrap();
+    kept_open.write_all(WHOLE.as_bytes()).unwrap();
+    assert!(!site.start().await.reeve.stderr().contains("still writing"));
 }
 
 #[tokio::test]

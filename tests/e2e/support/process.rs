@@ -30,7 +30,7 @@ impl Process {
         Process { name, child: Mutex::new(child), stderr }
     }
 
-    pub(super) fn take_pipes(&self) -> (ChildStdin, ChildStdout) {
+    pub(crate) fn take_pipes(&self) -> (ChildStdin, ChildStdout) {
         let mut child = self.child.lock().unwrap();
         (child.stdin.take().unwrap(), child.stdout.take().unwrap())
     }
