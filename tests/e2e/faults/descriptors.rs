@@ -60,8 +60,9 @@ async fn an_edit_or_a_rollback_that_could_not_be_proved_takes_hold_once_it_can_b
         .write("boundary.yaml", format!("version: 1\n{}", POLICY.replace("/open", "/").replace("//", "/")));
     let (rig, agent) = (&site.rig, site.start().await);
     agent.grant(rig, "/granted", &[]).await;
-    let has_failed =
-        |what: &str| agent.reeve.stderr().lines().any(|line| line.contains(what) && line.contains(CAUSE));
+    let has_failed = |agent: &Agent, what: &str| {
+        agent.reeve.stderr().lines().any(|line| line.contains(what) && line.contains(CAUSE))
+    };
 
     let shortage = Shortage::leaving(2, &agent);
     // As another instance's rollback does.
@@ -70,13 +71,16 @@ async fn an_edit_or_a_rollback_that_could_not_be_proved_takes_hold_once_it_can_b
         files.find(|path| path.extension().unwrap() == "yaml").unwrap().to_str().unwrap(),
         "version: 1\n",
     );
-    until("the rollback to fail", || has_failed("the earlier ones stay in force")).await;
+    until("the rollback to fail", || has_failed(&agent, "the earlier ones stay in force")).await;
     drop(shortage);
     agent.until_refused("/granted", DENIED).await;
 
+    // Those denials are being drafted, and the prover's pipes would be spare once it is done.
+    drop(agent);
+    let agent = site.start().await;
     let shortage = Shortage::leaving(2, &agent);
     rig.policy(&POLICY.replace("/open", "/other"));
-    until("the reload to fail", || has_failed("reload refused")).await;
+    until("the reload to fail", || has_failed(&agent, "reload refused")).await;
     drop(shortage);
     agent.until_refused("/open/a", DENIED).await;
     agent.passes("/other/a").await;
