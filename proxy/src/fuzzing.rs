@@ -19,6 +19,7 @@ use crate::framing::{EventReader, Lines, Piece, Sighting, Sniffer};
 use crate::http::{body, listing};
 use crate::oauth::Challenge;
 pub use crate::oidc::fuzzing::subject_of;
+pub use crate::http1::oracle::{check_requests, check_response};
 
 /// What a stream of server-sent events comes to.
 #[derive(Debug, Default, PartialEq)]

@@ -14,6 +14,7 @@ mod framing;
 pub mod fuzzing;
 mod gateway;
 mod http;
+mod http1;
 mod mcp;
 pub mod oauth;
 mod oidc;

@@ -7,12 +7,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::USER_AGENT;
 use http::{HeaderValue, Request, Response, Uri};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
 use reeve_policies::network::{AddressClass, Reach};
 
 use super::{Dialler, Naming, Place, System, Vetted, Wire, root_cause};
-use crate::http::body;
+use crate::http::body::{self, Body};
 use crate::settings::DialSettings;
 
 pub(crate) const OWN_USER_AGENT: HeaderValue =
@@ -81,10 +80,10 @@ impl Fetcher {
         &self,
         mut request: Request<Bytes>,
         named: NamedBy<'_>,
-    ) -> Result<Response<Incoming>, String> {
+    ) -> Result<Response<Body>, String> {
         let (to, is_secure) = self.vet(request.uri(), named).await?;
         request.headers_mut().entry(USER_AGENT).or_insert(OWN_USER_AGENT);
-        let request = request.map(|bytes| body::boxed(Full::new(bytes)));
+        let request = request.map(body::full);
         self.0.request(&to, if is_secure { Wire::Tls } else { Wire::Plain }, request).await
     }
 

@@ -5,6 +5,7 @@ mod fetch;
 mod net;
 mod parent;
 mod pool;
+mod request;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,8 +13,6 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use http::{Request, Response};
-use http_body_util::Full;
-use hyper::body::Incoming;
 use reeve_control::tells_of_shortage;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, RootCertStore};
@@ -27,8 +26,8 @@ pub(crate) use self::fetch::OWN_USER_AGENT;
 pub use self::fetch::{Bounds, Fetcher, NamedBy};
 pub(crate) use self::net::{Io, Net, Stream, System};
 use self::pool::Pool;
-pub(crate) use self::pool::Wire;
-use crate::http::body;
+pub(crate) use self::request::Wire;
+use crate::http::body::{self, Body};
 use crate::settings::DialSettings;
 
 /// For each of a lookup, a connection and a TLS handshake.
@@ -51,7 +50,7 @@ pub(crate) struct Dialler {
     net: Arc<dyn Net>,
     pub(crate) listeners: Arc<Listeners>,
     names: Names,
-    pool: Pool,
+    pool: Arc<Pool>,
     /// Made at first need, since reading the system's roots takes time and memory.
     tls: OnceCell<TlsConnector>,
 }
@@ -67,10 +66,10 @@ impl Dialler {
     }
 
     /// Sends a request to a URL that the operator wrote.
-    pub(crate) async fn send(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>, String> {
+    pub(crate) async fn send(&self, request: Request<Bytes>) -> Result<Response<Body>, String> {
         let (place, is_secure) = Place::of_url(request.uri()).map_err(|why| format!("the URL {why}"))?;
         let to = self.operators(&place).await.map_err(|cause| format!("cannot connect: {cause}"))?;
-        self.request(&to, if is_secure { Wire::Tls } else { Wire::Plain }, request.map(body::boxed)).await
+        self.request(&to, if is_secure { Wire::Tls } else { Wire::Plain }, request.map(body::full)).await
     }
 
     /// A byte stream to the place, inside TLS if `is_secure`.

@@ -7,13 +7,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, StatusCode};
-use hyper::body::Incoming;
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{sleep, timeout};
 
 use super::http::{has_allowed_host, probe};
 use crate::Gateway;
+use crate::http::Peekable;
+use crate::http::body::Body;
 use crate::http::{Response, body};
 use crate::telemetry::{Metrics, Snapshot};
 
@@ -56,7 +57,12 @@ pub fn serve(gateway: Arc<Gateway>, listener: TcpListener, survey: Arc<Survey>) 
             tokio::spawn(async move {
                 let _ = timeout(
                     CONNECTION_TIMEOUT,
-                    crate::http::serve(stream, false, std::future::pending(), answer),
+                    crate::http::serve(
+                        Peekable::new(Box::new(stream)),
+                        false,
+                        std::future::pending(),
+                        answer,
+                    ),
                 )
                 .await;
                 drop(slot);
@@ -69,7 +75,7 @@ async fn answer(
     gateway: Arc<Gateway>,
     surveyor: Arc<Surveyor>,
     is_loopback: bool,
-    request: Request<Incoming>,
+    request: Request<Body>,
 ) -> Response {
     let is_scrape =
         request.uri().path() == "/metrics" && matches!(*request.method(), Method::GET | Method::HEAD);

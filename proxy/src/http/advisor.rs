@@ -2,21 +2,20 @@
 
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Request, StatusCode};
-use hyper::body::Incoming;
 use reeve_control::counsel::MAX_PROPOSAL_BYTES;
 use serde_json::json;
 
 use super::Response;
-use super::body::{self, Gathered};
+use super::body::{self, Body, Gathered};
 use super::refuse::drain;
 use crate::Gateway;
 use crate::pipeline::Passage;
 
-pub(super) async fn answer(gateway: &Gateway, passage: &Passage, request: Request<Incoming>) -> Response {
+pub(super) async fn answer(gateway: &Gateway, passage: &Passage, request: Request<Body>) -> Response {
     let (parts, incoming) = request.into_parts();
     let refusal =
         |status: u16, error: &str, detail: &str| (status, json!({ "error": error, "detail": detail }));
-    let (status, json) = match body::gather(body::boxed(incoming), MAX_PROPOSAL_BYTES).await {
+    let (status, json) = match body::gather(incoming, MAX_PROPOSAL_BYTES).await {
         // A connection may outlive its client's token.
         Ok(_) if passage.caller.policy(&gateway.pipeline.settings()).is_none() => {
             refusal(403, "policy_denied", "the config no longer has this caller")

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::{self, StreamExt, TryStreamExt};
 use http::HeaderMap;
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::body::{Body as _, Frame, SizeHint};
 use parking_lot::Mutex;
 use tokio::io::AsyncRead;
@@ -22,18 +22,57 @@ use tokio_util::io::{ReaderStream, StreamReader};
 use crate::dial::root_cause;
 
 pub(crate) type Error = Box<dyn std::error::Error + Send + Sync>;
-pub(crate) type Body = UnsyncBoxBody<Bytes, Error>;
 
 /// The longest silence within a body that is being read whole.
 const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 const DECODED_PIECE_BYTES: usize = 32 << 10;
 
+pub(crate) enum Body {
+    /// All of it is at hand, as a small one usually is.
+    Whole(Bytes),
+    Streamed(UnsyncBoxBody<Bytes, Error>),
+}
+
+impl Default for Body {
+    fn default() -> Self {
+        Body::Whole(Bytes::new())
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        match self.get_mut() {
+            Body::Whole(data) => {
+                Poll::Ready((!data.is_empty()).then(|| Ok(Frame::data(std::mem::take(data)))))
+            }
+            Body::Streamed(body) => Pin::new(body).poll_frame(cx),
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        match self {
+            Body::Whole(data) => data.is_empty(),
+            Body::Streamed(body) => body.is_end_stream(),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Body::Whole(data) => SizeHint::with_exact(data.len() as u64),
+            Body::Streamed(body) => body.size_hint(),
+        }
+    }
+}
+
 pub(crate) fn boxed(body: impl hyper::body::Body<Data = Bytes, Error: Into<Error>> + Send + 'static) -> Body {
-    body.map_err(Into::into).boxed_unsync()
+    Body::Streamed(body.map_err(Into::into).boxed_unsync())
 }
 
 pub(crate) fn full(bytes: impl Into<Bytes>) -> Body {
-    boxed(Full::new(bytes.into()))
+    Body::Whole(bytes.into())
 }
 
 pub(crate) fn empty() -> Body {
@@ -58,6 +97,12 @@ pub(crate) async fn gather_while(
 ) -> Result<Gathered, Error> {
     if body.size_hint().lower() > limit as u64 {
         return Ok(Gathered::TooLong(body));
+    } else if let Body::Whole(whole) = body {
+        return Ok(if has_room(whole.len()) {
+            Gathered::Whole(whole, None)
+        } else {
+            Gathered::TooLong(full(whole))
+        });
     }
     let (mut whole, mut trailers) = (Bytes::new(), None);
     let mut joined = Vec::new();
@@ -83,7 +128,7 @@ pub(crate) async fn gather_while(
 
 /// Breaks off the body when `stop` returns.
 pub(super) fn until(body: Body, stop: BoxFuture<'static, Error>) -> Body {
-    Until { body, stop: Some(stop) }.boxed_unsync()
+    boxed(Until { body, stop: Some(stop) })
 }
 
 struct Until {
@@ -136,7 +181,7 @@ pub(super) fn filtered(body: Body, filter: impl Filter) -> Body {
     let frames = stream::try_unfold(filtered, |mut filtered| async move {
         filtered.next().await.map(|frame| frame.map(|frame| (frame, filtered)))
     });
-    StreamBody::new(frames).boxed_unsync()
+    boxed(StreamBody::new(frames))
 }
 
 struct Filtered<F> {

@@ -6,14 +6,13 @@ use std::sync::Arc;
 use http::header::{AUTHORIZATION, EXPECT, HOST};
 use http::request::Parts;
 use http::{HeaderMap, Method, Request};
-use hyper::body::{Body as _, Incoming};
-use hyper::upgrade::OnUpgrade;
+use hyper::body::Body as _;
 use tokio::sync::mpsc;
 
+use super::body::{self, Body};
 use super::forward::forward;
 use super::refuse::{refuse_unread, turn_away};
-use super::tap::Ambiguous;
-use super::{Response, advisor, body, headers, waiting};
+use super::{Response, advisor, headers, waiting};
 use crate::Gateway;
 use crate::dial::Place;
 use crate::pipeline::{Asked, Denial, Passage, Report};
@@ -29,7 +28,7 @@ pub(crate) struct Way {
     pub(crate) route: Option<Arc<Route>>,
 }
 
-pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<Incoming>) -> Response {
+pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<Body>) -> Response {
     if !waiting::takes_events(&request) {
         return observe(gateway, way, request, None).await;
     }
@@ -42,7 +41,7 @@ pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<I
 async fn observe(
     gateway: Arc<Gateway>,
     way: Way,
-    mut request: Request<Incoming>,
+    mut request: Request<Body>,
     reporter: Option<mpsc::Sender<Report>>,
 ) -> Response {
     let parent = || Context::in_headers(request.headers());
@@ -65,7 +64,7 @@ fn signs_its_trace(headers: &HeaderMap) -> bool {
 async fn answer(
     gateway: Arc<Gateway>,
     way: Way,
-    request: Request<Incoming>,
+    request: Request<Body>,
     reporter: Option<mpsc::Sender<Report>>,
 ) -> Response {
     let (pipeline, method, path) = (&gateway.pipeline, request.method().as_str(), Some(request.uri().path()));
@@ -90,11 +89,11 @@ async fn judge_and_forward(
     gateway: Arc<Gateway>,
     way: Way,
     tab: Tab,
-    request: Request<Incoming>,
+    request: Request<Body>,
     reporter: Option<mpsc::Sender<Report>>,
 ) -> Response {
     let (mut parts, incoming) = request.into_parts();
-    let (pipeline, mut body) = (&gateway.pipeline, Some(body::boxed(incoming)));
+    let (pipeline, mut body) = (&gateway.pipeline, Some(incoming));
     // Reading the body of such a request would ask for it.
     let mut is_waiting = parts.headers.contains_key(EXPECT);
     let refuse = |parts: &Parts, denial| {
@@ -117,8 +116,7 @@ async fn judge_and_forward(
     };
     match admitted.await {
         Ok(permit) => {
-            let upgrade = parts.extensions.remove::<OnUpgrade>();
-            let forwarded = forward(&gateway, permit, body, upgrade, parts.version).await;
+            let forwarded = forward(&gateway, permit, body, parts.version).await;
             forwarded.unwrap_or_else(|denial| {
                 denial.response(Some((&way.passage, parts.method.as_str(), parts.uri.path()))).map(body::full)
             })
@@ -130,7 +128,7 @@ async fn judge_and_forward(
 /// Headers that will not be sent go first, so that no rule is satisfied by one.
 fn normalise(way: &Way, tab: Tab, parts: &mut Parts) -> Result<Asked, Denial> {
     let Way { passage, is_secure, route } = way.clone();
-    if parts.extensions.get::<Ambiguous>().is_some() || !headers::is_plainly_framed(&parts.headers) {
+    if !headers::is_plainly_framed(&parts.headers) || headers::is_framed_twice(&parts.headers) {
         return Err(Denial::malformed(
             "the body must have either a Content-Length or chunked Transfer-Encoding",
         ));

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use http::header::{CONNECTION, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode, Version};
 use http_body_util::BodyExt;
-use hyper::upgrade::OnUpgrade;
 use reeve_policies::network::is_method_override;
 
 use super::body::{self, Body};
@@ -20,14 +19,14 @@ pub(super) async fn forward(
     gateway: &Arc<Gateway>,
     permit: RequestPermit,
     streamed: Option<Body>,
-    upgrade: Option<OnUpgrade>,
     version: Version,
 ) -> Result<Response, Denial> {
     let grant = permit.grant.clone();
     let asked = &grant.asked;
-    let upgrade =
-        upgrade.filter(|_| asked.method == Method::GET && headers::asks_for_websocket(&asked.headers));
-    let wire = match (asked.is_secure, upgrade.is_some()) {
+    let is_upgrade = version == Version::HTTP_11
+        && asked.method == Method::GET
+        && headers::asks_for_websocket(&asked.headers);
+    let wire = match (asked.is_secure, is_upgrade) {
         (true, true) => Wire::TlsUpgrade,
         (true, false) => Wire::Tls,
         (false, true) => Wire::PlainUpgrade,
@@ -39,7 +38,7 @@ pub(super) async fn forward(
     let mut reply = Reply::new(gateway, &grant);
     let request = permit.into_request(streamed, |headers| {
         reply.ask(headers);
-        adapt_upgrade(headers, upgrade.is_some());
+        adapt_upgrade(headers, is_upgrade);
         // HTTP/2 always takes trailers, and an HTTP/1.1 server must be told.
         if version == Version::HTTP_2 {
             headers.insert(TE, HeaderValue::from_static("trailers"));
@@ -54,11 +53,9 @@ pub(super) async fn forward(
             gateway.note_rejected_credential();
             grant.tokens.doubt();
         }
-        match (response.status(), upgrade) {
-            (StatusCode::SWITCHING_PROTOCOLS, Some(client)) => {
-                websocket::open(gateway, &grant, client, response)
-            }
-            (StatusCode::SWITCHING_PROTOCOLS, None) => {
+        match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS if is_upgrade => websocket::open(gateway, &grant, response),
+            StatusCode::SWITCHING_PROTOCOLS => {
                 Err(Denial::unreachable("the upstream switched protocols unasked"))
             }
             _ => reply.pass(response).await,
@@ -83,6 +80,9 @@ fn adapt_upgrade(headers: &mut HeaderMap, is_websocket: bool) {
 
 /// Trailers come after the request was judged, and some servers read them as headers.
 fn without_unjudged_trailers(gateway: &Arc<Gateway>, grant: &Arc<Grant>, body: Body) -> Body {
+    if let Body::Whole(_) = body {
+        return body;
+    }
     let (gateway, grant) = (gateway.clone(), grant.clone());
     body::boxed(body.map_frame(move |mut frame| {
         if let Some(trailers) = frame.trailers_mut() {
@@ -99,6 +99,9 @@ fn without_unjudged_trailers(gateway: &Arc<Gateway>, grant: &Arc<Grant>, body: B
 
 /// Breaks off a body when a reload takes its request's permission away.
 pub(super) fn while_permitted(gateway: &Arc<Gateway>, grant: &Arc<Grant>, body: Body) -> Body {
+    if let Body::Whole(_) = body {
+        return body;
+    }
     let (gateway, grant) = (gateway.clone(), grant.clone());
     body::until(body, Box::pin(async move { gateway.pipeline.request_revoked(&grant).await.into() }))
 }

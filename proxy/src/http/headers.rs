@@ -1,6 +1,6 @@
 //! Headers that belong to one hop, and readings of those that do not.
 
-use http::header::{CONNECTION, CONTENT_TYPE, TE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use reeve_policies::network::is_same_header;
 
@@ -32,7 +32,7 @@ pub(super) fn retargets(name: &HeaderName) -> bool {
     RETARGETING.iter().any(|known| is_same_header(known, name.as_str()))
 }
 
-pub(super) fn remove_if(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
+pub(crate) fn remove_if(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
     let unwanted: Vec<_> = headers.keys().filter(|name| is_unwanted(name)).cloned().collect();
     unwanted.iter().for_each(|name| drop(headers.remove(name)));
 }
@@ -52,8 +52,13 @@ pub(super) fn list(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
 }
 
 /// Whether the body has no transfer coding but `chunked`, which is the only one that is undone on the way.
-pub(super) fn is_plainly_framed(headers: &HeaderMap) -> bool {
+pub(crate) fn is_plainly_framed(headers: &HeaderMap) -> bool {
     !headers.contains_key(TRANSFER_ENCODING) || list(headers, TRANSFER_ENCODING) == ["chunked"]
+}
+
+/// No honest client sends both a length and chunks.
+pub(crate) fn is_framed_twice(headers: &HeaderMap) -> bool {
+    headers.contains_key(TRANSFER_ENCODING) && headers.contains_key(CONTENT_LENGTH)
 }
 
 pub(super) fn asks_for_websocket(headers: &HeaderMap) -> bool {

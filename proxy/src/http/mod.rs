@@ -19,7 +19,7 @@ mod relay;
 mod reply;
 mod serve;
 mod sniff;
-mod tap;
+pub(crate) mod switch;
 #[cfg(test)]
 mod tests;
 mod tunnel;
@@ -30,7 +30,8 @@ pub use authority::{Authority, AuthorityError};
 pub(crate) use exchange::{Way, exchange};
 pub use opening::Opening;
 pub(crate) use refuse::{answer_unread, turn_away};
-pub(crate) use serve::serve;
+pub(crate) use serve::{HEAD_TIMEOUT, serve};
+pub(crate) use sniff::Peekable;
 
 pub(crate) const MAX_HEAD_BYTES: u32 = 256 << 10;
 /// How much of one HTTP/2 stream may wait in memory.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT};
 use http::{HeaderValue, Request, Version};
 use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as _;
 
 use super::Response;
 use super::body::{self, Body};
@@ -17,14 +17,14 @@ use crate::pipeline::Denial;
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Answers a request that never reaches the pipeline.
-pub(crate) fn turn_away(request: Request<Incoming>, denial: &Denial) -> Response {
+pub(crate) fn turn_away(request: Request<Body>, denial: &Denial) -> Response {
     answer_unread(request, denial.response(None).map(body::full))
 }
 
 /// The same, in a door's own words.
-pub(crate) fn answer_unread(request: Request<Incoming>, refusal: Response) -> Response {
+pub(crate) fn answer_unread(request: Request<Body>, refusal: Response) -> Response {
     let (parts, incoming) = request.into_parts();
-    let unread = (!incoming.is_end_stream()).then(|| body::boxed(incoming));
+    let unread = (!incoming.is_end_stream()).then_some(incoming);
     refuse_unread(refusal, unread, parts.headers.contains_key(EXPECT), parts.version)
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, TRANSFER_ENCODING, UPGRADE};
 use http::response::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
-use hyper::body::{Body as _, Incoming};
+use hyper::body::Body as _;
 
 use super::body::{self, Body, Error, Filter, Gathered};
 use super::forward::while_permitted;
@@ -55,11 +55,11 @@ impl<'a> Reply<'a> {
         }
     }
 
-    pub(super) async fn pass(self, response: http::Response<Incoming>) -> Result<Response, Denial> {
+    pub(super) async fn pass(self, response: Response) -> Result<Response, Denial> {
         if !headers::is_plainly_framed(response.headers()) {
             return Err(unreadable("has a transfer coding other than `chunked`"));
         }
-        let (mut parts, incoming) = response.into_parts();
+        let (mut parts, mut body) = response.into_parts();
         if parts.headers.contains_key(TRANSFER_ENCODING) {
             parts.headers.remove(CONTENT_LENGTH);
         }
@@ -68,7 +68,6 @@ impl<'a> Reply<'a> {
         // Another way to the same host would lead round the proxy.
         parts.headers.remove("alt-svc");
         clean_head(&mut parts, self.grant.scrubber.as_deref());
-        let mut body = body::boxed(incoming);
         if body.is_end_stream() || self.grant.asked.method == Method::HEAD {
             return Ok(Response::from_parts(parts, body));
         }

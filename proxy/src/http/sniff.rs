@@ -45,14 +45,22 @@ fn kind_of(bytes: &[u8]) -> Option<Kind> {
 }
 
 /// A stream that can be read ahead. Dropping one of its futures loses no bytes.
-pub(super) struct Peekable {
+pub(crate) struct Peekable {
     ahead: BytesMut,
     stream: Stream,
 }
 
 impl Peekable {
-    pub(super) fn new(stream: Stream) -> Self {
-        Peekable { ahead: BytesMut::new(), stream }
+    pub(crate) fn new(stream: Stream) -> Self {
+        Peekable::after(BytesMut::new(), stream)
+    }
+
+    pub(crate) fn after(ahead: BytesMut, stream: Stream) -> Self {
+        Peekable { ahead, stream }
+    }
+
+    pub(crate) fn into_parts(self) -> (BytesMut, Stream) {
+        (self.ahead, self.stream)
     }
 
     pub(super) fn has_spoken(&self) -> bool {

@@ -9,9 +9,6 @@ use futures_util::stream::SplitStream;
 use futures_util::{SinkExt, StreamExt};
 use http::HeaderValue;
 use http::header::{CONNECTION, SEC_WEBSOCKET_EXTENSIONS};
-use hyper::body::Incoming;
-use hyper::upgrade::OnUpgrade;
-use hyper_util::rt::TokioIo;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
@@ -19,7 +16,7 @@ use tokio_tungstenite::tungstenite::{Error, Message};
 
 use super::meter::Meter;
 use super::reply::clean_head;
-use super::{Response, body, headers};
+use super::{Response, body, headers, switch};
 use crate::Gateway;
 use crate::credentials::{Cover, Scrubber};
 use crate::dial::Stream;
@@ -42,8 +39,7 @@ type Ending = Option<Message>;
 pub(super) fn open(
     gateway: &Arc<Gateway>,
     grant: &Arc<Grant>,
-    client: OnUpgrade,
-    mut response: http::Response<Incoming>,
+    mut response: Response,
 ) -> Result<Response, Denial> {
     if !headers::asks_for_websocket(response.headers())
         || response.headers().contains_key(SEC_WEBSOCKET_EXTENSIONS)
@@ -52,19 +48,20 @@ pub(super) fn open(
     }
     // An upgraded connection is no longer counted by its door.
     let tab = gateway.pipeline.shares.tab(grant.asked.passage.caller.owner(), 1).map_err(Denial::too_many)?;
-    let (server, gateway, owned) = (hyper::upgrade::on(&mut response), gateway.clone(), grant.clone());
-    tokio::spawn(async move {
-        if let (Ok(client), Ok(server)) = tokio::join!(client, server) {
-            let (meter, client) = Meter::on(TokioIo::new(client), tab);
-            let server = socket(Box::new(TokioIo::new(server)), Role::Client).await;
-            relay(&gateway, &owned, &meter, socket(client, Role::Server).await, server).await;
-        }
-    });
+    let server = switch::detach(&mut response);
     let (mut parts, _) = response.into_parts();
     headers::strip_hop(&mut parts.headers);
     clean_head(&mut parts, grant.scrubber.as_deref());
     parts.headers.insert(CONNECTION, HeaderValue::from_static("Upgrade"));
-    Ok(Response::from_parts(parts, body::empty()))
+    let mut response = Response::from_parts(parts, body::empty());
+    let (client, gateway, grant) = (switch::inherit(&mut response), gateway.clone(), grant.clone());
+    tokio::spawn(async move {
+        if let (Ok(client), Some(server)) = (client.await, server) {
+            let ((meter, client), server) = (Meter::on(client, tab), socket(server, Role::Client).await);
+            relay(&gateway, &grant, &meter, socket(client, Role::Server).await, server).await;
+        }
+    });
+    Ok(response)
 }
 
 async fn socket(stream: Stream, role: Role) -> Socket {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use http::header::ALLOW;
 use http::{HeaderMap, HeaderValue, Method, Request, StatusCode};
-use hyper::body::Incoming;
 use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::jsonrpc::{Call, INVALID_REQUEST, Message, Reply};
 
@@ -15,6 +14,7 @@ use super::response::{self, Answer, Exchange, Pending, Response, text};
 use crate::Gateway;
 use crate::doors::{Input, Rejection, parse};
 use crate::framing::Sniffer;
+use crate::http::body::Body;
 use crate::mcp::headers;
 use crate::mcp::protocol::code::{
     HEADER_MISMATCH, METHOD_NOT_FOUND, MISSING_CAPABILITY, UNSUPPORTED_VERSION,
@@ -31,7 +31,7 @@ pub(super) struct Endpoint<'a> {
 }
 
 impl Endpoint<'_> {
-    pub(super) async fn handle(&self, request: Request<Incoming>) -> Response {
+    pub(super) async fn handle(&self, request: Request<Body>) -> Response {
         let (head, body) = request.into_parts();
         let outcome = match head.method {
             Method::POST => self.post(&head.headers, body).await,
@@ -83,7 +83,7 @@ impl Endpoint<'_> {
         self.gateway.sessions.find(&id, &self.caller, &self.mount).ok_or_else(unknown)
     }
 
-    async fn post(&self, headers: &HeaderMap, body: Incoming) -> Result<Response, Rejected> {
+    async fn post(&self, headers: &HeaderMap, body: Body) -> Result<Response, Rejected> {
         let limit = self.gateway.pipeline.settings().limits.max_message_bytes;
         let session = self.session(headers).ok();
         let lose = move |sighting| session.iter().for_each(|session| session.lose_answer(&sighting));

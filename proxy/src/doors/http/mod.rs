@@ -14,7 +14,6 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use http::header::WWW_AUTHENTICATE;
 use http::{Method, Request, StatusCode};
-use hyper::body::Incoming;
 use rustls::server::ResolvesServerCert;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
@@ -25,8 +24,9 @@ use self::lobby::Lobby;
 use self::resource::{Resource, WELL_KNOWN};
 use self::response::{Response, error, text};
 use crate::Gateway;
-use crate::dial::Io;
-use crate::http::{answer_unread, body};
+use crate::dial::Stream;
+use crate::http::body::{self, Body};
+use crate::http::{Peekable, answer_unread};
 use crate::mcp::session::Mount;
 use crate::oidc::{self, Holder};
 use crate::pipeline::{Caller, Door, Program, code};
@@ -46,7 +46,7 @@ struct Port {
 }
 
 /// Serves one connection from inside a sandbox.
-pub(super) async fn serve_vouched(gateway: Arc<Gateway>, caller: Caller, program: Program, stream: impl Io) {
+pub(super) async fn serve_vouched(gateway: Arc<Gateway>, caller: Caller, program: Program, stream: Stream) {
     let port = Port { gateway, tls: None, is_loopback: true, vouched: Some((caller, program)) };
     Arc::new(port).speak(stream, false, None).await;
 }
@@ -109,29 +109,31 @@ impl Port {
 
     async fn connection(self: Arc<Self>, stream: TcpStream, slot: Slot) {
         let _ = stream.set_nodelay(true);
-        let Some(tls) = &self.tls else { return self.speak(stream, false, slot).await };
+        let Some(tls) = &self.tls else { return self.speak(Box::new(stream), false, slot).await };
         match timeout(TLS_HANDSHAKE_TIMEOUT, Box::pin(tls.accept(stream))).await {
             Ok(Ok(stream)) => {
                 let is_h2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-                Box::pin(self.speak(stream, is_h2, slot)).await;
+                Box::pin(self.speak(Box::new(stream), is_h2, slot)).await;
             }
             Ok(Err(error)) => self.warn(&format!("a TLS handshake failed: {error}")),
             Err(_) => {}
         }
     }
 
-    async fn speak(self: Arc<Self>, stream: impl Io, is_h2: bool, slot: Slot) {
+    async fn speak(self: Arc<Self>, stream: Stream, is_h2: bool, slot: Slot) {
         let closing = async {
             match self.vouched {
                 Some(_) => std::future::pending().await,
                 None => self.gateway.drain.closing().cancelled_owned().await,
             }
         };
-        crate::http::serve(stream, is_h2, closing, |request| self.clone().answer(request, slot.clone()))
-            .await;
+        crate::http::serve(Peekable::new(stream), is_h2, closing, |request| {
+            self.clone().answer(request, slot.clone())
+        })
+        .await;
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, slot: Slot) -> crate::http::Response {
+    async fn answer(self: Arc<Self>, request: Request<Body>, slot: Slot) -> crate::http::Response {
         if proxy::is_for_proxy(&request) {
             return Box::pin(self.proxy(request, slot)).await;
         }
@@ -149,7 +151,7 @@ impl Port {
         response
     }
 
-    async fn route(&self, request: Request<Incoming>, slot: &Slot) -> crate::http::Response {
+    async fn route(&self, request: Request<Body>, slot: &Slot) -> crate::http::Response {
         let path = request.uri().path();
         if let Some((status, body)) = probe(&self.gateway, &request) {
             return text(status, body).map(body::boxed);
@@ -188,18 +190,22 @@ impl Port {
     }
 
     /// For a request to Reeve itself, which a web page could have sent.
-    async fn identify(
-        &self,
-        request: &Request<Incoming>,
-        token: Option<&[u8]>,
+    fn identify<'a>(
+        &'a self,
+        request: &'a Request<Body>,
+        token: Option<&'a [u8]>,
         door: Door,
-    ) -> Result<Caller, TurnedAway> {
-        if self.vouched.is_none() {
-            guard::check_names(&self.gateway.pipeline.settings(), request, self.is_loopback)?;
-        }
+    ) -> impl Future<Output = Result<Caller, TurnedAway>> + Send {
+        let names = match self.vouched {
+            Some(_) => Ok(()),
+            None => guard::check_names(&self.gateway.pipeline.settings(), request, self.is_loopback),
+        };
         let path = request.uri().path();
         let endpoint = if door == Door::Http { path.strip_suffix('/').unwrap_or(path) } else { "" };
-        self.caller(token, door, endpoint).await
+        async move {
+            names?;
+            self.caller(token, door, endpoint).await
+        }
     }
 
     async fn caller(&self, token: Option<&[u8]>, door: Door, endpoint: &str) -> Result<Caller, TurnedAway> {
@@ -215,7 +221,7 @@ impl Port {
         Ok(Caller::holding(&pipeline.settings(), holder)?.through(door))
     }
 
-    fn turn_away(&self, request: Request<Incoming>, why: &TurnedAway) -> crate::http::Response {
+    fn turn_away(&self, request: Request<Body>, why: &TurnedAway) -> crate::http::Response {
         let refusal = self.refusal(&request, why);
         answer_unread(request, refusal.map(body::boxed))
     }

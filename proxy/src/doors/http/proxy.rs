@@ -5,12 +5,11 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{AUTHORIZATION, CONNECTION, HOST, PROXY_AUTHORIZATION};
 use http::{HeaderMap, HeaderValue, Method, Request, Version};
-use hyper::body::Incoming;
-use hyper_util::rt::TokioIo;
 
 use super::{Port, Slot, TurnedAway, assign, guard};
 use crate::dial::Place;
-use crate::http::{Opening, Response, Way, body, exchange, turn_away};
+use crate::http::body::{self, Body};
+use crate::http::{Opening, Response, Way, exchange, switch, turn_away};
 use crate::pipeline::{Caller, Denial, Door, Passage};
 
 pub(super) const ROUTES: &str = "/routes/";
@@ -38,7 +37,7 @@ impl Port {
     }
 
     /// A web page can send neither kind of request, so `Host` and `Origin` are the upstream's business here.
-    pub(super) async fn proxy(&self, request: Request<Incoming>, slot: Slot) -> Response {
+    pub(super) async fn proxy(&self, request: Request<Body>, slot: Slot) -> Response {
         let caller = self.caller(token(request.headers()).as_deref(), Door::Proxy, "").await;
         let caller = match caller.and_then(|caller| assign(&slot, caller)) {
             Ok(caller) => caller,
@@ -81,13 +80,15 @@ impl Port {
         };
         match opened.await {
             Ok((tunnel, tab)) => {
+                let mut response = Response::default();
+                let client = switch::inherit(&mut response);
                 tokio::spawn(async move {
-                    if let Ok(stream) = hyper::upgrade::on(request).await {
-                        let _ = tunnel.carry(Box::new(TokioIo::new(stream))).await;
+                    if let Ok(client) = client.await {
+                        let _ = tunnel.carry(client).await;
                     }
                     drop((slot, tab));
                 });
-                Response::new(body::empty())
+                response
             }
             Err(denial) => {
                 let mut response = denial.response(None).map(body::full);
@@ -100,7 +101,7 @@ impl Port {
     }
 
     /// A client's token is taken from `Proxy-Authorization`, or else from `Authorization`, and goes no further.
-    pub(super) async fn by_route(&self, mut request: Request<Incoming>, slot: &Slot) -> Response {
+    pub(super) async fn by_route(&self, mut request: Request<Body>, slot: &Slot) -> Response {
         let token = token(request.headers());
         let shown = token.as_deref().or(guard::bearer(request.headers()));
         let caller = self.identify(&request, shown, Door::Route).await;

@@ -5,13 +5,14 @@ use std::time::Duration;
 use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, EXPECT};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body as _;
 use reeve_policies::jsonrpc::{Malformed, Message, Reply};
 use reeve_policies::mcp::Revision;
 use tokio::time::timeout;
 
 use crate::doors::{Input, Rejection};
 use crate::framing::{Gather, Piece, Sighting};
+use crate::http::body::Body;
 use crate::mcp::headers;
 use crate::mcp::session::Client;
 use crate::pipeline::Refusal;
@@ -42,7 +43,7 @@ pub(super) fn too_many(refusal: Refusal) -> Rejected {
 /// The body is booked on `tab`, if there is one to be had. `lost` is told what a body that is refused seemed to be.
 pub(super) async fn read_body(
     headers: &HeaderMap,
-    mut body: Incoming,
+    mut body: Body,
     limit: usize,
     tab: Result<Tab, Refusal>,
     lost: impl FnOnce(Sighting) + Send + 'static,

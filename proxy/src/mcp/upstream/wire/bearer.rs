@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use hyper::body::Incoming;
 
 use super::remote::Endpoint;
 use crate::dial::Fetcher;
+use crate::http::body::Body;
 use crate::mcp::upstream::Failure;
 use crate::oauth::{Access, Account, Challenge, Trouble};
 use crate::settings::Transport;
@@ -33,7 +33,7 @@ impl Endpoint {
         &self,
         account: &Arc<Account>,
         request: Request<Bytes>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         // The end of a session is not worth a renewal, which an exit could cut short.
         if request.method() == Method::DELETE {
             return self.with_token(request, account.last().as_deref()).await;
@@ -66,7 +66,7 @@ impl Endpoint {
     }
 
     /// Whether a key among the operator's headers is the likelier cause of a 401.
-    fn is_keyed_otherwise(&self, response: &Response<Incoming>) -> bool {
+    fn is_keyed_otherwise(&self, response: &Response<Body>) -> bool {
         matches!(&self.inbox.setup.transport, Transport::Http(remote) if !remote.headers.is_empty())
             && !Challenge::of(response.headers()).speaks_of_oauth()
     }
@@ -75,7 +75,7 @@ impl Endpoint {
         &self,
         mut request: Request<Bytes>,
         access: Option<&Access>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         if let Some(access) = access {
             let value = HeaderValue::try_from(format!("Bearer {}", access.token.expose()));
             let mut value = value.map_err(|_| Failure::new("its token cannot be in a header"))?;
@@ -86,7 +86,7 @@ impl Endpoint {
     }
 }
 
-fn objection(response: &Response<Incoming>) -> Option<Objection> {
+fn objection(response: &Response<Body>) -> Option<Objection> {
     match response.status() {
         StatusCode::UNAUTHORIZED => Some(Objection::Token),
         StatusCode::FORBIDDEN => {

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 use http::{HeaderMap, StatusCode, Uri};
-use hyper::body::Incoming;
 use reeve_policies::jsonrpc::Message;
 use tokio::sync::oneshot;
 use url::Url;
 
 use super::remote::{Endpoint, is_event_stream, next_chunk, refusal};
 use crate::framing::{EventReader, Piece};
+use crate::http::body::Body;
 use crate::mcp::upstream::Failure;
 use crate::mcp::upstream::inbox::Inbox;
 
@@ -54,7 +54,7 @@ impl OldSse {
     }
 }
 
-async fn read(mut body: Incoming, inbox: Arc<Inbox>, announce: oneshot::Sender<String>) {
+async fn read(mut body: Body, inbox: Arc<Inbox>, announce: oneshot::Sender<String>) {
     let mut events = EventReader::new(inbox.setup.limits.max_message_bytes);
     let mut announce = Some(announce);
     while let Ok(Some(chunk)) = next_chunk(&mut body).await {

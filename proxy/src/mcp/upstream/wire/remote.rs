@@ -5,11 +5,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, Uri};
-use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use http_body_util::BodyExt;
 
 use crate::dial::{OWN_USER_AGENT, root_cause};
 use crate::framing::{Gather, Piece};
+use crate::http::body::Body;
 use crate::mcp::upstream::Failure;
 use crate::mcp::upstream::inbox::Inbox;
 use crate::settings::Remote;
@@ -41,7 +41,7 @@ impl Endpoint {
         uri: &Uri,
         mut headers: HeaderMap,
         body: Option<Vec<u8>>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         let (method, accept) = match body {
             Some(_) => (Method::POST, "application/json, text/event-stream"),
             None => (Method::GET, "text/event-stream"),
@@ -73,7 +73,7 @@ impl Endpoint {
         uri: &Uri,
         mut headers: HeaderMap,
         body: Vec<u8>,
-    ) -> Result<Response<Incoming>, Failure> {
+    ) -> Result<Response<Body>, Failure> {
         headers.extend(self.headers.clone());
         let mut request = Request::new(Bytes::from(body));
         (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) = (method, uri.clone(), headers);
@@ -83,14 +83,10 @@ impl Endpoint {
         }
     }
 
-    pub(super) async fn dial(&self, mut request: Request<Bytes>) -> Result<Response<Incoming>, Failure> {
+    pub(super) async fn dial(&self, mut request: Request<Bytes>) -> Result<Response<Body>, Failure> {
         self.inbox.owner.mark(&mut request);
         let setup = &self.inbox.setup;
-        setup
-            .dialler
-            .send(request.map(Full::new))
-            .await
-            .map_err(|cause| Failure::new(setup.scrubber.scrub_text(&cause)))
+        setup.dialler.send(request).await.map_err(|cause| Failure::new(setup.scrubber.scrub_text(&cause)))
     }
 
     pub(super) fn limit(&self) -> usize {
@@ -98,7 +94,7 @@ impl Endpoint {
     }
 
     /// The whole of a body that is one message.
-    pub(super) async fn read_all(&self, body: &mut Incoming) -> Result<Vec<u8>, Failure> {
+    pub(super) async fn read_all(&self, body: &mut Body) -> Result<Vec<u8>, Failure> {
         let mut gathered = Gather::new(self.limit());
         while !gathered.has_overflowed()
             && let Some(chunk) = next_chunk(body).await?
@@ -115,10 +111,10 @@ impl Endpoint {
     }
 }
 
-pub(super) async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, Failure> {
+pub(super) async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Failure> {
     while let Some(frame) = body.frame().await {
         let frame =
-            frame.map_err(|error| Failure::new(format!("the connection broke: {}", root_cause(&error))))?;
+            frame.map_err(|error| Failure::new(format!("the connection broke: {}", root_cause(&*error))))?;
         if let Ok(chunk) = frame.into_data() {
             return Ok(Some(chunk));
         }
@@ -126,7 +122,7 @@ pub(super) async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, Fai
     Ok(None)
 }
 
-pub(super) fn is_event_stream(response: &Response<Incoming>) -> bool {
+pub(super) fn is_event_stream(response: &Response<Body>) -> bool {
     let media = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     response.status().is_success()
         && media.is_some_and(|media| media.trim().eq_ignore_ascii_case("text/event-stream"))

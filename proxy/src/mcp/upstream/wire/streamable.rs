@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use futures_util::future::OptionFuture;
 use http::{HeaderMap, HeaderValue, Method, Response, StatusCode};
-use hyper::body::Incoming;
 use reeve_policies::json::{Json, JsonBuf};
 use reeve_policies::jsonrpc::{Call, Message};
 use reeve_policies::mcp::Revision;
@@ -14,6 +13,7 @@ use tokio::time::{sleep, timeout};
 
 use super::remote::{Endpoint, is_event_stream, next_chunk, refusal};
 use crate::framing::{EventReader, Piece};
+use crate::http::body::Body;
 use crate::mcp::headers;
 use crate::mcp::protocol::code;
 use crate::mcp::upstream::Failure;
@@ -74,7 +74,7 @@ impl Streamable {
     }
 
     /// An error status may carry the protocol's own error, or mean that the server has lost the session.
-    async fn rejected(&self, mut response: Response<Incoming>, request: Option<u64>) -> Result<(), Failure> {
+    async fn rejected(&self, mut response: Response<Body>, request: Option<u64>) -> Result<(), Failure> {
         let status = response.status();
         let body = timeout(PATIENCE, self.endpoint.read_all(response.body_mut())).await;
         let body = body.ok().and_then(Result::ok).unwrap_or_default();
@@ -120,7 +120,7 @@ impl Streamable {
     }
 
     /// Relays a call's stream up to the reply, resuming it where a legacy server has given it event ids.
-    async fn follow(self: &Arc<Self>, mut body: Incoming, id: u64) -> Result<(), Failure> {
+    async fn follow(self: &Arc<Self>, mut body: Body, id: u64) -> Result<(), Failure> {
         let inbox = &self.endpoint.inbox;
         let mut events = EventReader::new(self.endpoint.limit());
         loop {
@@ -152,7 +152,7 @@ impl Streamable {
 
     async fn relay(
         &self,
-        body: &mut Incoming,
+        body: &mut Body,
         events: &mut EventReader,
         origin: Option<u64>,
         go_on: impl Fn() -> bool,
@@ -167,7 +167,7 @@ impl Streamable {
         Ok(())
     }
 
-    async fn open_stream(&self, events: &mut EventReader) -> Result<Incoming, Failure> {
+    async fn open_stream(&self, events: &mut EventReader) -> Result<Body, Failure> {
         events.reconnect();
         let mut headers = self.session_headers();
         if let Some(last) = events.last_id.as_ref().and_then(|id| id.parse().ok()) {
