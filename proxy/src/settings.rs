@@ -1,6 +1,6 @@
 //! All that the data path needs to know, already loaded and checked. A reload replaces the whole value.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
@@ -30,7 +30,7 @@ pub struct Settings {
     /// The sandboxes whose connections come in by [`Egress`](crate::doors::sandbox::Egress).
     pub workloads: Vec<Workload>,
     pub providers: Vec<Arc<Provider>>,
-    pub routes: HashMap<String, Arc<Route>>,
+    pub routes: BTreeMap<String, Arc<Route>>,
     pub scrubber: Arc<Scrubber>,
     pub dial: DialSettings,
     /// Lower-case names, without a port, that the `Host` header may hold besides loopback's own.
@@ -127,7 +127,7 @@ pub struct DialSettings {
     /// Trusted for upstream TLS, in addition to the system's roots.
     pub extra_roots: Vec<CertificateDer<'static>>,
     /// Where a lower-case name lives: a host, and a port if that differs too.
-    pub hosts: HashMap<String, (String, Option<u16>)>,
+    pub hosts: BTreeMap<String, (String, Option<u16>)>,
     pub parent: Option<Parent>,
 }
 

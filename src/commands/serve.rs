@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use reeve_control::StateDir;
-use reeve_proxy::doors;
+use reeve_proxy::{Lanes, doors};
 use tokio::net::TcpListener;
 
 use crate::config::{Listen, Location, Role};
@@ -38,7 +38,7 @@ impl Args {
             state,
         )?;
         let address = start.config.listen.context("the config has no address to listen on")?;
-        let runtime = tokio::runtime::Runtime::new().context("cannot start")?;
+        let (runtime, lanes) = Lanes::start().context("cannot start")?;
         let listener = runtime.block_on(TcpListener::bind(address)).map_err(|error| {
             Failure::runtime(format_args!(
                 "cannot listen on {address}: {error}; choose another address with --listen"
@@ -59,7 +59,7 @@ impl Args {
                 door.spawn(instance.monitor(listener));
             }
             tracing::info!("listening on {}", instance.status().url.unwrap_or_default());
-            door.spawn(doors::http::serve(instance.gateway.clone(), listener, instance.identity()));
+            door.spawn(doors::http::serve(instance.gateway.clone(), listener, lanes, instance.identity()));
             door.join_next().await.transpose()?;
             Ok(())
         })

@@ -34,7 +34,7 @@ mod trust;
 mod units;
 mod workloads;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -96,7 +96,7 @@ pub(crate) struct Config {
     clients: Vec<Client>,
     oidc: Option<Arc<Oidc>>,
     providers: Vec<Arc<Provider>>,
-    routes: HashMap<String, Arc<Route>>,
+    routes: BTreeMap<String, Arc<Route>>,
     scrubber: Arc<Scrubber>,
     dial: DialSettings,
     allowed_hosts: Vec<String>,

@@ -1,6 +1,6 @@
 //! Names and addresses: who may call the listener, and where upstreams live.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use reeve_policies::Diagnostic;
@@ -13,7 +13,7 @@ use super::{Loader, Role};
 
 const DEFAULT_LISTEN: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 7411);
 
-type Hosts = HashMap<String, (String, Option<u16>)>;
+type Hosts = BTreeMap<String, (String, Option<u16>)>;
 
 impl Loader<'_> {
     pub(super) fn listen(&self, file: &File) -> Result<Option<SocketAddr>, Diagnostic> {

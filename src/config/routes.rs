@@ -1,6 +1,6 @@
 //! `routes` and `upstream_proxy`: the URLs that the operator writes for the egress proxy.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
@@ -65,7 +65,7 @@ pub(super) fn credentialed_scope(url: &Text) -> Result<Option<Scope>, Diagnostic
 pub(super) fn routes(
     written: &Map<Text>,
     credentials: &Credentials,
-) -> Result<HashMap<String, Arc<Route>>, Diagnostic> {
+) -> Result<BTreeMap<String, Arc<Route>>, Diagnostic> {
     let route = |(name, url): &(Text, Text)| Ok((name.value.clone(), route(name, url, credentials)?.into()));
     written.iter().map(route).collect()
 }

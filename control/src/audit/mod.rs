@@ -4,6 +4,7 @@
 //! share no lock and cannot damage each other's records.
 
 mod files;
+mod plain;
 mod reader;
 mod recent;
 mod record;

@@ -3,9 +3,9 @@
 //! The hash covers the line's own bytes up to `,"hash":`, so checking it needs no canonical form of JSON.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 use jiff::Timestamp;
+use jiff::fmt::temporal::DateTimePrinter;
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 
@@ -82,15 +82,27 @@ impl Head {
     /// Adds the line that follows this head, newline included, and moves on to it.
     pub(super) fn extend(&mut self, lines: &mut String, instance: &str, kind: &str, members: &str) {
         self.seq += 1;
-        let (start, seq, time, prev) = (lines.len(), self.seq, Timestamp::now(), &self.hash);
-        // Writing to a string cannot fail.
-        let _ = write!(
-            lines,
-            r#"{{"version":{VERSION},"time":"{time:.6}","instance":"{instance}","seq":{seq},"kind":"{kind}",{members},"prev":"{prev}""#
-        );
+        let (start, mut digits) = (lines.len(), itoa::Buffer::new());
+        lines.extend([r#"{"version":"#, digits.format(VERSION), r#","time":""#]);
+        put_time(lines, Timestamp::now());
+        lines.extend([
+            r#"","instance":""#,
+            instance,
+            r#"","seq":"#,
+            digits.format(self.seq),
+            r#","kind":""#,
+            kind,
+        ]);
+        lines.extend([r#"","#, members, r#","prev":""#, &self.hash, "\""]);
         self.hash = sha256(&lines[start..]);
         lines.extend([HASH_KEY, &self.hash, "\"}\n"]);
     }
+}
+
+fn put_time(line: &mut String, time: Timestamp) {
+    const TO_THE_MICROSECOND: DateTimePrinter = DateTimePrinter::new().precision(Some(6));
+    // Writing to a string cannot fail.
+    let _ = TO_THE_MICROSECOND.print_timestamp(&time, line);
 }
 
 /// A record's own members without the braces, in printable ASCII, so that `cat` of the log is safe in a terminal.
@@ -132,9 +144,7 @@ fn sha256(text: &str) -> String {
 }
 
 pub(super) fn hex(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len() * 2);
-    for nibble in bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]) {
-        text.push(b"0123456789abcdef"[usize::from(nibble)].into());
-    }
-    text
+    let digit = |nibble: u8| nibble + if nibble < 10 { b'0' } else { b'a' - 10 };
+    let pairs: Vec<_> = bytes.iter().map(|byte| [digit(byte >> 4), digit(byte & 15)]).collect();
+    String::from_utf8(pairs.into_flattened()).expect("digits are ASCII")
 }

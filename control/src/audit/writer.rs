@@ -14,9 +14,9 @@ use rustix::fs::Access;
 use serde::Serialize;
 use tokio::sync::broadcast;
 
-use super::AuditError;
 use super::files::Chain;
 use super::record::{self, Head};
+use super::{AuditError, plain};
 use crate::state::make_private;
 use crate::{Answer, Event, StateDir};
 
@@ -108,14 +108,20 @@ impl AuditLog {
 
     /// On `Ok` the kernel has the whole record, so it outlives this process. On `Err` the chain is as it was.
     pub fn append(&self, event: &Event) -> Result<(), AuditError> {
-        self.append_as(record::DECISION, event)
+        self.enqueue_decision(event)?.written()
     }
 
     /// The same, but it first lets the other tasks that are ready add their records, so that one write takes all.
-    pub async fn append_among_others(&self, event: &Event) -> Result<(), AuditError> {
-        let queued = self.enqueue(record::DECISION, event)?;
-        tokio::task::yield_now().await;
-        queued.written()
+    pub fn append_among_others<'a>(
+        &'a self,
+        event: &Event,
+    ) -> impl Future<Output = Result<(), AuditError>> + use<'a> {
+        let queued = self.enqueue_decision(event);
+        async {
+            let queued = queued?;
+            tokio::task::yield_now().await;
+            queued.written()
+        }
     }
 
     pub fn append_answer(&self, answer: &Answer) -> Result<(), AuditError> {
@@ -130,12 +136,15 @@ impl AuditLog {
     }
 
     fn append_as(&self, kind: &str, content: &impl Serialize) -> Result<(), AuditError> {
-        self.enqueue(kind, content)?.written()
+        self.enqueue(kind, record::members(content))?.written()
     }
 
-    fn enqueue(&self, kind: &str, content: &impl Serialize) -> Result<Queued<'_>, AuditError> {
-        let members =
-            record::members(content).map_err(io::Error::from).map_err(AuditError::writing(&self.folder))?;
+    fn enqueue_decision(&self, event: &Event) -> Result<Queued<'_>, AuditError> {
+        self.enqueue(record::DECISION, plain::members(event).map_or_else(|| record::members(event), Ok))
+    }
+
+    fn enqueue(&self, kind: &str, members: serde_json::Result<String>) -> Result<Queued<'_>, AuditError> {
+        let members = members.map_err(io::Error::from).map_err(AuditError::writing(&self.folder))?;
         let mut tail = self.tail.lock();
         if tail.is_closed {
             return Err(AuditError::writing(&self.folder)(io::Error::other("Reeve is stopping")));
@@ -162,7 +171,8 @@ impl AuditLog {
                 tracing::error!("{error}; every request is refused until it can be written");
             }
         } else {
-            tail.head = tail.batch.head.clone();
+            tail.head.seq = tail.batch.head.seq;
+            tail.head.hash.clone_from(&tail.batch.head.hash);
             if tail.error.take().is_some() {
                 tracing::info!("the audit log can be written again");
             }

@@ -1,17 +1,11 @@
 //! The spellings of a placeholder.
 
 use std::ops::Range;
-use std::sync::LazyLock;
-
-use aho_corasick::AhoCorasick;
 
 const OURS: &str = "reeve:resolve:";
 /// For SDKs that check a token's shape: `xoxb-REEVE-RESOLVE-ENV-KEY`, prefix and all.
 const OURS_SHAPED: &str = "REEVE-RESOLVE-ENV-";
 const MARKERS: [&str; 4] = [OURS, OURS_SHAPED, "openshell:resolve:", "OPENSHELL-RESOLVE-ENV-"];
-
-static SEARCH: LazyLock<AhoCorasick> =
-    LazyLock::new(|| AhoCorasick::new(MARKERS).expect("building fails only past 2^31 states"));
 
 pub fn placeholder_for(key: &str) -> String {
     format!("{OURS}env:{key}")
@@ -27,7 +21,17 @@ pub fn is_key(text: &str) -> bool {
 
 /// Whether the text holds a placeholder, or a mistyped one.
 pub fn mentions_placeholder(text: &str) -> bool {
-    SEARCH.is_match(text)
+    find_marker(text).is_some()
+}
+
+/// The one that ends first. Each ends in `:` or `-`, after an `e` or a `V`.
+fn find_marker(text: &str) -> Option<Range<usize>> {
+    let bytes = Some(text).filter(|text| text.len() >= OURS.len())?.as_bytes();
+    let ends = memchr::memchr2_iter(b':', b'-', bytes).map(|at| &bytes[..=at]);
+    ends.filter(|start| matches!(start, [.., b'e' | b'V', _])).find_map(|start| {
+        let marker = MARKERS.iter().find(|marker| start.ends_with(marker.as_bytes()))?;
+        Some(start.len() - marker.len()..start.len())
+    })
 }
 
 pub(super) struct Placeholder<'a> {
@@ -94,12 +98,14 @@ pub(super) fn all(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
     let mut from = 0;
     std::iter::from_fn(move || {
         let rest = &text[from..];
-        let marker = SEARCH.find(rest)?;
-        let (before, after) = (&rest[..marker.start()], &rest[marker.end()..]);
-        let is_shaped = rest[marker.range()].ends_with('-');
+        let marker = find_marker(rest)?;
+        let (before, after) = (&rest[..marker.start], &rest[marker.end..]);
+        let is_shaped = rest[marker].ends_with('-');
         let start = if is_shaped { before.trim_end_matches(|c| is_key_char(c) || c == '-') } else { before };
         let named = if is_shaped { Some(after) } else { after.strip_prefix("env:") };
-        let key = named.map_or("", |named| named.split(|c| !is_key_char(c)).next().unwrap_or_default());
+        let key = named.map_or("", |named| {
+            &named[..named.bytes().take_while(|byte| is_key_char((*byte).into())).count()]
+        });
         let range = from + start.len()..text.len() - named.unwrap_or(after).len() + key.len();
         let marker_at = from + before.len();
         from = range.end;

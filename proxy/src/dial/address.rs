@@ -47,7 +47,18 @@ impl Place {
 
     /// As in a `Host` header.
     pub(crate) fn authority(&self, is_secure: bool) -> String {
-        if self.port == usual_port(is_secure) { self.host.to_string() } else { self.to_string() }
+        match (self.port == usual_port(is_secure), self.host.ip()) {
+            (true, None) => self.host.as_str().into(),
+            (true, Some(_)) => self.host.to_string(),
+            (false, _) => self.to_string(),
+        }
+    }
+
+    /// Whether a `Host` header is the name alone, as `authority` would give it.
+    pub(crate) fn is_plainly(&self, authority: &[u8], is_secure: bool) -> bool {
+        self.port == usual_port(is_secure)
+            && self.host.ip().is_none()
+            && authority == self.host.as_str().as_bytes()
     }
 }
 
@@ -149,15 +160,19 @@ impl Dialler {
         };
         let is_host = reach == Some(&Reach::Host);
         let by_parent = !is_host && self.settings.parent.as_ref().is_some_and(|it| it.carries(&asked.host));
-        let found = match name.parse::<IpAddr>() {
-            Ok(ip) => Ok([ip.to_canonical()].into()),
-            Err(_) if is_host => Ok(LOOPBACK.into()),
-            Err(_) => self.look_up(name).await,
-        };
-        let ips = match found {
-            // Behind a company's proxy, often only that proxy can resolve outside names.
-            Err(_) if by_parent => Arc::default(),
-            found => found.map_err(Unresolved::Failed)?,
+        let found;
+        let ips: &[IpAddr] = match name.parse::<IpAddr>() {
+            Ok(ip) => &[ip.to_canonical()],
+            Err(_) if is_host => &LOOPBACK,
+            Err(_) => {
+                found = self.look_up(name).await;
+                match &found {
+                    Ok(ips) => ips,
+                    // Behind a company's proxy, often only that proxy can resolve outside names.
+                    Err(_) if by_parent => &[],
+                    Err(cause) => return Err(Unresolved::Failed(cause.clone())),
+                }
+            }
         };
         let addresses = ips.iter().map(|&ip| SocketAddr::new(ip, port));
         if addresses.clone().any(|address| self.listeners.has(address)) {
@@ -187,7 +202,8 @@ impl Dialler {
         {
             return answer.clone();
         }
-        let found = in_time(async { self.net.resolve(name).await.map_err(|error| error.to_string()) }).await;
+        let resolving = async { self.net.resolve(name).await.map_err(|error| error.to_string()) };
+        let found = Box::pin(in_time(resolving)).await;
         let answer: Answer = found.map(|ips| ips.iter().map(IpAddr::to_canonical).collect());
         // A failure is worth keeping only where it is the usual answer.
         if answer.is_ok() || self.settings.parent.is_some() {

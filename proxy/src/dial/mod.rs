@@ -7,7 +7,7 @@ mod parent;
 mod pool;
 mod request;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -28,6 +28,7 @@ pub(crate) use self::net::{Io, Net, Stream, System};
 use self::pool::Pool;
 pub(crate) use self::request::Wire;
 use crate::http::body::{self, Body};
+use crate::lanes::MAX_LANES;
 use crate::settings::DialSettings;
 
 /// For each of a lookup, a connection and a TLS handshake.
@@ -50,15 +51,16 @@ pub(crate) struct Dialler {
     net: Arc<dyn Net>,
     pub(crate) listeners: Arc<Listeners>,
     names: Names,
-    pool: Arc<Pool>,
+    /// One for each lane.
+    pools: [OnceLock<Arc<Pool>>; MAX_LANES],
     /// Made at first need, since reading the system's roots takes time and memory.
     tls: OnceCell<TlsConnector>,
 }
 
 impl Dialler {
     pub(crate) fn new(settings: DialSettings, net: Arc<dyn Net>, listeners: Arc<Listeners>) -> Self {
-        let (names, pool, tls) = Default::default();
-        Dialler { settings, net, listeners, names, pool, tls }
+        let (names, tls) = Default::default();
+        Dialler { settings, net, listeners, names, pools: [const { OnceLock::new() }; MAX_LANES], tls }
     }
 
     pub(crate) fn with(&self, settings: DialSettings) -> Self {

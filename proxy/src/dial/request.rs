@@ -1,6 +1,6 @@
 //! An HTTP request to an upstream, on a connection from the pool or a new one.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use http::header::{COOKIE, HOST, PROXY_AUTHORIZATION};
 use http::uri::{PathAndQuery, Scheme};
@@ -8,11 +8,12 @@ use http::{HeaderValue, Request, Uri, Version};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
-use super::pool::{Label, Sender};
+use super::pool::{Label, Pool, Sender};
 use super::{Dialler, Hop, Vetted, root_cause};
 use crate::http::body::{self, Body};
 use crate::http::{CONNECTION_WINDOW, MAX_HEAD_BYTES, Peekable, Response, STREAM_WINDOW};
 use crate::http1::{self, Connection};
+use crate::lanes;
 use crate::shares::Owner;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,7 +36,11 @@ impl Wire {
 
 impl Dialler {
     pub(crate) fn sweep(&self) {
-        self.pool.sweep();
+        self.pools.iter().filter_map(OnceLock::get).for_each(|pool| pool.sweep());
+    }
+
+    fn pool(&self) -> &Arc<Pool> {
+        self.pools[lanes::current()].get_or_init(Arc::default)
     }
 
     /// Of the request's URL only the path and query are read. The vetted place is the authority.
@@ -48,7 +53,7 @@ impl Dialler {
         let owner = request.extensions_mut().remove::<Owner>();
         let unaddressed = |_| "the request cannot be addressed";
         loop {
-            let kept = self.pool.take(to, wire, owner.as_ref());
+            let kept = self.pool().take(to, wire, owner.as_ref());
             let is_new = kept.is_none();
             let (sender, label) = match kept {
                 Some(kept) => kept,
@@ -58,7 +63,7 @@ impl Dialler {
                 Sender::Http2(sender, _) => sender,
                 Sender::Http1(server) => {
                     self.address_http1(&mut request, &label).map_err(unaddressed)?;
-                    let (pool, is_kept) = (self.pool.clone(), matches!(wire, Wire::Plain | Wire::Tls));
+                    let (pool, is_kept) = (self.pool().clone(), matches!(wire, Wire::Plain | Wire::Tls));
                     let keep = move |server| {
                         if is_kept {
                             pool.keep(Sender::Http1(server), label);
@@ -101,7 +106,7 @@ impl Dialler {
         let (sender, connection) =
             builder.handshake(TokioIo::new(stream)).await.map_err(|error| broke(&error))?;
         tokio::spawn(connection);
-        self.pool.keep(Sender::Http2(sender.clone(), owner.clone()), label.clone());
+        self.pool().keep(Sender::Http2(sender.clone(), owner.clone()), label.clone());
         Ok((Sender::Http2(sender, owner), label))
     }
 

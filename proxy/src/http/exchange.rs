@@ -3,7 +3,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, EXPECT, HOST};
+use http::header::{AUTHORIZATION, EXPECT, Entry, HOST};
 use http::request::Parts;
 use http::{HeaderMap, Method, Request};
 use hyper::body::Body as _;
@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 use super::body::{self, Body};
 use super::forward::forward;
 use super::refuse::{refuse_unread, turn_away};
-use super::{Response, advisor, headers, waiting};
+use super::{Peekable, Response, advisor, headers, serve, waiting};
 use crate::Gateway;
 use crate::dial::Place;
 use crate::pipeline::{Asked, Denial, Passage, Report};
@@ -28,24 +28,26 @@ pub(crate) struct Way {
     pub(crate) route: Option<Arc<Route>>,
 }
 
-pub(crate) async fn exchange(gateway: Arc<Gateway>, way: Way, request: Request<Body>) -> Response {
+pub(crate) async fn exchange(gateway: &Arc<Gateway>, way: Way, request: Request<Body>) -> Response {
     if !waiting::takes_events(&request) {
         return observe(gateway, way, request, None).await;
     }
     let ((reporter, reports), limit) =
         (mpsc::channel(1), gateway.pipeline.settings().limits.max_message_bytes);
-    waiting::with_reports(Box::pin(observe(gateway, way, request, Some(reporter))), reports, limit).await
+    let gateway = gateway.clone();
+    let response = Box::pin(async move { observe(&gateway, way, request, Some(reporter)).await });
+    waiting::with_reports(response, reports, limit).await
 }
 
 /// Up to the real response, which a held request gets after the head that carries its progress.
 async fn observe(
-    gateway: Arc<Gateway>,
+    gateway: &Arc<Gateway>,
     way: Way,
     mut request: Request<Body>,
     reporter: Option<mpsc::Sender<Report>>,
 ) -> Response {
     let parent = || Context::in_headers(request.headers());
-    let Some(observation) = Observation::begin(&gateway, request.method().as_str(), false, parent) else {
+    let Some(observation) = Observation::begin(gateway, request.method().as_str(), false, parent) else {
         return answer(gateway, way, request, reporter).await;
     };
     // Before it is judged, so that what is judged is sent. A request with no trace is told of none.
@@ -62,7 +64,7 @@ fn signs_its_trace(headers: &HeaderMap) -> bool {
 }
 
 async fn answer(
-    gateway: Arc<Gateway>,
+    gateway: &Arc<Gateway>,
     way: Way,
     request: Request<Body>,
     reporter: Option<mpsc::Sender<Report>>,
@@ -80,13 +82,13 @@ async fn answer(
         Err(denial) => return turn_away(request, &denial),
     };
     if way.passage.is_to_advisor() && way.route.is_none() {
-        return Box::pin(advisor::answer(&gateway, &way.passage, request)).await;
+        return Box::pin(advisor::answer(gateway, &way.passage, request)).await;
     }
     judge_and_forward(gateway, way, tab, request, reporter).await
 }
 
 async fn judge_and_forward(
-    gateway: Arc<Gateway>,
+    gateway: &Arc<Gateway>,
     way: Way,
     tab: Tab,
     request: Request<Body>,
@@ -116,7 +118,7 @@ async fn judge_and_forward(
     };
     match admitted.await {
         Ok(permit) => {
-            let forwarded = forward(&gateway, permit, body, parts.version).await;
+            let forwarded = forward(gateway, permit, body, parts.version).await;
             forwarded.unwrap_or_else(|denial| {
                 denial.response(Some((&way.passage, parts.method.as_str(), parts.uri.path()))).map(body::full)
             })
@@ -145,12 +147,23 @@ fn normalise(way: &Way, tab: Tab, parts: &mut Parts) -> Result<Asked, Denial> {
     let mut headers = std::mem::take(&mut parts.headers);
     headers::strip_hop(&mut headers);
     headers::remove_if(&mut headers, headers::retargets);
-    if !headers.contains_key(HOST) {
-        headers.extend(passage.place.authority(is_secure).try_into().ok().map(|host| (HOST, host)));
+    if let Entry::Vacant(host) = headers.entry(HOST) {
+        let own = passage.place.authority(is_secure).try_into();
+        host.insert(own.map_err(|_| Denial::malformed("the destination's name cannot be sent"))?);
     }
     let target = parts
         .uri
         .query()
-        .map_or_else(|| parts.uri.path().into(), |query| format!("{}?{query}", parts.uri.path()));
+        .map_or_else(|| parts.uri.path().into(), |query| [parts.uri.path(), "?", query].concat());
     Ok(Asked { passage, is_secure, route, method: parts.method.clone(), target, headers, body: None, tab })
+}
+
+/// Serves the requests that all come by one way.
+pub(super) async fn exchange_all(gateway: &Arc<Gateway>, way: Way, client: Peekable, is_h2: bool) {
+    let (lapse, shared) = (gateway.lapse(&way.passage.caller), Arc::new((gateway.clone(), way)));
+    let answer = |request| {
+        let shared = shared.clone();
+        async move { exchange(&shared.0, shared.1.clone(), request).await }
+    };
+    serve(client, is_h2, lapse, answer).await;
 }

@@ -1,6 +1,8 @@
 //! Headers that belong to one hop, and readings of those that do not.
 
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, TE, TRANSFER_ENCODING, UPGRADE};
+use std::borrow::Cow;
+
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, HOST, TE, TRANSFER_ENCODING, UPGRADE};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use reeve_policies::network::is_same_header;
 
@@ -29,26 +31,50 @@ const RETARGETING: [&str; 8] = [
 ];
 
 pub(super) fn retargets(name: &HeaderName) -> bool {
-    RETARGETING.iter().any(|known| is_same_header(known, name.as_str()))
+    let name = name.as_str();
+    RETARGETING.iter().any(|known| is_same_header(known, name))
 }
 
 pub(crate) fn remove_if(headers: &mut HeaderMap, is_unwanted: impl Fn(&HeaderName) -> bool) {
-    let unwanted: Vec<_> = headers.keys().filter(|name| is_unwanted(name)).cloned().collect();
-    unwanted.iter().for_each(|name| drop(headers.remove(name)));
+    if headers.keys().any(&is_unwanted) {
+        let unwanted: Vec<_> = headers.keys().filter(|name| is_unwanted(name)).cloned().collect();
+        unwanted.iter().for_each(|name| drop(headers.remove(name)));
+    }
 }
 
 /// In lower case, with no parameters. Empty if there is none.
-pub(crate) fn media_type(headers: &HeaderMap) -> String {
+pub(crate) fn media_type(headers: &HeaderMap) -> Cow<'_, str> {
     let value = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    value.split(';').next().unwrap_or_default().trim().to_ascii_lowercase()
+    let kind = value[..memchr::memchr(b';', value.as_bytes()).unwrap_or(value.len())].trim_ascii();
+    if kind.bytes().any(|byte| byte.is_ascii_uppercase()) {
+        kind.to_ascii_lowercase().into()
+    } else {
+        kind.into()
+    }
+}
+
+/// Those of a comma-separated value.
+pub(crate) fn members(value: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
+    value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
+}
+
+/// Whether a comma-separated value has this member, in any case.
+pub(crate) fn lists(value: &[u8], member: &str) -> bool {
+    members(value).any(|listed| listed.eq_ignore_ascii_case(member.as_bytes()))
+}
+
+/// The headers that these values list.
+pub(crate) fn names(values: &[HeaderValue]) -> impl Iterator<Item = HeaderName> {
+    values.iter().flat_map(|value| members(value.as_bytes())).filter_map(|it| HeaderName::from_bytes(it).ok())
 }
 
 /// The members of a comma-separated header, in lower case.
 pub(super) fn list(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
-    let values =
-        headers.get_all(name).into_iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
-    let members = values.map(<[u8]>::trim_ascii).filter(|member| !member.is_empty());
-    members.map(|member| String::from_utf8_lossy(member).to_ascii_lowercase()).collect()
+    if !headers.contains_key(&name) {
+        return Vec::new();
+    }
+    let all = headers.get_all(name).into_iter().flat_map(|value| members(value.as_bytes()));
+    all.filter(|it| !it.is_empty()).map(|it| String::from_utf8_lossy(it).to_ascii_lowercase()).collect()
 }
 
 /// Whether the body has no transfer coding but `chunked`, which is the only one that is undone on the way.
@@ -70,12 +96,12 @@ pub(super) fn strip_hop(headers: &mut HeaderMap) {
     if !headers.keys().any(|name| OF_ONE_HOP.contains(&name.as_str())) {
         return;
     }
-    let takes_trailers = list(headers, TE).iter().any(|coding| coding == "trailers");
-    for named in list(headers, CONNECTION).iter().filter(|name| !matches!(name.as_str(), "upgrade" | "host"))
-    {
-        headers.remove(named);
+    let takes_trailers = headers.get_all(TE).iter().any(|codings| lists(codings.as_bytes(), "trailers"));
+    let connection: Vec<_> = headers.get_all(CONNECTION).iter().cloned().collect();
+    for name in names(&connection).filter(|name| name != UPGRADE && name != HOST) {
+        headers.remove(name);
     }
-    OF_ONE_HOP.iter().for_each(|name| drop(headers.remove(*name)));
+    remove_if(headers, |name| OF_ONE_HOP.contains(&name.as_str()));
     if takes_trailers {
         headers.insert(TE, HeaderValue::from_static("trailers"));
     }

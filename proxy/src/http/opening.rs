@@ -6,10 +6,10 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use tokio::time::timeout;
 
+use super::exchange::{Way, exchange_all};
 use super::serve::HEAD_TIMEOUT;
 use super::sniff::{Kind, Peekable};
 use super::tunnel::{HANDSHAKE_TIMEOUT, Tunnel};
-use super::{Way, exchange, serve};
 use crate::Gateway;
 use crate::dial::Stream;
 use crate::pipeline::{Denial, Passage};
@@ -55,9 +55,7 @@ async fn answer(gateway: Arc<Gateway>, passage: Arc<Passage>, mut client: Peekab
         kind = timeout(HEAD_TIMEOUT, client.kind()).await??;
     }
     if matches!(kind, Kind::Http1 | Kind::Http2) {
-        let (lapse, way) = (gateway.lapse(&passage.caller), Way { passage, is_secure, route: None });
-        serve(client, kind == Kind::Http2, lapse, |request| exchange(gateway.clone(), way.clone(), request))
-            .await;
+        exchange_all(&gateway, Way { passage, is_secure, route: None }, client, kind == Kind::Http2).await;
     }
     Ok(())
 }

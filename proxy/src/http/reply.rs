@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, TRANSFER_ENCODING, UPGRADE};
+use http::header::{
+    ACCEPT_ENCODING, ALT_SVC, CONTENT_ENCODING, CONTENT_LENGTH, RANGE, TRAILER, TRANSFER_ENCODING, UPGRADE,
+};
 use http::response::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
 use hyper::body::Body as _;
 
 use super::body::{self, Body, Error, Filter, Gathered};
@@ -19,6 +21,7 @@ use crate::pipeline::{Denial, Grant};
 /// A body that declares no more than this is scrubbed whole, and keeps a `Content-Length`.
 const SMALL_BODY_BYTES: u64 = 64 << 10;
 const GRPC: &str = "application/grpc";
+const GRPC_ENCODING: HeaderName = HeaderName::from_static("grpc-encoding");
 const MAX_CODINGS: usize = 2;
 
 pub(super) struct Reply<'a> {
@@ -46,8 +49,8 @@ impl<'a> Reply<'a> {
             Method::GET if !self.grant.lists_tools => self.range = Wanted::widen(request),
             _ => drop(request.remove(RANGE)),
         }
-        let takes_gzip =
-            self.range.is_none() && headers::list(request, ACCEPT_ENCODING).iter().any(|it| it == "gzip");
+        let mut accepted = request.get_all(ACCEPT_ENCODING).iter();
+        let takes_gzip = self.range.is_none() && accepted.any(|it| headers::lists(it.as_bytes(), "gzip"));
         request
             .insert(ACCEPT_ENCODING, HeaderValue::from_static(if takes_gzip { "gzip" } else { "identity" }));
         if headers::media_type(request).starts_with(GRPC) {
@@ -66,7 +69,7 @@ impl<'a> Reply<'a> {
         headers::strip_hop(&mut parts.headers);
         parts.headers.remove(UPGRADE);
         // Another way to the same host would lead round the proxy.
-        parts.headers.remove("alt-svc");
+        parts.headers.remove(ALT_SVC);
         clean_head(&mut parts, self.grant.scrubber.as_deref());
         if body.is_end_stream() || self.grant.asked.method == Method::HEAD {
             return Ok(Response::from_parts(parts, body));
@@ -80,22 +83,22 @@ impl<'a> Reply<'a> {
         }
         if let Some(scrubber) = &self.grant.scrubber {
             let media_type = headers::media_type(&parts.headers);
-            let length = body.size_hint().exact();
+            let (length, is_text) = (body.size_hint().exact(), is_text(&media_type));
             let is_partial = parts.status == StatusCode::PARTIAL_CONTENT;
             let is_framed = is_partial || media_type.starts_with(GRPC);
             let is_small = length.is_some_and(|length| length <= SMALL_BODY_BYTES);
             if is_small
                 && !is_framed
                 && media_type != "text/event-stream"
-                && !parts.headers.contains_key("trailer")
+                && !parts.headers.contains_key(TRAILER)
             {
                 let Ok(Gathered::Whole(whole, trailers)) = body::gather(body, usize::MAX).await else {
                     return Err(unreadable("broke off"));
                 };
-                let cover = if is_text(&media_type) { Cover::Placeholder } else { Cover::Stars };
+                let cover = if is_text { Cover::Placeholder } else { Cover::Stars };
                 return Ok(small(parts, whole, trailers, scrubber, cover));
             }
-            let keeps_length = is_framed || length.is_some() && !is_small && !is_text(&media_type);
+            let keeps_length = is_framed || length.is_some() && !is_small && !is_text;
             if !keeps_length {
                 parts.headers.remove(CONTENT_LENGTH);
             }
@@ -130,8 +133,10 @@ fn small(
     scrubber: &Scrubber,
     cover: Cover,
 ) -> Response {
-    let whole = scrubber.scrub_whole(whole, cover);
-    parts.headers.insert(CONTENT_LENGTH, whole.len().into());
+    let (length, whole) = (whole.len(), scrubber.scrub_whole(whole, cover));
+    if whole.len() != length {
+        parts.headers.insert(CONTENT_LENGTH, whole.len().into());
+    }
     let Some(mut trailers) = trailers else { return Response::from_parts(parts, body::full(whole)) };
     scrub_headers(&mut trailers, scrubber);
     let body = http_body_util::BodyExt::with_trailers(body::full(whole), async { Some(Ok(trailers)) });
@@ -142,7 +147,7 @@ pub(super) fn decode(parts: &mut Parts, mut body: Body) -> Result<Body, Denial> 
     let mut codings = headers::list(&parts.headers, CONTENT_ENCODING);
     codings.retain(|coding| coding != "identity");
     let refusal = || unreadable("is compressed in a way that was not asked for, so it cannot be checked");
-    if parts.headers.get_all("grpc-encoding").iter().any(|coding| coding != "identity") {
+    if parts.headers.get_all(GRPC_ENCODING).iter().any(|coding| coding != "identity") {
         return Err(refusal());
     } else if codings.is_empty() {
         return Ok(body);

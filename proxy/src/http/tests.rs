@@ -1,6 +1,6 @@
 //! What cannot be shown on a real network: the address guards, and long silences. Nothing here opens a socket.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -112,7 +112,7 @@ impl World {
             clients: Vec::new(),
             workloads: vec![Workload { name: "box".into(), policy, providers: Vec::new() }],
             providers: Vec::new(),
-            routes: HashMap::new(),
+            routes: BTreeMap::new(),
             scrubber: Arc::default(),
             dial: Default::default(),
             allowed_hosts: Vec::new(),

@@ -10,9 +10,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::LazyConfigAcceptor;
 
+use super::exchange::{Way, exchange_all};
 use super::serve::HEAD_TIMEOUT;
 use super::sniff::{Kind, Peekable};
-use super::{Way, exchange, serve, turn_away};
+use super::{serve, turn_away};
 use crate::Gateway;
 use crate::dial::Stream;
 use crate::pipeline::{Carriage, ConnectionPermit, Denial, Passage};
@@ -74,10 +75,11 @@ impl Tunnel {
         }
         let (gateway, way) =
             (&self.gateway, Way { passage: self.permit.passage.clone(), is_secure, route: None });
-        let (is_h2, lapse) = (kind == Kind::Http2, gateway.lapse(&way.passage.caller));
+        let is_h2 = kind == Kind::Http2;
         match fault {
-            None => serve(client, is_h2, lapse, |it| exchange(gateway.clone(), way.clone(), it)).await,
+            None => exchange_all(gateway, way, client, is_h2).await,
             Some(denial) => {
+                let lapse = gateway.lapse(&way.passage.caller);
                 serve(client, is_h2, lapse, |it| std::future::ready(turn_away(it, &denial))).await
             }
         }

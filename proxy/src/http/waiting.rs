@@ -22,8 +22,10 @@ const EVENTS: &str = "text/event-stream";
 
 /// Whether it could be an MCP request. No other pays for any of this.
 pub(super) fn takes_events<B>(request: &Request<B>) -> bool {
-    let is_events = |kind: &String| kind.starts_with(EVENTS);
-    request.method() == Method::POST && headers::list(request.headers(), ACCEPT).iter().any(is_events)
+    let is_events =
+        |kind: &[u8]| kind.get(..EVENTS.len()).is_some_and(|it| it.eq_ignore_ascii_case(EVENTS.as_bytes()));
+    let offers_events = |kinds: &HeaderValue| headers::members(kinds.as_bytes()).any(is_events);
+    request.method() == Method::POST && request.headers().get_all(ACCEPT).iter().any(offers_events)
 }
 
 /// The response itself, unless a report comes first. A reply that is not a stream may have `limit` bytes.

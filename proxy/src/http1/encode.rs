@@ -13,6 +13,7 @@ use hyper::body::{Body as _, Frame};
 
 use super::{Connection, head};
 use crate::http::body::{Body, Error};
+use crate::http::headers::{lists, names};
 
 /// These frame, route or authorise a message, or say how to read its body.
 const NEVER_TRAILERS: [HeaderName; 12] = [
@@ -190,14 +191,11 @@ impl Framing {
         match self {
             Framing::Length(_) => return Err("the body is shorter than it said"),
             Framing::Chunked(declared) => {
-                let output = to.output();
+                let (output, mut trailers) = (to.output(), trailers.unwrap_or_default());
                 put(output, ["0\r\n"]);
-                for (name, value) in trailers.iter().flatten() {
-                    let is_declared =
-                        declared.iter().any(|names| head::lists(names.as_bytes(), name.as_str()));
-                    if is_declared && !NEVER_TRAILERS.contains(name) {
-                        put_field(output, name, value);
-                    }
+                for name in names(declared).filter(|name| !NEVER_TRAILERS.contains(name)) {
+                    trailers.get_all(&name).iter().for_each(|value| put_field(output, &name, value));
+                    trailers.remove(name);
                 }
                 put(output, ["\r\n"]);
             }
@@ -232,7 +230,7 @@ fn put_fields(output: &mut Vec<u8>, headers: &HeaderMap) -> Seen {
         } else if name != TRANSFER_ENCODING {
             put_field(output, name, value);
             seen.has_date |= name == DATE;
-            seen.says_close |= name == CONNECTION && head::lists(value.as_bytes(), "close");
+            seen.says_close |= name == CONNECTION && lists(value.as_bytes(), "close");
             seen.trailers.extend((name == TRAILER).then(|| value.clone()));
         }
     }

@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Status
 use super::decode::Decoder;
 use super::{Fault, MAX_FIELDS};
 use crate::http::body::Body;
+use crate::http::headers::{lists, members};
 
 const MAX_TARGET_BYTES: usize = 65_534;
 /// Of empty lines before a head, which old clients send after a body.
@@ -119,15 +120,6 @@ pub(super) fn number(digits: &[u8], radix: u32) -> Option<u64> {
         sum.checked_mul(radix.into())?.checked_add(char::from(*digit).to_digit(radix)?.into())
     };
     digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
-}
-
-/// Whether a comma-separated value has this member, in any case.
-pub(super) fn lists(value: &[u8], member: &str) -> bool {
-    members(value).any(|listed| listed.eq_ignore_ascii_case(member.as_bytes()))
-}
-
-fn members(value: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    value.split(|byte| *byte == b',').map(<[u8]>::trim_ascii)
 }
 
 fn is_whole(bytes: &[u8], parsed: httparse::Result<usize>) -> Result<bool, Fault> {

@@ -13,7 +13,8 @@ mod encode;
 mod feed;
 mod head;
 #[cfg(any(test, feature = "fuzzing"))]
-pub mod oracle;
+#[cfg_attr(not(feature = "fuzzing"), expect(unreachable_pub))]
+pub(crate) mod oracle;
 mod server;
 #[cfg(test)]
 mod tests;

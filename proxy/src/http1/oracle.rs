@@ -109,7 +109,7 @@ fn read_requests(pieces: &[&[u8]], by_hyper: bool) -> Vec<Message> {
             hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(client), service),
         );
     } else {
-        until_stalled(serve(client.connection(), std::future::pending(), |request| answer(request)));
+        until_stalled(serve(client.connection(), std::future::pending(), answer));
     }
     taken.into_inner().into_iter().map_while(|message| message).collect()
 }

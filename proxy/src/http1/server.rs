@@ -41,14 +41,13 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>>>(
             Poll::Pending if !client.has_input() => closing.as_mut().poll(cx).map(|()| Err(Fault::Closed)),
             polled => polled,
         });
-        let (mut intake, mut terms, answering) = match next.await {
-            Ok(head) => {
-                let (intake, terms, request) = open(&mut client, head);
-                (intake, terms, Box::pin(answer(request)))
-            }
+        let (mut intake, mut terms, request) = match next.await {
+            Ok(head) => open(&mut client, head),
             Err(fault) => break !refuse(&mut client, &fault),
         };
-        let Some(mut response) = intake.until_answered(&mut client, answering).await else { return };
+        let Some(mut response) = intake.until_answered(&mut client, pin!(answer(request))).await else {
+            return;
+        };
         let is_closing = poll_fn(|cx| Poll::Ready(closing.as_mut().poll(cx).is_ready())).await;
         terms.keeps_alive &= !is_closing && !intake.is_spoilt;
         let heir = switch::heir(&mut response).filter(|_| terms.is_switched_by(response.status()));
@@ -113,7 +112,7 @@ impl Intake {
     fn until_answered<F: Future>(
         &mut self,
         client: &mut Connection,
-        mut answering: Pin<Box<F>>,
+        mut answering: Pin<&mut F>,
     ) -> impl Future<Output = Option<F::Output>> {
         poll_fn(move |cx| {
             if let Poll::Ready(response) = answering.as_mut().poll(cx) {

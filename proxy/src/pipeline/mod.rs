@@ -17,6 +17,7 @@ mod refusal;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
+use futures_util::TryFutureExt;
 use reeve_control::counsel::Counsel;
 use reeve_control::{AuditError, AuditLog, Event, Side};
 use reeve_policies::jsonrpc::Call;
@@ -252,9 +253,9 @@ impl Pipeline {
     }
 
     /// The same, in one write with the other requests that are ready. They may overtake this one.
-    async fn record_among_others(&self, mut event: Event) -> Result<(), Refusal> {
+    fn record_among_others(&self, mut event: Event) -> impl Future<Output = Result<(), Refusal>> {
         self.finish(&mut event);
-        self.audit.append_among_others(&event).await.map_err(|error| self.unaudited(&error))
+        self.audit.append_among_others(&event).map_err(|error| self.unaudited(&error))
     }
 
     fn finish(&self, event: &mut Event) {

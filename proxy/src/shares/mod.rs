@@ -16,6 +16,7 @@ use tokio::task::block_in_place;
 
 use self::ledger::Ledger;
 pub(crate) use self::ledger::is_fair;
+use crate::lanes;
 use crate::pipeline::{Caller, Refusal};
 use crate::settings::Limits;
 
@@ -70,11 +71,10 @@ impl Shares {
     pub(crate) fn new(limits: &Limits) -> Arc<Self> {
         // The rest is for children, idle upstream connections and Reeve's own files.
         let files = getrlimit(Resource::Nofile).current.map_or(MAX_SOCKETS, |files| files / 4 * 3);
-        let cores = Handle::current().metrics().num_workers();
         Arc::new(Shares {
             sockets: Ledger::new(files.min(MAX_SOCKETS) as usize, ASSURED_SOCKETS),
             memory: Ledger::new(limits.max_buffered_bytes, 0),
-            threads: Turns::new(cores.div_ceil(2)),
+            threads: Turns::new(lanes::count().div_ceil(2)),
         })
     }
 

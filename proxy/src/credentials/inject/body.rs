@@ -21,7 +21,7 @@ enum Format {
 }
 
 fn format(headers: &HeaderMap) -> Option<Format> {
-    match media_type(headers).as_str() {
+    match &*media_type(headers) {
         _ if headers.contains_key(CONTENT_ENCODING) => None,
         "application/x-www-form-urlencoded" => Some(Format::Form),
         json if json == "application/json" || json.ends_with("+json") => Some(Format::Json),
@@ -80,10 +80,10 @@ impl Site<'_> {
             }
             let Some(range) = range else { return Ok(None) };
             if format != Format::Json {
-                return Ok(Some((range, self.release(provider, key, used)?.into())));
+                return Ok(Some((range, self.release(provider, key, used)?)));
             }
             let quoted = JsonBuf::string(&self.release(provider, key, used)?);
-            Ok(Some((range, quoted.text()[1..quoted.text().len() - 1].into())))
+            Ok(Some((range, quoted.text()[1..quoted.text().len() - 1].to_owned().into())))
         })
     }
 }

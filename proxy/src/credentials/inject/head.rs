@@ -4,11 +4,11 @@ use std::borrow::Cow;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use reeve_policies::text::Quoted;
 
-use super::{Found, Injection, MISMATCH, Site, UNAVAILABLE, substitute};
+use super::{Found, Injection, MISMATCH, Site, UNAVAILABLE, substitute, unfit};
 use crate::credentials::fill::{IN_PATH, IN_QUERY};
 use crate::credentials::placeholder::Escapes;
 use crate::credentials::provider::SLOT;
@@ -31,6 +31,7 @@ const USUAL_QUERY_KEYS: [&str; 6] =
     ["access_token", "api_key", "apikey", "private_token", "awsaccesskeyid", "x-amz-credential"];
 
 pub(crate) fn is_credential_header(name: &HeaderName) -> bool {
+    let name = name.as_str();
     USUAL_HEADERS.iter().any(|usual| is_alike(name, usual))
 }
 
@@ -41,9 +42,9 @@ fn may_be_key(text: &str) -> bool {
 }
 
 /// Some servers read `_` in a header's name as `-`.
-fn is_alike(name: &HeaderName, other: &str) -> bool {
+fn is_alike(name: &str, other: &str) -> bool {
     let fold = |byte| if byte == b'_' { b'-' } else { byte };
-    name.as_str().bytes().map(fold).eq(other.bytes().map(fold))
+    name.len() == other.len() && (name == other || name.bytes().map(fold).eq(other.bytes().map(fold)))
 }
 
 impl<'a> Site<'a> {
@@ -62,12 +63,15 @@ impl<'a> Site<'a> {
             if injection.signer.is_some() && super::sigv4::is_replaced(name) {
                 continue;
             }
-            let value = String::from_utf8_lossy(value.as_bytes());
+            let value = value.as_bytes();
+            let value = str::from_utf8(value).map_or_else(|_| String::from_utf8_lossy(value), Cow::from);
             if let Some(filled) = self.header(name, &value, &mut injection.used)? {
                 if headers.get_all(name).iter().nth(1).is_some() {
                     return Err(Denial::new(MISMATCH, format!("the header `{name}` is given twice")));
                 }
-                injection.headers.push((name.clone(), filled.as_str().into()));
+                let mut filled = HeaderValue::try_from(filled).map_err(|_| unfit())?;
+                filled.set_sensitive(true);
+                injection.headers.push((name.clone(), filled));
             }
         }
         let path = self.path.unwrap_or_default();
@@ -102,7 +106,8 @@ impl<'a> Site<'a> {
         value: &str,
         used: &mut Vec<String>,
     ) -> Result<Option<String>, Denial> {
-        let is_listed = |places: &Places| places.headers.iter().any(|listed| is_alike(name, listed.as_str()));
+        let is_listed =
+            |places: &Places| places.headers.iter().any(|listed| is_alike(name.as_str(), listed.as_str()));
         let login = if name == AUTHORIZATION { basic(value) } else { None };
         let filled = substitute(login.as_deref().unwrap_or(value), |text, placeholder| {
             let Found { provider, key, range } = self.find(text, placeholder)?;
@@ -122,15 +127,16 @@ impl<'a> Site<'a> {
             if !is_whole {
                 return Err(misplaced(placeholder.key, format_args!("the middle of the header `{name}`")));
             }
-            Ok(Some((range, self.release(provider, key, used)?.into())))
+            Ok(Some((range, self.release(provider, key, used)?)))
         })?;
         // A server may take the user's name, or the word before a token, for the key.
         let has_own_key = match (&filled, &login) {
             (None, _) => !value.is_empty(),
-            (Some(_), None) => value.split_once(' ').is_some_and(|(scheme, _)| may_be_key(scheme)),
+            (Some(_), None) => {
+                value.bytes().position(|it| it == b' ').is_some_and(|end| may_be_key(&value[..end]))
+            }
             (Some(_), Some(login)) => {
-                let others =
-                    substitute(login, |text, it| Ok(Some((self.find(text, it)?.range, String::new()))))?;
+                let others = substitute(login, |text, it| Ok(Some((self.find(text, it)?.range, "".into()))))?;
                 others.is_some_and(|others| may_be_key(others.trim_matches(':')))
             }
         };
@@ -156,7 +162,7 @@ impl<'a> Site<'a> {
             if secret.contains(['/', '\\', '?', '#']) || matches!(&*secret, "." | "..") {
                 return Err(Denial::new(UNAVAILABLE, format!("`{}` cannot be part of a path", key.names[0])));
             }
-            Ok(Some((range, utf8_percent_encode(&secret, IN_PATH).to_string())))
+            Ok(Some((range, utf8_percent_encode(&secret, IN_PATH).to_string().into())))
         })?;
         if filled.is_none() && !mentions_placeholder(&path[..own]) {
             let is_place = |places: &Places| places.paths.iter().any(|place| place.any.matches(path));
@@ -172,7 +178,7 @@ impl<'a> Site<'a> {
                 if !key.places.query.iter().any(|listed| listed == name) || range.len() < text.len() {
                     return Err(misplaced(placeholder.key, format_args!("the query's {}", Quoted(name))));
                 }
-                Ok(Some((range, self.release(provider, key, used)?.into())))
+                Ok(Some((range, self.release(provider, key, used)?)))
             })?;
             // Some servers end a pair at `;` too.
             let hidden = value.split(';').skip(1).filter_map(|pair| Some(pair.split_once('=')?.0));
@@ -216,7 +222,8 @@ fn misplaced(key: &str, place: std::fmt::Arguments<'_>) -> Denial {
 
 /// The `user:password` of Basic authentication.
 fn basic(value: &str) -> Option<String> {
-    let (_, encoded) = value.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+    let (_, encoded) =
+        value.split_at_checked(6).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic "))?;
     String::from_utf8(BASE64_STANDARD.decode(encoded.trim()).ok()?).ok()
 }
 

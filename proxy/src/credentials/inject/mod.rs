@@ -48,7 +48,8 @@ pub(crate) struct Site<'a> {
 pub(crate) struct Injection {
     /// Each as `PROVIDER/KEY`, for the audit log.
     pub(crate) used: Vec<String>,
-    headers: Vec<(HeaderName, Secret)>,
+    /// Each value is marked as sensitive.
+    headers: Vec<(HeaderName, HeaderValue)>,
     target: Option<Secret>,
     body: Option<Secret>,
     signer: Option<Signer>,
@@ -149,10 +150,11 @@ impl<'a> Site<'a> {
                 .map_or_else(|| account.terms.label.clone(), |it| it.token.expose().into())
                 .into(),
         };
-        if secret.contains(char::is_control) {
+        let is_printable = secret.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
+        if !is_printable && secret.contains(char::is_control) {
             return Err(Denial::new(UNAVAILABLE, format!("`{name}` holds a control character")));
         }
-        let label = format!("{}/{name}", provider.name);
+        let label = [&provider.name, "/", name].concat();
         if !used.contains(&label) {
             used.push(label);
         }
@@ -160,14 +162,19 @@ impl<'a> Site<'a> {
     }
 }
 
+fn unfit() -> Denial {
+    Denial::new(UNAVAILABLE, "a credential does not fit its place")
+}
+
 /// `text` with each placeholder that `fill` has something for replaced. None if there was no such.
-fn substitute(
+fn substitute<'s>(
     text: &str,
-    mut fill: impl FnMut(&str, &Placeholder<'_>) -> Result<Option<(Range<usize>, String)>, Denial>,
+    mut fill: impl FnMut(&str, &Placeholder<'_>) -> Result<Option<(Range<usize>, Cow<'s, str>)>, Denial>,
 ) -> Result<Option<String>, Denial> {
     let (mut filled, mut copied, mut from) = (String::new(), 0, 0);
     for found in placeholder::all(text) {
         if let Some((range, secret)) = fill(text, &found)? {
+            filled.reserve(text.len() - copied + secret.len());
             filled.push_str(&text[copied..range.start.max(from)]);
             filled.push_str(&secret);
             copied = range.end;
@@ -185,10 +192,7 @@ impl Injection {
         request: &mut Request<Body>,
         whole: Option<&Bytes>,
     ) -> Result<(), Denial> {
-        let unfit = || Denial::new(UNAVAILABLE, "a credential does not fit its place");
-        for (name, secret) in self.headers {
-            let mut value = HeaderValue::from_str(secret.expose()).map_err(|_| unfit())?;
-            value.set_sensitive(true);
+        for (name, value) in self.headers {
             request.headers_mut().insert(name, value);
         }
         if let Some(target) = self.target {
@@ -209,7 +213,9 @@ impl Injection {
     #[cfg(feature = "fuzzing")]
     pub(crate) fn unseal(self) -> crate::fuzzing::Injected {
         let text = |secret: Secret| secret.expose().to_owned();
-        let headers = self.headers.into_iter().map(|(name, value)| (name, text(value))).collect();
+        let headers = self.headers.into_iter();
+        let headers =
+            headers.map(|(name, it)| (name, String::from_utf8_lossy(it.as_bytes()).into())).collect();
         crate::fuzzing::Injected { headers, target: self.target.map(text), body: self.body.map(text) }
     }
 }

@@ -98,13 +98,23 @@ pub(super) fn cors(settings: &Settings, request: &HeaderMap) -> HeaderMap {
 
 /// There must be a name, and every name that the request gives, in its target or in `Host`, must be allowed.
 pub(in crate::doors) fn has_allowed_host<B>(request: &Request<B>, allowed: &[String]) -> bool {
-    let in_headers =
-        request.headers().get_all(HOST).iter().map(|host| Authority::try_from(host.as_bytes()).ok());
-    let mut names = in_headers.chain(request.uri().authority().cloned().map(Some)).peekable();
+    let hosts = request.headers().get_all(HOST);
+    let in_headers = hosts
+        .iter()
+        .filter(|host| !is_usual(host.as_bytes()))
+        .map(|it| Authority::try_from(it.as_bytes()).ok());
+    let mut names = in_headers.chain(request.uri().authority().cloned().map(Some));
     let is_allowed = |name: Authority| {
         is_loopback(&name) || allowed.iter().any(|a| bare(a).eq_ignore_ascii_case(host_of(&name)))
     };
-    names.peek().is_some() && names.all(|name| name.is_some_and(is_allowed))
+    let has_name = hosts.iter().next().is_some() || request.uri().authority().is_some();
+    has_name && names.all(|name| name.is_some_and(is_allowed))
+}
+
+/// What nearly every client sends, and takes no parsing to know for loopback.
+fn is_usual(host: &[u8]) -> bool {
+    let port = host.strip_prefix(b"127.0.0.1:").or(host.strip_prefix(b"localhost:"));
+    port.is_some_and(|port| port.iter().all(u8::is_ascii_digit))
 }
 
 fn is_listed(origin: &HeaderValue, allowed: &[String]) -> bool {
@@ -152,8 +162,14 @@ mod tests {
         for host in ["localhost:7411", "127.0.0.1", "[::1]:80", "LOCALHOST", "Reeve.example.com:443"] {
             assert!(passes("/mcp", &[host]), "{host}");
         }
-        for host in ["localhost.example.com", "127.0.0.1.example.com", "example.com@localhost", "0.0.0.0", ""]
-        {
+        for host in [
+            "localhost.example.com",
+            "127.0.0.1.example.com",
+            "example.com@localhost",
+            "localhost:1@example.com",
+            "0.0.0.0",
+            "",
+        ] {
             assert!(!passes("/mcp", &[host]), "{host}");
         }
         assert!(!passes("/mcp", &[]));

@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
+use crate::lanes::Seat;
 use crate::pipeline::{Caller, Refusal};
 use crate::shares::{Owner, Shares, Tab};
 
@@ -21,7 +22,7 @@ pub(super) struct Slot {
     lobby: Arc<Lobby>,
     number: u64,
     tab: OnceLock<Tab>,
-    _open: OwnedSemaphorePermit,
+    _held: (OwnedSemaphorePermit, Seat),
 }
 
 impl Lobby {
@@ -34,6 +35,7 @@ impl Lobby {
         self: &Arc<Self>,
         number: u64,
         open: OwnedSemaphorePermit,
+        seat: Seat,
     ) -> (Slot, oneshot::Receiver<()>) {
         let (dismiss, dismissed) = oneshot::channel();
         let mut strangers = self.strangers.lock();
@@ -43,7 +45,7 @@ impl Lobby {
             Some(tab)
         });
         strangers.extend(tab.map(|tab| (number, (tab, dismiss))));
-        (Slot { lobby: self.clone(), number, tab: OnceLock::new(), _open: open }, dismissed)
+        (Slot { lobby: self.clone(), number, tab: OnceLock::new(), _held: (open, seat) }, dismissed)
     }
 }
 

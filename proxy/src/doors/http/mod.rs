@@ -27,6 +27,7 @@ use crate::Gateway;
 use crate::dial::Stream;
 use crate::http::body::{self, Body};
 use crate::http::{Peekable, answer_unread};
+use crate::lanes::Lanes;
 use crate::mcp::session::Mount;
 use crate::oidc::{self, Holder};
 use crate::pipeline::{Caller, Door, Program, code};
@@ -55,13 +56,14 @@ pub(super) async fn serve_vouched(gateway: Arc<Gateway>, caller: Caller, program
 pub fn serve(
     gateway: Arc<Gateway>,
     listener: TcpListener,
+    lanes: Lanes,
     identity: Option<Arc<dyn ResolvesServerCert>>,
 ) -> BoxFuture<'static, ()> {
     let is_loopback = listener.local_addr().map_or(true, |address| address.ip().to_canonical().is_loopback());
     listener.local_addr().into_iter().for_each(|address| gateway.dialler().listeners.add(address));
     let port = Arc::new(Port { gateway, tls: identity.map(Tls::new), is_loopback, vouched: None });
     Box::pin(async move {
-        let (gateway, accepting) = (&port.gateway, port.accept(listener));
+        let (gateway, accepting) = (&port.gateway, port.accept(listener, &lanes));
         tokio::join!(gateway.drain.closed.run_until_cancelled(accepting), oidc::keep_keys(gateway));
     })
 }
@@ -83,26 +85,24 @@ fn assign(slot: &Slot, caller: Caller) -> Result<Caller, TurnedAway> {
 }
 
 impl Port {
-    async fn accept(self: &Arc<Self>, listener: TcpListener) {
+    async fn accept(self: &Arc<Self>, listener: TcpListener, lanes: &Lanes) {
         let lobby = Lobby::new(self.gateway.pipeline.shares.clone());
         for number in 0.. {
             let Ok(open) = self.gateway.drain.slots.clone().acquire_owned().await else { return };
-            match listener.accept().await {
-                Ok((stream, _)) => {
-                    let (port, (slot, dismissed)) = (self.clone(), lobby.enter(number, open));
-                    tokio::spawn(async move {
-                        tokio::select! {
-                            biased;
-                            () = port.connection(stream, Some(slot.into())) => {}
-                            Ok(()) = dismissed => {}
-                        }
-                    });
+            let serve = |stream, seat| {
+                let (port, (slot, dismissed)) = (self.clone(), lobby.enter(number, open, seat));
+                async move {
+                    tokio::select! {
+                        biased;
+                        () = port.connection(stream, Some(slot.into())) => {}
+                        Ok(()) = dismissed => {}
+                    }
                 }
-                // Most likely there are no descriptors left, and trying again at once would spin.
-                Err(error) => {
-                    self.warn(&format!("cannot accept a connection: {error}"));
-                    sleep(Duration::from_millis(100)).await;
-                }
+            };
+            // Most likely there are no descriptors left, and trying again at once would spin.
+            if let Err(error) = listener.accept().await.and_then(|(stream, _)| lanes.spawn(stream, serve)) {
+                self.warn(&format!("cannot accept a connection: {error}"));
+                sleep(Duration::from_millis(100)).await;
             }
         }
     }
@@ -135,10 +135,10 @@ impl Port {
 
     async fn answer(self: Arc<Self>, request: Request<Body>, slot: Slot) -> crate::http::Response {
         if proxy::is_for_proxy(&request) {
-            return Box::pin(self.proxy(request, slot)).await;
+            return self.proxy(request, slot).await;
         }
         if request.uri().path().starts_with(proxy::ROUTES) {
-            return Box::pin(self.by_route(request, &slot)).await;
+            return self.by_route(request, &slot).await;
         }
         let cors = guard::cors(&self.gateway.pipeline.settings(), request.headers());
         let is_preflight = request.method() == Method::OPTIONS && !cors.is_empty();

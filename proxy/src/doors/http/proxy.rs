@@ -72,13 +72,13 @@ impl Port {
         };
         if !is_connect {
             let way = Way { passage: Arc::new(passage), is_secure, route: None };
-            return exchange(self.gateway.clone(), way, request).await;
+            return exchange(&self.gateway, way, request).await;
         }
         let opened = async {
             let tab = self.gateway.pipeline.open_tab(&passage, "CONNECT", None, 1)?;
             Ok::<_, Denial>((Opening::new(&self.gateway, passage).await?, tab))
         };
-        match opened.await {
+        match Box::pin(opened).await {
             Ok((tunnel, tab)) => {
                 let mut response = Response::default();
                 let client = switch::inherit(&mut response);
@@ -112,19 +112,18 @@ impl Port {
         if token.is_none() && caller.has_shown_a_token() {
             request.headers_mut().remove(AUTHORIZATION);
         }
-        let settings = self.gateway.pipeline.settings().clone();
         let path = request.uri().path().strip_prefix(ROUTES).unwrap_or_default();
-        let (name, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
-        let Some(route) = settings.routes.get(name) else {
+        let (name, rest) = path.split_at(memchr::memchr(b'/', path.as_bytes()).unwrap_or(path.len()));
+        let Some(route) = self.gateway.pipeline.settings().routes.get(name).cloned() else {
             return turn_away(request, &Denial::new("not_found", "the config has no such route"));
         };
-        match route.target(rest, request.uri().query()).parse() {
+        match route.target(rest, request.uri().query()).try_into() {
             Ok(target) => *request.uri_mut() = target,
             Err(_) => return turn_away(request, &Denial::malformed("the target is too long")),
         }
         request.headers_mut().remove(HOST);
         let passage = self.passage(caller, Place { host: route.host.clone(), port: route.port });
-        let way = Way { passage: Arc::new(passage), is_secure: route.is_secure, route: Some(route.clone()) };
-        exchange(self.gateway.clone(), way, request).await
+        let way = Way { passage: Arc::new(passage), is_secure: route.is_secure, route: Some(route) };
+        exchange(&self.gateway, way, request).await
     }
 }

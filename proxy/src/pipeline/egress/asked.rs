@@ -42,7 +42,7 @@ pub(super) struct Examined<'s> {
 
 impl Asked {
     pub(crate) fn path(&self) -> &str {
-        self.target.split('?').next().unwrap_or_default()
+        &self.target[..memchr::memchr(b'?', self.target.as_bytes()).unwrap_or(self.target.len())]
     }
 
     /// Moves `unread` into `body`, unless it is over `limit`.
@@ -99,7 +99,8 @@ impl Asked {
                     Err(_) => refusal.into(),
                 })?;
             let (endpoint, host) = (route.endpoint(), destination.host);
-            (event.target, event.protocol) = (Some(route.path().into()), protocol(endpoint));
+            route.path().clone_into(event.target.get_or_insert_default());
+            event.protocol = protocol(endpoint);
             let mut judge = |body: Option<&[u8]>| {
                 let decision = route.decide(body);
                 if is_itemised(endpoint, &decision) {
@@ -134,7 +135,7 @@ impl Asked {
         site: &Site<'_>,
         body: Option<&Bytes>,
     ) -> Result<Injection, Denial> {
-        let mut query = self.target.split_once('?').map(|(_, query)| query);
+        let mut query = self.target.get(self.path().len() + 1..);
         let is_opaque = site.endpoint.transport != Transport::Terminated;
         if let Some(route) = &self.route {
             if is_opaque {

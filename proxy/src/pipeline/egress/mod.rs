@@ -90,17 +90,14 @@ impl Passage {
     /// A denial, until something says otherwise.
     fn event(&self, settings: &Settings, method: &str, path: Option<&str>) -> Event {
         let origin = Origin { caller: self.caller.clone(), session: None };
-        let event = match self.caller.policy(settings) {
+        let mut event = match self.caller.policy(settings) {
             Some(policy) => event(&origin, policy, None, method),
             None => event(&origin, &Policy::empty(), None, method),
         };
-        Event {
-            host: Some(self.place.host.as_str().into()),
-            port: Some(self.place.port),
-            binary: self.program.as_ref().map(|program| program.binary.clone()),
-            target: path.map(Into::into),
-            ..event
-        }
+        (event.host, event.port) = (Some(self.place.host.as_str().into()), Some(self.place.port));
+        event.binary = self.program.as_ref().map(|program| program.binary.clone());
+        event.target = path.map(Into::into);
+        event
     }
 
     fn site<'a>(

@@ -162,10 +162,12 @@ impl RequestPermit {
         asked.passage.caller.owner().mark(&mut request);
         let headers = request.headers_mut();
         headers.clone_from(&asked.headers);
-        headers.insert(
-            HOST,
-            asked.passage.place.authority(asked.is_secure).try_into().map_err(|_| malformed())?,
-        );
+        let (place, mut hosts) = (&asked.passage.place, asked.headers.get_all(HOST).iter());
+        if !hosts.next().is_some_and(|it| place.is_plainly(it.as_bytes(), asked.is_secure))
+            || hosts.next().is_some()
+        {
+            headers.insert(HOST, place.authority(asked.is_secure).try_into().map_err(|_| malformed())?);
+        }
         if let Some(body) = whole.filter(|body| !body.is_empty()) {
             headers.insert(CONTENT_LENGTH, body.len().into());
         }
