@@ -17,9 +17,9 @@ use crate::credentials::{Cover, Injection, Provider, Scrubber, Site, StreamScrub
 use crate::dial::Place;
 use crate::framing::{EventReader, Lines, Piece, Sighting, Sniffer};
 use crate::http::{body, listing};
+pub use crate::http1::oracle::{check_requests, check_response};
 use crate::oauth::Challenge;
 pub use crate::oidc::fuzzing::subject_of;
-pub use crate::http1::oracle::{check_requests, check_response};
 
 /// What a stream of server-sent events comes to.
 #[derive(Debug, Default, PartialEq)]

@@ -87,11 +87,9 @@ fn without_unjudged_trailers(gateway: &Arc<Gateway>, grant: &Arc<Grant>, body: B
     body::boxed(body.map_frame(move |mut frame| {
         if let Some(trailers) = frame.trailers_mut() {
             headers::remove_if(trailers, |name| {
-                is_credential_header(name)
-                    || is_method_override(name.as_str())
-                    || headers::retargets(name)
-                    || gateway.pipeline.reads_header(&grant, name.as_str())
+                is_credential_header(name) || is_method_override(name.as_str()) || headers::retargets(name)
             });
+            gateway.pipeline.remove_judged(&grant, trailers);
         }
         frame
     }))

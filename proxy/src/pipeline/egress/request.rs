@@ -14,6 +14,7 @@ use super::{Asked, Denial, Lease, Recorded, Report, middleware};
 use crate::credentials::{Injection, MAX_REWRITTEN_BYTES, Scrubber, is_rewritable, signs_body};
 use crate::dial::{Dialler, Naming, Vetted};
 use crate::http::body::{self, Body};
+use crate::http::headers;
 use crate::pipeline::{Approval, Pipeline};
 
 /// A request that was allowed and is in the audit log. It makes the request to send, so that is what was judged.
@@ -119,12 +120,13 @@ impl Pipeline {
         Ok(RequestPermit { grant: Arc::new(grant), target, injection, redacted, recorded })
     }
 
-    /// Whether a rule looks at this header of the request. Where the request has no route any more, one might.
-    pub(crate) fn reads_header(&self, grant: &Grant, name: &str) -> bool {
+    /// Removes the trailers that a rule would have looked at. Where the request has no route any more, any might.
+    pub(crate) fn remove_judged(&self, grant: &Grant, trailers: &mut HeaderMap) {
         let (asked, policy) = (&grant.asked, self.policy(&grant.asked.passage.caller));
-        asked.with_head(|head| {
-            policy.route(&asked.passage.destination(), head).ok().is_none_or(|it| it.reads_header(name))
-        })
+        asked.with_head(|head| match policy.route(&asked.passage.destination(), head) {
+            Ok(route) => headers::remove_if(trailers, |name| route.reads_header(name.as_str())),
+            Err(_) => trailers.clear(),
+        });
     }
 
     /// Returns when a reload has brought settings that would refuse the request.
