@@ -52,15 +52,17 @@ pub(crate) struct Dialler {
     pub(crate) listeners: Arc<Listeners>,
     names: Names,
     /// One for each lane.
-    pools: [OnceLock<Arc<Pool>>; MAX_LANES],
+    http1: [OnceLock<Arc<Pool>>; MAX_LANES],
+    /// A connection has a task of its own, and serves every lane.
+    http2: Pool,
     /// Made at first need, since reading the system's roots takes time and memory.
     tls: OnceCell<TlsConnector>,
 }
 
 impl Dialler {
     pub(crate) fn new(settings: DialSettings, net: Arc<dyn Net>, listeners: Arc<Listeners>) -> Self {
-        let (names, tls) = Default::default();
-        Dialler { settings, net, listeners, names, pools: [const { OnceLock::new() }; MAX_LANES], tls }
+        let (names, http2, tls) = Default::default();
+        Dialler { settings, net, listeners, names, http1: [const { OnceLock::new() }; MAX_LANES], http2, tls }
     }
 
     pub(crate) fn with(&self, settings: DialSettings) -> Self {

@@ -36,11 +36,12 @@ impl Wire {
 
 impl Dialler {
     pub(crate) fn sweep(&self) {
-        self.pools.iter().filter_map(OnceLock::get).for_each(|pool| pool.sweep());
+        self.http1.iter().filter_map(OnceLock::get).for_each(|pool| pool.sweep());
+        self.http2.sweep();
     }
 
-    fn pool(&self) -> &Arc<Pool> {
-        self.pools[lanes::current()].get_or_init(Arc::default)
+    fn lanes_pool(&self) -> &Arc<Pool> {
+        self.http1[lanes::current()].get_or_init(Arc::default)
     }
 
     /// Of the request's URL only the path and query are read. The vetted place is the authority.
@@ -53,7 +54,8 @@ impl Dialler {
         let owner = request.extensions_mut().remove::<Owner>();
         let unaddressed = |_| "the request cannot be addressed";
         loop {
-            let kept = self.pool().take(to, wire, owner.as_ref());
+            let take = |pool: &Pool| pool.take(to, wire, owner.as_ref());
+            let kept = take(self.lanes_pool()).or_else(|| take(&self.http2));
             let is_new = kept.is_none();
             let (sender, label) = match kept {
                 Some(kept) => kept,
@@ -63,7 +65,8 @@ impl Dialler {
                 Sender::Http2(sender, _) => sender,
                 Sender::Http1(server) => {
                     self.address_http1(&mut request, &label).map_err(unaddressed)?;
-                    let (pool, is_kept) = (self.pool().clone(), matches!(wire, Wire::Plain | Wire::Tls));
+                    let (pool, is_kept) =
+                        (self.lanes_pool().clone(), matches!(wire, Wire::Plain | Wire::Tls));
                     let keep = move |server| {
                         if is_kept {
                             pool.keep(Sender::Http1(server), label);
@@ -106,7 +109,7 @@ impl Dialler {
         let (sender, connection) =
             builder.handshake(TokioIo::new(stream)).await.map_err(|error| broke(&error))?;
         tokio::spawn(connection);
-        self.pool().keep(Sender::Http2(sender.clone(), owner.clone()), label.clone());
+        self.http2.keep(Sender::Http2(sender.clone(), owner.clone()), label.clone());
         Ok((Sender::Http2(sender, owner), label))
     }
 
