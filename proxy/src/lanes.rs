@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::task::block_in_place;
 
 pub(crate) const MAX_LANES: usize = 64;
 
@@ -26,9 +27,19 @@ pub(crate) fn current() -> usize {
     CURRENT.get()
 }
 
-/// How many threads serve requests. Call it inside a runtime.
+/// How many threads serve requests.
 pub(crate) fn count() -> usize {
-    if Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread { wanted() } else { 1 }
+    if is_threaded() { wanted() } else { 1 }
+}
+
+/// For what blocks, such as a write to disk. The lane's other tasks go on meanwhile, on a spare thread.
+pub(crate) fn apart<T>(work: impl FnOnce() -> T) -> T {
+    if is_threaded() { block_in_place(work) } else { work() }
+}
+
+/// Only `reeve serve` has lanes. Other commands serve one client on one thread.
+pub(crate) fn is_threaded() -> bool {
+    Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread)
 }
 
 fn wanted() -> usize {

@@ -28,7 +28,7 @@ pub(crate) use self::net::{Io, Net, Stream, System};
 use self::pool::Pool;
 pub(crate) use self::request::Wire;
 use crate::http::body::{self, Body};
-use crate::lanes::MAX_LANES;
+use crate::lanes::{self, MAX_LANES};
 use crate::settings::DialSettings;
 
 /// For each of a lookup, a connection and a TLS handshake.
@@ -112,7 +112,7 @@ impl Dialler {
     /// The certificate must be the name's own, wherever `hosts` says it lives. Also says whether `h2` was agreed.
     async fn secure(&self, stream: Stream, place: &Place, offer: &[&str]) -> Result<(Stream, bool), String> {
         let handshake = async {
-            let connector = self.tls.get_or_try_init(|| async { self.connector() }).await?;
+            let connector = self.tls.get_or_try_init(|| async { lanes::apart(|| self.connector()) }).await?;
             let name =
                 ServerName::try_from(place.host.as_str().to_owned()).map_err(|error| error.to_string())?;
             let offer = offer.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();

@@ -119,7 +119,7 @@ impl Authority {
     fn with_loaded<T>(&self, work: impl FnOnce(&mut Loaded) -> Fallible<T>) -> Result<T, AuthorityError> {
         let outcome = match &mut *self.loaded.lock() {
             Some(loaded) => work(loaded),
-            unread => Stored::read(&self.path)
+            unread => crate::lanes::apart(|| Stored::read(&self.path))
                 .and_then(|stored| work(unread.insert(Loaded { stored, signer: None }))),
         };
         outcome.map_err(|cause| AuthorityError { path: self.path.clone(), cause: cause.to_string() })

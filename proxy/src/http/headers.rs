@@ -79,7 +79,10 @@ pub(super) fn list(headers: &HeaderMap, name: HeaderName) -> Vec<String> {
 
 /// Whether the body has no transfer coding but `chunked`, which is the only one that is undone on the way.
 pub(crate) fn is_plainly_framed(headers: &HeaderMap) -> bool {
-    !headers.contains_key(TRANSFER_ENCODING) || list(headers, TRANSFER_ENCODING) == ["chunked"]
+    let mut codings = headers.get_all(TRANSFER_ENCODING).iter();
+    codings
+        .next()
+        .is_none_or(|only| only.as_bytes().eq_ignore_ascii_case(b"chunked") && codings.next().is_none())
 }
 
 /// No honest client sends both a length and chunks.

@@ -3,10 +3,12 @@
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, StatusCode};
 use hyper::body::{Frame, SizeHint};
+use tokio::time::timeout;
 
 use super::decode::Decoder;
 use super::encode::{Outgoing, Unsent};
@@ -15,6 +17,9 @@ use super::head::{self, Head};
 use super::{Connection, Fault};
 use crate::http::body::{self, Body, Error};
 use crate::http::switch;
+
+/// For the rest of a request whose response has ended.
+const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A request on its way out, which its server may answer before it has all.
 enum Upload {
@@ -47,7 +52,10 @@ pub(crate) async fn send(
         switch::attach(&mut response, server.into_stream());
         return Ok(response);
     }
-    let keep = keeps_alive.then_some(keep);
+    let keep = keeps_alive.then_some(|mut server: Box<Connection>| {
+        server.rest();
+        keep(server);
+    });
     *response.body_mut() = if !matches!(upload, Upload::Sent) {
         both_ways(server, upload, decoder, keep)
     } else if let Some(whole) = server.take_whole(decoder) {
@@ -70,14 +78,16 @@ fn both_ways(
 ) -> Body {
     let (mut feed, body) = Feed::new(decoder);
     tokio::spawn(async move {
-        let ended = poll_fn(|cx| match upload.poll(cx, &mut server) {
+        let is_read = poll_fn(|cx| match upload.poll(cx, &mut server) {
             Poll::Ready(Err(_)) => Poll::Ready(false),
-            sent => match ready!(feed.poll(cx, &mut server)) {
-                true => sent.map(|_| matches!(upload, Upload::Sent)),
-                false => Poll::Ready(false),
-            },
+            _ => feed.poll(cx, &mut server),
         });
-        if let (true, Some(keep)) = (ended.await, keep) {
+        if is_read.await
+            && timeout(LATE_UPLOAD_TIMEOUT, poll_fn(|cx| upload.poll_while_heard(cx, &mut server)))
+                .await
+                .is_ok()
+            && let (Upload::Sent, Some(keep)) = (upload, keep)
+        {
             keep(server);
         }
     });
@@ -95,6 +105,14 @@ impl Upload {
             };
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// After the response. A server that then closes its side, or says more, is no longer listening.
+    fn poll_while_heard(&mut self, cx: &mut Context<'_>, server: &mut Connection) -> Poll<()> {
+        match self.poll(cx, server) {
+            Poll::Pending if !server.has_input() => server.poll_fill(cx).map(drop),
+            _ => Poll::Ready(()),
+        }
     }
 
     /// Goes on sending until there is a final response. Interim ones are dropped.
@@ -144,7 +162,7 @@ impl<K: FnOnce(Box<Connection>) + Unpin> hyper::body::Body for Download<K> {
     fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
         let this = self.get_mut();
         let Some(server) = &mut this.server else { return Poll::Ready(None) };
-        let frame = ready!(server.poll_frame(cx, &mut this.decoder))?;
+        let frame = ready!(server.poll_frame(cx, &mut this.decoder)).inspect_err(|_| this.keep = None)?;
         this.release_if_done();
         Poll::Ready(frame.map(Ok))
     }

@@ -9,7 +9,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_util::FutureExt;
 use hyper::body::Frame;
 use tokio::io::AsyncWrite;
-use tokio::task::coop::unconstrained;
+use tokio::task::coop::{poll_proceed, unconstrained};
 use tokio_util::io::poll_read_buf;
 
 use super::decode::Decoder;
@@ -31,17 +31,28 @@ pub(crate) struct Connection {
     /// How much of `input` is known to hold no end of a head.
     searched: usize,
     output: Vec<u8>,
-    /// What follows `output` uncopied, and then what follows that.
-    large: (Bytes, &'static [u8]),
+    /// What follows `output`, uncopied.
+    large: Bytes,
+    after_large: &'static [u8],
+    /// Of `output`.
     written: usize,
     is_flushed: bool,
 }
 
 impl Connection {
     pub(crate) fn new(stream: Peekable) -> Self {
-        let ((input, stream), (output, large)) = (stream.into_parts(), Default::default());
-        let read_bytes = FIRST_READ_BYTES;
-        Connection { stream, input, read_bytes, searched: 0, output, large, written: 0, is_flushed: true }
+        let (input, stream) = stream.into_parts();
+        Connection {
+            stream,
+            input,
+            read_bytes: FIRST_READ_BYTES,
+            searched: 0,
+            output: Vec::new(),
+            large: Bytes::new(),
+            after_large: b"",
+            written: 0,
+            is_flushed: true,
+        }
     }
 
     /// For another protocol, with what has been read of that.
@@ -81,11 +92,20 @@ impl Connection {
         Poll::Ready(Ok(read > 0))
     }
 
+    /// One read can bring thousands of heads or chunks. Each counts as a read, so that other tasks get their turns.
+    fn poll_turn(&self, cx: &mut Context<'_>) -> Poll<()> {
+        if self.has_input() {
+            ready!(poll_proceed(cx)).made_progress();
+        }
+        Poll::Ready(())
+    }
+
     pub(super) fn poll_head<H>(
         &mut self,
         cx: &mut Context<'_>,
         parse: impl Fn(&Bytes) -> Result<Option<H>, Fault>,
     ) -> Poll<Result<H, Fault>> {
+        ready!(self.poll_turn(cx));
         loop {
             if self.input.len() > self.searched {
                 let allowed = &self.input[..self.input.len().min(MAX_HEAD_BYTES as usize)];
@@ -125,6 +145,7 @@ impl Connection {
         cx: &mut Context<'_>,
         decoder: &mut Decoder,
     ) -> Poll<Result<Option<Frame<Bytes>>, Fault>> {
+        ready!(self.poll_turn(cx));
         loop {
             let frame = self.take_frame(decoder)?;
             if frame.is_some() || *decoder == Decoder::Done {
@@ -148,7 +169,7 @@ impl Connection {
 
     /// Whether it must be flushed before it is given more.
     pub(super) fn is_full(&self) -> bool {
-        self.output.len() >= GATHERED_BYTES || !self.large.0.is_empty() || !self.large.1.is_empty()
+        self.output.len() >= GATHERED_BYTES || !self.large.is_empty() || !self.after_large.is_empty()
     }
 
     /// What is to be written, to add to.
@@ -163,7 +184,7 @@ impl Connection {
             self.output.extend_from_slice(&data);
             self.output.extend_from_slice(after);
         } else {
-            self.large = (data, after);
+            (self.large, self.after_large) = (data, after);
         }
     }
 
@@ -173,7 +194,7 @@ impl Connection {
         }
         loop {
             let (stream, gathered) = (Pin::new(&mut self.stream), &self.output[self.written..]);
-            let wrote = match &self.large {
+            let wrote = match (&self.large, self.after_large) {
                 (data, []) if data.is_empty() && gathered.is_empty() => break,
                 (data, []) if data.is_empty() => stream.poll_write(cx, gathered),
                 (data, after) => stream.poll_write_vectored(cx, &[gathered, data, after].map(IoSlice::new)),
@@ -183,7 +204,7 @@ impl Connection {
                 wrote => self.advance(wrote),
             }
         }
-        (self.large.0, self.written) = (Bytes::new(), 0);
+        (self.large, self.written) = (Bytes::new(), 0);
         self.output.clear();
         ready!(Pin::new(&mut self.stream).poll_flush(cx))?;
         self.is_flushed = true;
@@ -191,12 +212,11 @@ impl Connection {
     }
 
     fn advance(&mut self, wrote: usize) {
-        let (data, after) = &mut self.large;
         let of_output = wrote.min(self.output.len() - self.written);
-        let of_data = data.len().min(wrote - of_output);
+        let of_data = self.large.len().min(wrote - of_output);
         self.written += of_output;
-        data.advance(of_data);
-        after.advance(wrote - of_output - of_data);
+        self.large.advance(of_data);
+        self.after_large.advance(wrote - of_output - of_data);
     }
 
     pub(super) fn poll_shutdown(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

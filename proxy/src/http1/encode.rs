@@ -150,11 +150,12 @@ impl Outgoing {
                 ready!(to.poll_flush(cx)).map_err(Unsent::Stream)?;
                 return Poll::Pending;
             };
-            match frame.transpose().map_err(Unsent::Body)?.map(Frame::into_data) {
+            let put = match frame.transpose().map_err(Unsent::Body)?.map(Frame::into_data) {
                 Some(Ok(data)) => self.framing.put_data(to, data),
-                last => self.framing.put_end(to, last.and_then(|frame| frame.err()?.into_trailers().ok())),
-            }
-            .map_err(|why| Unsent::Body(why.into()))?;
+                Some(Err(last)) => self.framing.put_end(to, last.into_trailers().ok()),
+                None => self.framing.put_end(to, None),
+            };
+            put.map_err(|why| Unsent::Body(why.into()))?;
         }
         self.body = Body::default();
         to.poll_flush(cx).map_err(Unsent::Stream)

@@ -32,6 +32,8 @@ pub(super) struct Head<M> {
 struct Hop {
     /// An error if there is one that cannot be read, or two that differ.
     length: Option<Result<u64, ()>>,
+    /// Some servers send one, and no client does.
+    has_list_of_lengths: bool,
     /// If there are transfer codings, whether the last is `chunked`.
     is_chunked: Option<bool>,
     says_close: bool,
@@ -75,6 +77,7 @@ pub(super) fn request(bytes: &Bytes) -> Result<Option<Head<Request<Body>>>, Faul
     *request.version_mut() = version;
     *request.headers_mut() = read_fields(bytes, parsed.headers, |name, value| hop.note(name, value))?;
     let decoder = match hop.decoder(version)? {
+        _ if hop.has_list_of_lengths => return Err(Fault::Malformed("a bad Content-Length")),
         Some(Decoder::UntilClosed) => return Err(Fault::Malformed("a last coding other than `chunked`")),
         decoder => decoder.unwrap_or(Decoder::Done),
     };
@@ -142,6 +145,7 @@ fn read_fields(
 ) -> Result<HeaderMap, Fault> {
     let mut headers = HeaderMap::with_capacity(fields.len() + SPARE_FIELDS);
     for field in fields {
+        // httparse has checked all of a name but its length.
         let name = HeaderName::from_bytes(field.name.as_bytes()).map_err(|_| Fault::HeadTooLarge)?;
         let value = HeaderValue::from_maybe_shared(bytes.slice_ref(field.value));
         note(&name, field.value);
@@ -153,9 +157,11 @@ fn read_fields(
 impl Hop {
     fn note(&mut self, name: &HeaderName, value: &[u8]) {
         if name == CONTENT_LENGTH {
-            let length = number(value, 10).ok_or(());
-            self.length =
-                Some(if self.length.is_none_or(|other| other == length) { length } else { Err(()) });
+            self.has_list_of_lengths |= value.contains(&b',');
+            for length in members(value).map(|digits| number(digits, 10).ok_or(())) {
+                self.length =
+                    Some(if self.length.is_none_or(|other| other == length) { length } else { Err(()) });
+            }
         } else if name == TRANSFER_ENCODING {
             self.is_chunked = members(value).next_back().map(|last| last.eq_ignore_ascii_case(b"chunked"));
         } else if name == CONNECTION {

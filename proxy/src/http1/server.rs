@@ -16,8 +16,14 @@ use super::{Connection, Fault};
 use crate::http::body::Body;
 use crate::http::{HEAD_TIMEOUT, switch};
 
-/// Closing a socket that has unread bytes resets it, and its client may then never see the last response.
 const LINGER: Duration = Duration::from_secs(1);
+
+#[derive(PartialEq)]
+enum Parting {
+    AtOnce,
+    /// Closing a socket that has unread bytes resets it, and its client may then never see the last response.
+    Lingering,
+}
 
 /// What the client sends while its request is being answered.
 struct Intake {
@@ -35,15 +41,16 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>>>(
     answer: impl Fn(Request<Body>) -> F,
 ) {
     let (mut closing, mut idle) = (pin!(maybe_done(closing)), pin!(sleep(HEAD_TIMEOUT)));
-    let is_all_read = loop {
+    let parting = loop {
         let next = poll_fn(|cx| match client.poll_head(cx, head::request) {
-            Poll::Pending if idle.as_mut().poll(cx).is_ready() => Poll::Ready(Err(Fault::Closed)),
-            Poll::Pending if !client.has_input() => closing.as_mut().poll(cx).map(|()| Err(Fault::Closed)),
+            Poll::Pending if idle.as_mut().poll(cx).is_ready() || closing.as_mut().poll(cx).is_ready() => {
+                Poll::Ready(Err(Fault::Closed))
+            }
             polled => polled,
         });
         let (mut intake, mut terms, request) = match next.await {
             Ok(head) => open(&mut client, head),
-            Err(fault) => break !refuse(&mut client, &fault),
+            Err(fault) => break refuse(&mut client, &fault),
         };
         let Some(mut response) = intake.until_answered(&mut client, pin!(answer(request))).await else {
             return;
@@ -56,25 +63,32 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>>>(
         if !poll_fn(|cx| intake.poll_sent(cx, &mut client, &mut outgoing)).await {
             return;
         }
-        if !terms.keeps_alive && heir.is_none() && intake.feed.is_some() {
-            // The end of the stream may be what ends the response, and the client may be waiting for that.
-            let _ = poll_fn(|cx| client.poll_shutdown(cx)).await;
-        }
-        poll_fn(|cx| intake.poll_body(cx, &mut client)).await;
-        if let Some(heir) = heir.filter(|_| !intake.is_spoilt) {
-            return drop(heir.send(client.into_stream()));
-        } else if intake.is_spoilt || !terms.keeps_alive {
-            break !intake.is_spoilt && !client.has_input();
-        }
-        client.rest();
         idle.as_mut().reset(Instant::now() + HEAD_TIMEOUT);
+        let is_last = !terms.keeps_alive && heir.is_none();
+        // The end of the stream may be what ends the response, and the client may be waiting for that.
+        let mut owes_end = is_last && intake.feed.is_some();
+        poll_fn(|cx| {
+            owes_end = owes_end && client.poll_shutdown(cx).is_pending();
+            if intake.poll_body(cx, &mut client).is_pending() {
+                ready!(idle.as_mut().poll(cx));
+                intake.is_spoilt = true;
+            }
+            Poll::Ready(())
+        })
+        .await;
+        match heir {
+            _ if intake.is_spoilt || is_last && client.has_input() => break Parting::Lingering,
+            _ if is_last => break Parting::AtOnce,
+            Some(heir) => return drop(heir.send(client.into_stream())),
+            None => client.rest(),
+        }
     };
-    let parting = async {
-        if poll_fn(|cx| client.poll_shutdown(cx)).await.is_ok() && !is_all_read {
+    let closed = async {
+        if poll_fn(|cx| client.poll_shutdown(cx)).await.is_ok() && parting == Parting::Lingering {
             let _ = timeout(LINGER, poll_fn(|cx| client.poll_discard(cx))).await;
         }
     };
-    let _ = Box::pin(timeout(HEAD_TIMEOUT, parting)).await;
+    let _ = Box::pin(timeout(HEAD_TIMEOUT, closed)).await;
 }
 
 fn open(client: &mut Connection, head: Head<Request<Body>>) -> (Intake, Terms, Request<Body>) {
@@ -89,11 +103,11 @@ fn open(client: &mut Connection, head: Head<Request<Body>>) -> (Intake, Terms, R
     (intake, Terms { method, version, takes_trailers, keeps_alive }, request)
 }
 
-/// Answers what could not be read as a request. False if there is nobody to tell.
-fn refuse(client: &mut Connection, fault: &Fault) -> bool {
+/// Answers what could not be read as a request, if there is anyone to tell.
+fn refuse(client: &mut Connection, fault: &Fault) -> Parting {
     let mut response = Response::default();
     *response.status_mut() = match fault {
-        Fault::Closed | Fault::Io(_) => return false,
+        Fault::Closed | Fault::Io(_) => return Parting::AtOnce,
         Fault::Malformed(_) => StatusCode::BAD_REQUEST,
         Fault::HeadTooLarge => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,
         Fault::TargetTooLong => StatusCode::URI_TOO_LONG,
@@ -104,7 +118,7 @@ fn refuse(client: &mut Connection, fault: &Fault) -> bool {
         &mut response,
         &mut Terms { method, version, takes_trailers: false, keeps_alive: false },
     );
-    true
+    Parting::Lingering
 }
 
 impl Intake {

@@ -248,7 +248,9 @@ async fn a_connection_is_used_again_only_if_its_response_left_no_doubt() {
         ("1 200 OK|connection: close|content-length: 0||", Some(""), false),
         ("1 200 OK|content-length: 1||aHTTP/1.1 200 OK||", Some("a"), false),
         ("1 200 OK|content-length: 9|transfer-encoding: chunked||0||", Some(""), false),
+        ("1 200 OK|content-length: 1, 1||a", Some("a"), true),
         ("1 200 OK|content-length: 1|content-length: 2||ab", None, false),
+        ("1 200 OK|transfer-encoding: chunked||0|no colon|||", None, false),
         ("1 200 OK|transfer-encoding: chunked||1|ab|0||", None, false),
     ] {
         let (sent, mut server, kept) = sending(body::empty());
@@ -275,6 +277,48 @@ async fn an_upload_goes_on_while_an_early_response_is_unread() {
     server.write_all(b"b").await.unwrap();
     assert_eq!(response.into_body().collect().await.unwrap().to_bytes(), "ab");
     assert!(kept.await.unwrap().is_quiet());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_upload_that_nobody_reads_ends_with_its_response_or_soon_after() {
+    for (closes, seconds) in [(true, 0), (false, 120)] {
+        let ((sent, mut server, kept), start) = (sending(body::full(vec![0; 1 << 20])), Instant::now());
+        server.write_all(b"HTTP/1.1 413 No\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+        if closes {
+            server.shutdown().await.unwrap();
+        }
+        assert_eq!(sent.await.unwrap().unwrap().status(), 413);
+        assert_eq!((kept.await.is_err(), start.elapsed().as_secs()), (true, seconds));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_that_is_closing_waits_for_no_next_head() {
+    for stray in ["", "\r\n", "G"] {
+        let ((server, mut client), start) = (pair(), Instant::now());
+        client.write_all(format!("GET / HTTP/1.1\r\n\r\n{stray}").as_bytes()).await.unwrap();
+        serve(server, sleep(Duration::from_secs(1)), echo).await;
+        assert_eq!(start.elapsed().as_secs(), 1);
+    }
+}
+
+#[tokio::test]
+async fn a_flood_of_heads_or_chunks_leaves_other_tasks_their_turns() {
+    let ok = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n";
+    for flood in ["HTTP/1.1 100 \n\n".repeat(5000) + ok, ok.to_owned() + &"1\r\na\r\n".repeat(5000)] {
+        let read = bytes::BytesMut::from(&*(flood + "0\r\n\r\n"));
+        let server = Connection::new(Peekable::after(read, Box::new(tokio::io::empty())));
+        let reading = tokio::spawn(async {
+            let response = send(server.into(), &mut Request::default(), drop).await.unwrap();
+            response.into_body().collect().await.unwrap();
+        });
+        let mut turns = 0;
+        while !reading.is_finished() {
+            turns += 1;
+            tokio::task::yield_now().await;
+        }
+        assert!(reading.await.is_ok() && turns > 10, "{turns}");
+    }
 }
 
 #[tokio::test]

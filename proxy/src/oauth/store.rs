@@ -162,7 +162,9 @@ impl Store {
 impl Locked<'_> {
     pub(super) fn write(&self, record: &Record) -> Result<(), String> {
         let bytes = serde_json::to_vec(record).map_err(io::Error::from);
-        let written = bytes.and_then(|bytes| StateDir::replace_file_durably(&self.store.path, &bytes));
+        let written = bytes.and_then(|bytes| {
+            crate::lanes::apart(|| StateDir::replace_file_durably(&self.store.path, &bytes))
+        });
         written.map_err(|error| self.store.failed("write", &error))
     }
 

@@ -11,8 +11,6 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use rustix::process::{Resource, getrlimit};
-use tokio::runtime::{Handle, RuntimeFlavor};
-use tokio::task::block_in_place;
 
 use self::ledger::Ledger;
 pub(crate) use self::ledger::is_fair;
@@ -96,12 +94,12 @@ impl Shares {
         bytes: usize,
         mut work: Pin<&mut F>,
     ) -> F::Output {
-        if bytes < LARGE_BYTES || Handle::current().runtime_flavor() != RuntimeFlavor::MultiThread {
+        if bytes < LARGE_BYTES || !lanes::is_threaded() {
             return work.await;
         }
         loop {
             let turn = Box::pin(self.threads.take(caller.owner())).await;
-            let step = poll_fn(|context| Poll::Ready(block_in_place(|| work.as_mut().poll(context))));
+            let step = poll_fn(|context| Poll::Ready(lanes::apart(|| work.as_mut().poll(context))));
             if let Poll::Ready(output) = step.await {
                 return output;
             }
