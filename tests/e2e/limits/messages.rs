@@ -1,20 +1,15 @@
 //! MCP messages, and the tokens that come with them.
 
 use serde_json::{Value, json};
-use tokio::net::TcpStream;
 
-use super::{TOO_MANY, cap, exchange, list, nested, post};
-use crate::operating::issuer::Issuer;
-use crate::support::{MODERN, Reeve, Rig, Wire, eventually, http};
+use super::{TOO_MANY, cap, exchange, list, nested, port, post};
+use crate::operating::issuer::{Issuer, jwk, sign};
+use crate::support::{MODERN, Rig, Wire, eventually, http};
 
 fn call(id: usize, arguments: &str) -> String {
     format!(
         r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{{"name":"sum","arguments":{arguments}}}}}"#
     )
-}
-
-async fn port(reeve: &Reeve) -> TcpStream {
-    TcpStream::connect(reeve.origin.trim_start_matches("http://")).await.unwrap()
 }
 
 #[tokio::test]
@@ -119,4 +114,25 @@ async fn a_jwt_past_a_limit_is_refused() {
     assert!(server.pids().is_empty());
     let largest = issuer.token(json!({"sub": "x".repeat(256), "more": "x".repeat(47 << 10)}));
     reeve.client("/mcp/a").bearer(&largest).connect().await.call("echo", json!({})).await.text();
+}
+
+#[tokio::test]
+async fn an_issuers_keys_are_bounded_in_number_and_size() {
+    let (rig, issuer) = (Rig::new(), Issuer::start().await);
+    issuer.serve((1..=101).map(|n| jwk(&n.to_string())).collect());
+    let server = rig.fixture("a").stdio();
+    rig.configure(&[&server], issuer.for_anyone());
+    rig.allow_all(&[&server]);
+    let reeve = rig.serve().await;
+    cap(&reeve);
+    let status = async |key| {
+        let client = reeve.client("/mcp/a").bearer(&sign(key, json!({}), &issuer.claims(json!({})))).build();
+        http::exchange(client.post(client.greeting())).await.status
+    };
+    assert_eq!([status("100").await, status("101").await], [200, 401]);
+
+    issuer.serve(json!([jwk("101"), {"more": "x".repeat(1 << 20)}]));
+    reeve.signal(rustix::process::Signal::HUP);
+    assert!(reeve.logged("cannot fetch the keys").await.contains("1048576"));
+    assert_eq!(status("100").await, 200);
 }

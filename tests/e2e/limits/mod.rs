@@ -1,17 +1,23 @@
 //! Input past each limit is refused under a cap on memory and CPU, and a noisy caller leaves room for a quiet one.
 
+mod approvals;
+mod http2;
 mod messages;
+mod operator;
 mod policies;
 mod requests;
+mod servers;
 mod shares;
+mod waits;
 
 use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::egress::stage::ask;
-use crate::support::{Process, in_time};
+use crate::support::{Process, Reeve, in_time};
 
 /// What a process may add to its data, and the CPU time that it gets. Past either, it dies.
 const MEMORY_BYTES: u64 = 192 << 20;
@@ -39,6 +45,10 @@ fn under_ulimit(limits: &[String], command: &Command) -> Command {
     shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))).env_remove("REEVE_LOG");
     shell.current_dir(command.get_current_dir().unwrap()).stdin(Stdio::null());
     shell
+}
+
+async fn port(reeve: &Reeve) -> TcpStream {
+    TcpStream::connect(reeve.origin.split_once("//").unwrap().1).await.unwrap()
 }
 
 /// The status and body of the response, which may come before all of the request is sent.

@@ -53,6 +53,13 @@ async fn a_policy_past_a_limit_is_refused_with_that_limit() {
             format!("network_middlewares:{}", (0..11).map(middleware).collect::<String>()),
             "at most 10 middlewares",
         ),
+        (
+            format!(
+                "network_middlewares:{}",
+                middleware(0).replace("[a.test]", &list(33, |n| format!("h{n}.test")))
+            ),
+            "at most 32 in all",
+        ),
     ] {
         rig.policy(&policy);
         let limits = [format!("-d {}", MEMORY_BYTES >> 10), format!("-t {CPU_SECONDS}")];

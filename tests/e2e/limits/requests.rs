@@ -7,7 +7,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{cap, exchange, list, nested, post};
 use crate::egress::socket::Socket;
-use crate::egress::stage::{BEARER, FULL, NAMES, Stage, api, ask, merged, policy, provider, rest};
+use crate::egress::stage::{
+    BEARER, FULL, NAMES, PLACEHOLDER, SECRET, Stage, api, ask, merged, policy, provider, rest,
+};
 use crate::support::origin::{Origin, reply};
 use crate::support::{Rig, in_time};
 
@@ -51,6 +53,7 @@ async fn a_request_past_a_limit_is_refused_with_that_limit() {
         (with("X: x\r\n".repeat(98)), 431, ""),
         (to(&format!("/rest?{}", "x".repeat(64 << 10)), String::new()), 414, ""),
         (to(&format!("/rest/{}", "x".repeat(4096)), String::new()), 403, "4096"),
+        (to(&format!("/rest?{}", "a&".repeat(1000)), String::new()), 403, "1,000 pairs"),
         ((endless.to_owned() + &" ".repeat(17 << 20)).into_bytes(), 403, "larger"),
         (to("/small", json!({"query": "{ a }", "x": "x".repeat(100)}).to_string()), 403, "larger"),
         (to("/rest", format!(r#"{{"a":1,"b":{}}}"#, nested(500_000))), 403, "100 levels"),
@@ -124,4 +127,25 @@ async fn a_websocket_message_past_the_limit_closes_its_socket() {
         assert_eq!(socket.next().await, "closed 1009");
     }
     assert_eq!(Socket::open(&stage).await.say("hi").await, "hi");
+}
+
+#[tokio::test]
+async fn a_first_line_that_does_not_end_is_not_taken_for_http() {
+    let stage = Stage::new(&api(FULL), json!({})).await;
+    cap(&stage.reeve);
+    let line = format!("GET /{}", "x".repeat(64 << 10));
+    assert_eq!(exchange(stage.connect("api.test:443").await.unwrap(), line.as_bytes()).await.0, 403);
+    stage.origin.assert_untouched();
+}
+
+#[tokio::test]
+async fn a_body_past_the_limit_keeps_its_placeholder() {
+    let stage =
+        Stage::new(&api(&format!("{FULL}, request_body_credential_rewrite: true")), provider(json!({})))
+            .await;
+    for (bytes, sent) in [(256 << 10, SECRET), ((256 << 10) + 1, PLACEHOLDER)] {
+        stage.rig.write("body", PLACEHOLDER.to_owned() + &" ".repeat(bytes - PLACEHOLDER.len()));
+        stage.curl(&["-H", "Content-Type: text/plain", "--data-binary", "@body", "https://api.test/"]).await;
+        assert_eq!(stage.origin.only().text().trim_end(), sent);
+    }
 }

@@ -3,6 +3,8 @@
 mod config;
 mod conformance;
 pub(crate) mod issuer;
+#[cfg(target_os = "linux")]
+mod limits;
 mod login;
 mod providers;
 mod renewal;
@@ -25,7 +27,11 @@ struct Site {
 impl Site {
     /// A null `oauth` leaves the key out.
     async fn new(oauth: Value) -> Self {
-        let site = Site { issuer: Issuer::start().await, rig: Rig::new() };
+        Site::in_rig(Rig::new(), oauth).await
+    }
+
+    async fn in_rig(rig: Rig, oauth: Value) -> Self {
+        let site = Site { issuer: Issuer::start().await, rig };
         site.rig.write("origin-ca.pem", &site.issuer.origin.ca);
         site.rig.write("client.secret", CLIENT_SECRET);
         site.rig.policy("tool_policies: { crm: { access: full } }");

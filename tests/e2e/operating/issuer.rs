@@ -24,12 +24,12 @@ fn pair(name: &str) -> Ed25519KeyPair {
     Ed25519KeyPair::from_seed_unchecked(digest(&SHA256, name.as_bytes()).as_ref()).unwrap()
 }
 
-pub(super) fn jwk(name: &str) -> Value {
+pub(crate) fn jwk(name: &str) -> Value {
     json!({"kty": "OKP", "crv": "Ed25519", "kid": name, "x": BASE64_URL_SAFE_NO_PAD.encode(pair(name).public_key())})
 }
 
 /// The header names `key`, unless `header` says otherwise.
-pub(super) fn sign(key: &str, header: Value, claims: &Value) -> String {
+pub(crate) fn sign(key: &str, header: Value, claims: &Value) -> String {
     let header = merged(json!({"alg": "EdDSA", "kid": key}), header);
     let signed = [&header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
     format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(pair(key).sign(signed.as_bytes())))
@@ -72,7 +72,7 @@ impl Issuer {
         Issuer { url: format!("http://{}/realm", origin.address), origin, keys }
     }
 
-    pub(super) fn serve(&self, keys: Value) {
+    pub(crate) fn serve(&self, keys: Value) {
         *self.keys.lock().unwrap() = keys;
     }
 
@@ -85,7 +85,7 @@ impl Issuer {
         self.config(json!({"staff": {"subjects": ["*"]}}))
     }
 
-    pub(super) fn claims(&self, more: Value) -> Value {
+    pub(crate) fn claims(&self, more: Value) -> Value {
         merged(json!({"iss": self.url, "aud": AUDIENCE, "sub": "ada", "exp": in_seconds(600)}), more)
     }
 

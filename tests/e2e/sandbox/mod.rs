@@ -6,6 +6,7 @@ mod containment;
 mod detached;
 mod files;
 mod hosts;
+mod limits;
 mod living;
 mod network;
 mod programs;

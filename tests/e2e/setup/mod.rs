@@ -5,3 +5,4 @@ mod doctor;
 mod first_minute;
 mod home;
 mod init;
+mod limits;

@@ -15,6 +15,8 @@
 //! Every wait has a deadline, and every process ends when its handle is dropped.
 
 mod client;
+#[cfg(target_os = "linux")]
+mod clock;
 mod fixture;
 pub(crate) mod http;
 mod identity;
@@ -27,6 +29,8 @@ mod scene;
 mod wait;
 
 pub(crate) use client::{Client, ClientBuilder};
+#[cfg(target_os = "linux")]
+pub(crate) use clock::Clock;
 pub(crate) use fixture::{BINARY as FIXTURE, Upstream, Wire};
 pub(crate) use identity::Identity;
 pub(crate) use message::Message;

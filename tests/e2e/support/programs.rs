@@ -6,12 +6,16 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+pub(super) static LIBFAKETIME: LazyLock<String> = LazyLock::new(|| {
+    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
+    let places = [&multiarch, "lib64", "lib"].map(|lib| format!("/usr/{lib}/faketime/libfaketimeMT.so.1"));
+    places.into_iter().find(|it| Path::new(it).exists()).expect("libfaketime: run `make clients`")
+});
+
 /// The last arguments of `bwrap`, for a program whose wall clock is libfaketime's. The library leaves files in
 /// `/dev/shm` when its process is killed.
 pub(crate) static FAKETIME: LazyLock<String> = LazyLock::new(|| {
-    let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
-    let places = [&multiarch, "lib64", "lib"].map(|lib| format!("/usr/{lib}/faketime/libfaketimeMT.so.1"));
-    let library = places.iter().find(|it| Path::new(it).exists()).expect("libfaketime: run `make clients`");
+    let library = &*LIBFAKETIME;
     format!(
         "--tmpfs /dev/shm --setenv LD_PRELOAD {library} --setenv DONT_FAKE_MONOTONIC 1 --setenv NO_FAKE_STAT 1"
     )

@@ -12,6 +12,8 @@ use super::{Client, ClientBuilder, Identity, Process, Upstream};
 
 pub(crate) struct Rig {
     folder: TempDir,
+    /// For every `reeve` that it runs.
+    pub(super) variables: Vec<(&'static str, String)>,
 }
 
 /// A running `reeve serve`.
@@ -23,7 +25,7 @@ pub(crate) struct Reeve {
 
 impl Rig {
     pub(crate) fn new() -> Self {
-        Rig { folder: tempfile::Builder::new().prefix("reeve-").tempdir().unwrap() }
+        Rig { folder: tempfile::Builder::new().prefix("reeve-").tempdir().unwrap(), variables: Vec::new() }
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -76,7 +78,7 @@ impl Rig {
         let mut command = Command::new(env!("CARGO_BIN_EXE_reeve"));
         command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("REEVE_STATE_DIR", self.path("state")).env("XDG_CONFIG_HOME", self.path("xdg"));
-        command.env_remove("REEVE_LOG");
+        command.env_remove("REEVE_LOG").envs(self.variables.clone());
         command
     }
 

@@ -1,0 +1,168 @@
+//! Each wait for a client, a server or a person ends when it should.
+
+use std::time::Duration;
+
+use futures_util::SinkExt;
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpListener;
+
+use super::{cap, port};
+use crate::egress::socket::Socket;
+use crate::egress::stage::{FULL, NAMES, Stage, api, ask, policy, rest};
+use crate::support::origin::{Origin, echo};
+use crate::support::{Clock, LEGACY, MODERN, Process, Rig, in_time, until};
+
+async fn stage(policy: &str, offers_h2: bool) -> (Stage, Clock) {
+    let config = json!({"routes": {"api": "http://api.test"}});
+    let stage =
+        Stage::before(Origin::start(&NAMES, offers_h2, echo).await, Rig::with_clock(), policy, config).await;
+    cap(&stage.reeve);
+    let clock = Clock::of(&stage.rig, &stage.reeve);
+    (stage, clock)
+}
+
+fn unfinished(path: &str, kind: &str) -> String {
+    format!(
+        "POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: {kind}\r\nContent-Length: 100\r\n\r\n{{"
+    )
+}
+
+#[tokio::test]
+async fn a_client_that_falls_silent_is_given_up_on() {
+    let endpoint = "host: api.test, port: 80, protocol: graphql, enforcement: enforce, access: read-only";
+    let (stage, mut clock) = stage(&policy(&[endpoint]), true).await;
+    let open = async |is_in_a_tunnel, start: &str| {
+        let mut stream =
+            if is_in_a_tunnel { stage.connect("api.test:80").await.unwrap() } else { stage.port().await };
+        stream.write_all(start.as_bytes()).await.unwrap();
+        stream
+    };
+    for (is_in_a_tunnel, start, seconds) in [
+        (false, "", 120),
+        (false, "GET /healthz HTTP/1.1\r\n", 120),
+        (true, "", 120),
+        (true, "GET / HTTP/1.1\r\n", 120),
+        (true, "\x16\x03\x01", 10),
+    ] {
+        let said = clock.times(seconds, rest(&mut open(is_in_a_tunnel, start).await)).await;
+        assert!(said.is_empty() || said.contains(" 408 "), "{start:?}: {said}");
+    }
+    for (path, status) in [("/mcp", " 408 "), ("/routes/api/", " 400 ")] {
+        let mut stream = open(false, &unfinished(path, "application/json")).await;
+        let head = clock.times(120, ask(&mut stream, "")).await;
+        assert!(head.contains(status), "{path}: {head}");
+    }
+    for (answered, status, seconds) in [
+        ("HEAD /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n".into(), " 200 ", 120),
+        (unfinished("/mcp", "text/plain"), " 415 ", 5),
+        (unfinished("http://other.test/", "text/plain").replace("localhost", "other.test"), " 403 ", 30),
+    ] {
+        let mut stream = stage.port().await;
+        assert!(ask(&mut stream, &answered).await.contains(status), "{answered}");
+        clock.times(seconds, rest(&mut stream)).await;
+    }
+    stage.origin.assert_untouched();
+}
+
+#[tokio::test]
+async fn a_tls_handshake_on_the_port_and_a_connection_for_metrics_have_ten_seconds() {
+    let rig = Rig::with_clock();
+    rig.issue_certificate();
+    let tls = json!({"cert": "cert.pem", "key": "key.pem"});
+    rig.configure(&[], json!({"tls": tls, "metrics": {"listen": "127.0.0.1:0"}}));
+    rig.allow_all(&[]);
+    let reeve = rig.serve().await;
+    let mut clock = Clock::of(&rig, &reeve);
+    assert_eq!(clock.times(10, rest(&mut port(&reeve).await)).await, "");
+
+    let address = reeve.logged("metrics are at http://").await.replace("/metrics", "");
+    let mut silent = Vec::new();
+    for _ in 0..=64 {
+        silent.push(tokio::net::TcpStream::connect(&address).await.unwrap());
+    }
+    let next = ask(&mut silent[64], "GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n");
+    assert!(clock.times(10, next).await.contains(" 200 "));
+}
+
+#[tokio::test]
+async fn a_websocket_that_does_not_say_goodbye_is_closed() {
+    let keys = "protocol: websocket, enforcement: enforce, access: read-only";
+    let (stage, mut clock) = stage(&api(keys), true).await;
+    let Socket(mut socket) = Socket::open(&stage).await;
+    socket.send("refused".into()).await.unwrap();
+    assert!(clock.times(5, rest(socket.get_mut())).await.contains("WEBSOCKET_TEXT"));
+    stage.origin.assert_untouched();
+}
+
+#[tokio::test]
+async fn an_idle_connection_to_an_upstream_is_not_used_again() {
+    for (offers_h2, seconds) in [(false, 4), (true, 60)] {
+        let (stage, mut clock) = stage(&api(FULL), offers_h2).await;
+        let peer = async || {
+            assert_eq!(stage.curl(&["https://api.test/"]).await.status, 200);
+            stage.origin.only().peer
+        };
+        let first = peer().await;
+        clock.advance(Duration::from_secs(seconds));
+        assert_ne!(peer().await, first);
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_answer_holds_up_neither_a_call_nor_the_exit() {
+    for (stalled, seconds) in [("logging/setLevel", 10), ("tools/call", 30)] {
+        let rig = Rig::with_clock();
+        let server = rig.fixture("a").revisions(&[LEGACY]).args(&["--stall", stalled]).stdio();
+        rig.configure(&[&server], json!({}));
+        rig.allow_all(&[&server]);
+        let client = rig.mcp(&["--server", "a"]).revision(MODERN).connect().await;
+        let mut clock = Clock::of(&rig, client.process());
+        client.set_log_level("debug").await;
+        let call = client.start("tools/call", json!({"name": "echo", "arguments": {"text": "hi"}}));
+        until("the request to arrive", || !server.requests(stalled).is_empty()).await;
+        if stalled == "tools/call" {
+            client.close_stdin();
+            assert!(clock.times(seconds, client.process().exited()).await.success());
+        } else {
+            assert_eq!(clock.times(seconds, client.response_to(&call.id)).await.text(), "hi");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_parked_call_is_cancelled_after_a_quarter_of_an_hour() {
+    let rig = Rig::with_clock();
+    let server = rig.fixture("a").revisions(&[LEGACY]).stdio();
+    let reeve = rig.serve_all(&[&server]).await;
+    let mut clock = Clock::of(&rig, &reeve);
+    let client = reeve.client("/mcp/a").revision(MODERN).connect().await;
+    let mut params = json!({"name": "ask", "arguments": {"kind": "roots"}});
+    params["requestState"] =
+        client.request("tools/call", params.clone()).await.result()["requestState"].clone();
+    let cancelled = until("the cancellation", || !server.requests("notifications/cancelled").is_empty());
+    clock.times(15 * 60, cancelled).await;
+    assert!(client.request("tools/call", params).await.raw.contains("unknown, used, expired"));
+}
+
+#[tokio::test]
+async fn a_clusters_api_server_that_does_not_answer_ends_the_run() {
+    let (rig, server) = (Rig::with_clock(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let cluster = json!({"server": format!("http://{}", server.local_addr().unwrap())});
+    let kubeconfig = json!({
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "current-context": "c",
+    });
+    rig.issue_certificate();
+    let work = rig.write("work/file", "").with_file_name("");
+    let mut run = rig.reeve(&["run", "--backend", "kubernetes", "--image", "any", "--", "true"]);
+    run.env_clear().envs(rig.reeve(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
+    run.env("KUBECONFIG", rig.write("kubeconfig", kubeconfig.to_string()))
+        .env("SSL_CERT_FILE", rig.path("ca.pem"));
+    let run = Process::spawn(run.env("HOME", rig.path("home")).current_dir(work));
+    let mut clock = Clock::of(&rig, &run);
+    let _unanswered = in_time("a request", server.accept()).await.unwrap();
+    assert_eq!(clock.times(60, run.exited()).await.code(), Some(125));
+    run.logged("no answer has come in 60 s").await;
+}

@@ -1,0 +1,81 @@
+//! A workload that goes past each of a sandbox's limits.
+
+use serde_json::json;
+
+use super::yard::{Fence, User, Yard, ran, rest, rule};
+use crate::support::origin::echo;
+use crate::support::programs;
+
+/// Python, with as many descriptors as it may have, and `connect` to give an error's name.
+async fn python(yard: &Yard, script: &str) -> String {
+    let prelude = "
+import errno, resource, socket
+most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+def connect(it):
+    return errno.errorcode.get(it.connect_ex(('127.0.0.1', 7411)), 'connected')
+";
+    ran(yard.run(&[], &["python3", "-c", &(prelude.to_owned() + script)])).await.ok()
+}
+
+#[tokio::test]
+async fn a_connection_past_their_number_fails_until_another_ends() {
+    if rustix::process::getrlimit(rustix::process::Resource::Nofile)
+        .maximum
+        .is_some_and(|files| files < 10_000)
+    {
+        return programs::skip("it needs 10,000 open files").unwrap_or_default();
+    }
+    let script = "
+held = [socket.create_connection(('127.0.0.1', 7411)) for _ in range(4096)]
+print(connect(socket.socket()))
+held.clear()
+print(any(connect(socket.socket()) == 'connected' for _ in range(100_000)))";
+    assert_eq!(python(&Yard::new(), script).await, "ENOBUFS\nTrue\n");
+}
+
+#[tokio::test]
+async fn with_no_namespaces_the_oldest_unused_socket_is_forgotten() {
+    let Some(yard) = Yard::of(User::Ordinary, Fence::Alone) else { return };
+    let script = "made = [socket.socket() for _ in range(1025)]\nprint([connect(it) == 'connected' for it in made[:2]])";
+    assert_eq!(python(&yard, script).await, "[False, True]\n");
+}
+
+#[tokio::test]
+async fn an_ancestor_that_is_too_far_up_does_not_count() {
+    let yard = Yard::new();
+    let origin = yard.origin(echo).await;
+    yard.policy(&rule("/usr/bin/timeout", &rest("api.test", "full")));
+    yard.write(
+        "work/nest",
+        "if [ $1 = 1 ]; then curl -sSf https://api.test/; else sh nest $(($1 - 1)); fi; exit $?",
+    );
+    for (shells, code, arrivals) in [("63", 0, 1), ("64", 7, 0)] {
+        let run = ran(yard.run(&[], &["timeout", "60", "sh", "nest", shells])).await;
+        assert_eq!((run.code, origin.take().len()), (code, arrivals), "{run:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_secret_among_too_many_files_stops_the_run() {
+    let yard = Yard::new();
+    (0..512).for_each(|number| drop(yard.write(&format!("keys/{number}"), "a secret")));
+    yard.configure(json!({"providers": {"p": {"credentials": {"TOKEN": {"file": "keys/0"}}}}}));
+    yard.policy_granting(&[&yard.path("keys")], "");
+    assert_eq!(yard.sh("ls ../keys | wc -l").await.ok(), "511\n");
+    yard.write("keys/512", "");
+    yard.sh("true").await.assert(125, "among over 512 files");
+}
+
+#[tokio::test]
+async fn a_workload_that_ignores_its_timeout_is_killed_and_its_refusals_are_counted() {
+    let yard = Yard::new();
+    ran(yard.run(&["--timeout", "300ms"], &["sh", "-c", "trap '' TERM; sleep 600"]))
+        .await
+        .assert(124, "its time ran out");
+
+    let refused = "import socket\nfor n in range(300): socket.socket().connect_ex((f'h{n}.test', 443))";
+    let run = ran(yard.run(&[], &["python3", "-c", refused])).await;
+    run.assert(0, "refused 300 requests");
+    assert_eq!(run.stderr.matches("1 × CONNECT").count(), 5);
+}
