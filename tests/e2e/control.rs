@@ -9,13 +9,12 @@ use reeve_control::{ControlClient, RELOAD_REFUSED, socket};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Reeve, Rig, Upstream, http, in_time, is_running, programs, until};
+use crate::support::{Ran, Reeve, Rig, Upstream, http, in_time, is_running, programs, until};
 
 /// The exit code, stdout and stderr of a command that ends by itself.
 pub(crate) fn run(command: &mut Command) -> (i32, String, String) {
-    let output = command.output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+    let Ran { code, stdout, stderr } = command.output().unwrap().into();
+    (code, stdout, stderr)
 }
 
 pub(crate) fn ps(rig: &Rig) -> Vec<Value> {

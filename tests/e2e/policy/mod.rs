@@ -7,7 +7,7 @@ mod validate;
 
 use serde_json::Value;
 
-use crate::support::Rig;
+use crate::support::{Ran, Rig};
 
 const TOOLS: &str = "\
 tool_policies:
@@ -17,19 +17,7 @@ tool_policies:
     ask_rules:
       - { tool: write }";
 
-#[derive(Debug)]
-pub(crate) struct Ran {
-    pub code: i32,
-    pub stdout: String,
-    stderr: String,
-}
-
 impl Ran {
-    #[track_caller]
-    pub(crate) fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
-    }
-
     fn json_lines(&self) -> Vec<Value> {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
@@ -37,9 +25,7 @@ impl Ran {
 
 /// Runs `reeve` with the words of `line`, and then each of `more` as one argument.
 pub(crate) fn run(rig: &Rig, line: &str, more: &[&str]) -> Ran {
-    let output = rig.reeve(&Vec::from_iter(line.split(' '))).args(more).output().unwrap();
-    let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-    Ran { code: output.status.code().unwrap(), stdout, stderr }
+    rig.reeve(&Vec::from_iter(line.split(' '))).args(more).output().unwrap().into()
 }
 
 fn utf16(text: &str) -> Vec<u8> {

@@ -7,8 +7,8 @@ mod policy;
 
 use serde_json::Value;
 
-use crate::policy::{Ran, run};
-use crate::support::Rig;
+use crate::policy::run;
+use crate::support::{Ran, Rig};
 
 /// Writes `candidate.yaml` and `boundary.yaml`, each without its version.
 fn pair(candidate: &str, boundary: &str) -> Rig {

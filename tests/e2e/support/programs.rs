@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use super::{Ran, ran};
+
 pub(super) static LIBFAKETIME: LazyLock<String> = LazyLock::new(|| {
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
     let places = [&multiarch, "lib64", "lib"].map(|lib| format!("/usr/{lib}/faketime/libfaketimeMT.so.1"));
@@ -70,11 +72,8 @@ pub(crate) fn script(name: &str) -> Command {
 }
 
 /// Runs a program to its end, and returns whether it succeeded, its stdout and its stderr.
-pub(crate) async fn run(command: Command) -> (bool, String, String) {
-    let mut command = tokio::process::Command::from(command);
-    let output = command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null()).kill_on_drop(true).output();
-    let output =
-        tokio::time::timeout(std::time::Duration::from_secs(180), output).await.expect("it ends").unwrap();
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    (output.status.success(), text(&output.stdout), text(&output.stderr))
+pub(crate) async fn run(mut command: Command) -> (bool, String, String) {
+    command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
+    let Ran { code, stdout, stderr } = ran(command).await;
+    (code == 0, stdout, stderr)
 }

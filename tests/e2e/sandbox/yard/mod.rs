@@ -1,7 +1,6 @@
 //! A rig in which sandboxes run as some user, behind some fence. Its `work` is the working folder.
 
 mod cases;
-mod ran;
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown, symlink};
 use std::os::unix::process::CommandExt;
@@ -12,9 +11,9 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 pub(crate) use self::cases::{Fence, User, in_every_yard, on_every_backend};
-pub(crate) use self::ran::{Ran, ran, started};
 use crate::support::origin::{Origin, Response, Seen};
 use crate::support::{Process, Rig, programs};
+pub(crate) use crate::support::{Ran, ran, started};
 
 pub(crate) const SECRET: &str = "ghp_r3al:S3cret+Value";
 pub(crate) const PLACEHOLDER: &str = "reeve:resolve:env:TOKEN";

@@ -1,9 +1,11 @@
 //! Running a command to its end, or until it listens.
 
-use std::process::Command;
+use std::process::{Command, Output};
 use std::time::Duration;
 
-use crate::support::Process;
+use serde_json::Value;
+
+use super::Process;
 
 /// How a command ended.
 #[derive(Debug)]
@@ -13,7 +15,20 @@ pub(crate) struct Ran {
     pub stderr: String,
 }
 
+impl From<Output> for Ran {
+    fn from(output: Output) -> Self {
+        let [stdout, stderr] =
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        Ran { code: output.status.code().unwrap_or(-1), stdout, stderr }
+    }
+}
+
 impl Ran {
+    #[track_caller]
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:?}"))
+    }
+
     /// Its output, if it succeeded.
     #[track_caller]
     pub(crate) fn ok(self) -> String {
@@ -29,13 +44,7 @@ impl Ran {
 
 pub(crate) async fn ran(command: Command) -> Ran {
     let output = tokio::process::Command::from(command).kill_on_drop(true).output();
-    let output = tokio::time::timeout(Duration::from_secs(180), output).await.expect("it ends").unwrap();
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ran {
-        code: output.status.code().unwrap_or(-1),
-        stdout: text(&output.stdout),
-        stderr: text(&output.stderr),
-    }
+    tokio::time::timeout(Duration::from_secs(180), output).await.expect("it ends").unwrap().into()
 }
 
 /// Waits for a command to say that it listens.
