@@ -104,6 +104,19 @@ mod tests {
         hits.into_iter().map(|hit| (hit.range.start, hit.range.end)).collect()
     }
 
+    #[test]
+    fn the_longest_escape_hides_nothing_wherever_it_falls() {
+        const SECRET: &str = "GHIJKLMNOPQRSTUVWXYZghijklmnop";
+        let finder = Finder::new(needle::all("L", SECRET)).unwrap();
+        for (at, byte) in SECRET.bytes().enumerate() {
+            let secret = format!(r"{}\u005cu005cu005cu{byte:04x}{}", &SECRET[..at], &SECRET[at + 1..]);
+            for before in (0..70).flat_map(|length| [",", "G"].map(|it| it.repeat(length))) {
+                let expected = BTreeSet::from([(before.len(), before.len() + secret.len())]);
+                assert_eq!(places(finder.find((before + &secret + ",").as_bytes())), expected);
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1500, ..Default::default() })]
 
@@ -134,7 +147,7 @@ mod tests {
         #[test]
         fn skipping_misses_nothing_under_layers_of_escapes_or_at_any_split(
             secret in r#"[a-fnu0-9xyz +/"]{6,70}|[a-fxy%\\é😀]{6,30}"#,
-            [before, after] in prop::array::uniform2(r#"([a-f0-9x ]{0,40}(\n|\\n|%20|\\u4e2d)?){0,6}"#),
+            [before, after] in prop::array::uniform2(r#"([a-f0-9x ]{0,40}(,|\n|\\n|%20|\\u4e2d)?){0,6}"#),
             wrap in prop::option::of((1..30usize, "\r?\n[ \t]{0,9}")),
             layers in prop::collection::vec((any::<bool>(), prop::collection::vec(any::<u8>(), 1..20)), 0..5),
             split: prop::sample::Index,

@@ -78,8 +78,7 @@ impl Skimmer {
         while start < starts.end {
             plain_end.take_if(|end| *end + WINDOWS_AFTER_BREAK * self.opening < start);
             let plain_end = *plain_end.get_or_insert_with(|| start + plain_length(&text[start..]));
-            start = self.past_windows(&text[..plain_end], start, |gram| !self.within.may_hold(gram));
-            start = self.past_windows(text, start, |gram| self.kinds_in(gram) & FOREIGN != 0);
+            start = self.past_foreign(text, self.past_plain(&text[..plain_end], start));
             let window = start..text.len().min(start + self.opening);
             match self.last_misfit(text, window.clone()).or_else(|| self.last_foreign_escape(text, window)) {
                 Some(at) => start = at + 1,
@@ -89,16 +88,28 @@ impl Skimmer {
         (start < starts.end).then_some(start)
     }
 
-    /// Goes on for as long as the last four bytes of the window are plainly a misfit.
-    #[inline]
-    fn past_windows(&self, text: &[u8], start: usize, is_misfit: impl Fn(&[u8]) -> bool) -> usize {
+    /// Passes windows by their last four bytes, in text where all bytes stand for themselves.
+    fn past_plain(&self, plain: &[u8], start: usize) -> usize {
         let mut end = start + self.opening;
-        while text.get(end - GRAM..end).is_some_and(&is_misfit) {
+        while plain.get(end - GRAM..end).is_some_and(|gram| !self.within.may_hold(gram)) {
             end += self.stride();
         }
         end - self.opening
     }
 
+    /// Passes windows that have a foreign byte near their end. In JSON and in code, nearly all do.
+    fn past_foreign(&self, text: &[u8], start: usize) -> usize {
+        let mut end = start + self.opening;
+        while let Some(last) = text.get(..end).and_then(<[u8]>::last_chunk::<16>)
+            && let Some(back) = last.iter().rev().position(|&byte| self.kinds_in(&[byte]) == FOREIGN)
+            && back < self.opening
+        {
+            end += self.opening - back;
+        }
+        end - self.opening
+    }
+
+    /// For a window that neither of those can pass.
     #[inline]
     fn last_misfit(&self, text: &[u8], window: Range<usize>) -> Option<usize> {
         let (start, window) = (window.start, &text[window]);
