@@ -4,6 +4,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
 
+use crate::text::is_hidden;
+
+/// What a word processor makes of quotes. The first three open a quotation.
+pub const CURLY_QUOTES: [char; 8] = ['“', '‘', '„', '”', '’', '‚', '«', '»'];
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// A regular file's bytes. Of a longer one there are `max_bytes + 1`, by which the caller knows it.
@@ -47,6 +51,11 @@ pub fn decode(bytes: &[u8]) -> Result<String, String> {
 /// Without the white space around it, that which copying from a page brings along included.
 pub fn trim(text: &str) -> &str {
     text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{200b}' | BYTE_ORDER_MARK))
+}
+
+/// A no-break space, or another character that comes along unseen when text is pasted.
+pub fn is_invisible(c: char) -> bool {
+    !c.is_ascii() && is_hidden(c)
 }
 
 fn byte_order(start: &[u8]) -> Option<fn([u8; 2]) -> u16> {

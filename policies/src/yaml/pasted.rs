@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::tree::{Node, Value};
+use crate::saved::{CURLY_QUOTES, is_invisible};
 use crate::text::is_hidden;
 use crate::{Diagnostic, Source};
 
-const CURLY_QUOTES: [char; 8] = ['“', '‘', '„', '”', '’', '‚', '«', '»'];
 const NO_BREAK_SPACE: char = '\u{a0}';
 const NOT_QUOTES: &str = "curly quotes are not YAML's quotes";
 const RETYPE_QUOTES: &str = "retype them as `\"`, or put the whole text in `\"` if they are meant";
@@ -81,10 +81,6 @@ pub(super) fn cause_in(source: &Source, lines: Range<usize>) -> Option<Diagnosti
     };
     let quote = || find(|c| CURLY_QUOTES.contains(&c)).map(|at| curly_quotes(source, at..at + 1));
     find(is_invisible).map(|at| invisible(source, at)).or_else(quote)
-}
-
-fn is_invisible(c: char) -> bool {
-    !c.is_ascii() && is_hidden(c)
 }
 
 /// An odd space at either end, or a character of no width that has no emoji or other script beside it to shape.

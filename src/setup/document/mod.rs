@@ -10,7 +10,8 @@ mod toml;
 
 use std::ops::Range;
 
-use reeve_policies::text::{Quoted, is_hidden, printable};
+use reeve_policies::saved::{CURLY_QUOTES, is_invisible};
+use reeve_policies::text::{Quoted, printable};
 use serde_json::{Map, Value};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
@@ -139,9 +140,9 @@ impl Document {
 
 /// What a line that does not parse has from a page or a word processor.
 fn pasted_into(line: &str) -> &'static str {
-    if line.contains(['“', '”', '„', '‘', '’']) {
+    if line.contains(CURLY_QUOTES) {
         "; it has curly quotes: retype them"
-    } else if line.contains(|c: char| !c.is_ascii() && is_hidden(c)) {
+    } else if line.contains(is_invisible) {
         "; it has a no-break space or another invisible character: retype it"
     } else if line.starts_with("```") {
         "; this is Markdown's code fence: remove both fence lines"

@@ -24,7 +24,7 @@ fn pair(line: &str) -> Result<(String, String), &'static str> {
         return Err(UNCLEAR);
     }
     let value = match value.chars().next() {
-        Some('“' | '”' | '„' | '‘' | '’') => return Err("has curly quotes: retype them"),
+        Some(first) if saved::CURLY_QUOTES.contains(&first) => return Err("has curly quotes: retype them"),
         Some(quote @ ('"' | '\'')) => {
             let (inside, rest) = value[1..].rsplit_once(quote).ok_or(UNCLEAR)?;
             let is_plain = !inside.contains(quote) && (quote == '\'' || !inside.contains('\\'));
