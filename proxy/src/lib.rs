@@ -4,6 +4,7 @@
 //! and writes the audit record. Only then does `mcp::upstream` send it, and scrub what comes back. Network
 //! traffic goes the same way through `http`, `pipeline::egress` and `dial`.
 
+mod clock;
 mod confinement;
 pub mod credentials;
 mod dial;
@@ -28,6 +29,7 @@ mod telemetry;
 mod text;
 mod tls;
 
+pub use clock::clock_reaches;
 pub use dial::{Bounds, Fetcher, NamedBy, crypto};
 pub use gateway::Gateway;
 pub use http::{Authority, AuthorityError};

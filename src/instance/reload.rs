@@ -7,7 +7,6 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use jiff::Timestamp;
 use reeve_control::tells_of_shortage;
 use reeve_policies::Diagnostic;
 use reeve_proxy::credentials::{Secret, Source};
@@ -21,8 +20,6 @@ use crate::config::{Config, Errors, Inputs};
 const POLL: Duration = Duration::from_millis(200);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 const TRIM_EVERY: Duration = Duration::from_secs(5);
-/// The longest sleep toward an expiry, since the clock can be set and the machine suspended.
-const CLOCK_CHECK: Duration = Duration::from_secs(1);
 const MAX_WAITING_REQUESTS: usize = 16;
 
 /// Asks for reloads.
@@ -228,14 +225,13 @@ pub(super) async fn expire_rules(instance: &Instance, reloader: &Reloader) {
             instance.applied.notified().await;
             continue;
         };
-        let left = expiry.duration_since(Timestamp::now());
-        if left.is_positive() {
-            let _ =
-                tokio::time::timeout(left.unsigned_abs().min(CLOCK_CHECK), instance.applied.notified()).await;
-        } else {
-            instance.apply(&mut instance.in_force.lock());
-            tracing::info!("a rule expired at {expiry}");
-            reloader.soon();
+        tokio::select! {
+            biased;
+            () = instance.applied.notified() => continue,
+            () = reeve_proxy::clock_reaches(expiry) => {}
         }
+        instance.apply(&mut instance.in_force.lock());
+        tracing::info!("a rule expired at {expiry}");
+        reloader.soon();
     }
 }

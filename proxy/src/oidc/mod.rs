@@ -12,7 +12,6 @@ mod keys;
 use std::collections::BTreeSet;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use reeve_policies::text::Quoted;
@@ -24,8 +23,6 @@ use crate::settings::{ClientSettings, Settings};
 
 /// In a client's `subjects`: everyone whom the issuer vouches for.
 const ANYONE: &str = "*";
-/// The longest sleep toward an expiry, since the clock can be set and the machine suspended.
-const CLOCK_CHECK: Duration = Duration::from_secs(1);
 
 /// The config's `oidc`.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -119,13 +116,8 @@ impl Holder {
     /// Returns when that happens.
     pub(crate) async fn expiry(&self) {
         let left = self.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default();
-        let by_the_clock = async {
-            while Timestamp::now() < self.expires {
-                tokio::time::sleep(CLOCK_CHECK).await;
-            }
-        };
         // A clock that is set back adds nothing to the time that was left.
-        let expiry = tokio::time::timeout(left, by_the_clock);
+        let expiry = tokio::time::timeout(left, crate::clock_reaches(self.expires));
         // Each poll of a token takes its lock, and so no two streams share one.
         self.withdrawal.child_token().run_until_cancelled_owned(expiry).await;
     }
