@@ -8,7 +8,7 @@ use reeve_control::StateDir;
 use reeve_policies::text::{Quoted, printable};
 use reeve_policies::{Diagnostic, Policy};
 use reeve_proof::command::Named;
-use reeve_proof::{Machine, Outcome, Prover};
+use reeve_proof::{Machine, Outcome, Place, Prover};
 
 use super::policies::Parts;
 use super::schema::{File, Text};
@@ -100,17 +100,14 @@ impl Loader<'_> {
         let all = self.distinct(file)?;
         let pairs = all.iter().flat_map(|one| boundaries.iter().map(move |boundary| (one, boundary)));
         for (Effective { holder, name, timeline }, (boundary, limit)) in pairs {
-            let outcome = Prover::default().check(
-                &*timeline.as_loaded(),
-                limit.clone(),
-                &holder.machine(&Machine::here()),
-            );
+            let policy = timeline.as_loaded();
+            let outcome = Prover::default().check(&*policy, limit.clone(), &holder.machine(&Machine::here()));
             let error =
                 Diagnostic::error(format!("{} against {}: {outcome}", printable(name), printable(boundary)));
             return Err(Errors::from(match outcome {
                 Outcome::Within => continue,
                 Outcome::Exceeds(example)
-                    if example.rule.as_ref().is_some_and(|rule| is_approved(&rule.id)) =>
+                    if example.rule.as_ref().is_some_and(|rule| is_approved(rule, &policy)) =>
                 {
                     error.help(
                         "take the approved rule back with `reeve policy rollback`, or widen the boundary",
@@ -184,9 +181,9 @@ impl Loader<'_> {
     }
 }
 
-/// It has an entry of its own, or has joined a written endpoint.
-fn is_approved(rule: &str) -> bool {
-    rule.starts_with("approved#") || rule.contains("].approved.rules[")
+/// Whether it has an entry of its own or has joined a written endpoint, its place is among the approved rules.
+fn is_approved(rule: &Place, policy: &Policy) -> bool {
+    policy.recipe().approved().is_some_and(|source| rule.file.as_deref() == Some(source.name()))
 }
 
 /// Relative to the current folder if it is inside that, which is what a CI system's annotations need.
