@@ -165,7 +165,7 @@ impl Args {
         }
         let door =
             Door::open(state, instance.audit.instance()).context("cannot open a socket for `reeve exec`")?;
-        let mut refusals = Refusals::watch(&instance.audit, &instance.advisor);
+        let mut refusals = Refusals::watch(&instance.audit);
         let name = wanted.name.clone();
         // Giving up drops the start, which removes what it has made.
         let mut running = tokio::select! {

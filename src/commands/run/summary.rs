@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use reeve_advisor::Advisor;
-use reeve_control::counsel::Counsel;
 use reeve_control::{AuditLog, Event};
 use reeve_policies::text::printable;
 use tokio::sync::broadcast::Receiver;
@@ -18,30 +17,30 @@ const MAX_LINE_CHARS: usize = 200;
 
 pub(super) struct Refusals {
     records: Receiver<Arc<str>>,
-    /// A refused connection to a web port is then accepted, so that its request can be told how to ask.
-    has_advisor: bool,
     kinds: Vec<Kind>,
-    total: u64,
+    /// Of the kinds past the limit.
+    others: u64,
     has_missed_some: bool,
 }
 
 struct Kind {
     what: String,
     count: u64,
-    /// The place, for a connection that a request may yet stand for.
-    put_off: Option<String>,
+    is_connection: bool,
+    /// The place and the reason, for network traffic.
+    grounds: Option<(String, String)>,
+}
+
+impl Kind {
+    /// With the advisor on, a refused connection to a web port is accepted, and its requests are refused alike.
+    fn stands_for(&self, other: &Kind) -> bool {
+        other.is_connection && !self.is_connection && self.grounds.is_some() && self.grounds == other.grounds
+    }
 }
 
 impl Refusals {
-    pub(super) fn watch(audit: &AuditLog, advisor: &Advisor) -> Self {
-        let has_advisor = advisor.takes_proposals();
-        Refusals {
-            records: audit.subscribe(),
-            has_advisor,
-            kinds: Vec::new(),
-            total: 0,
-            has_missed_some: false,
-        }
+    pub(super) fn watch(audit: &AuditLog) -> Self {
+        Refusals { records: audit.subscribe(), kinds: Vec::new(), others: 0, has_missed_some: false }
     }
 
     /// Goes on for as long as there is an audit log.
@@ -63,16 +62,14 @@ impl Refusals {
                 Err(_) => break,
             }
         }
-        if self.total == 0 {
+        let kinds = self.kinds.iter().filter(|kind| !self.kinds.iter().any(|other| other.stands_for(kind)));
+        let total = self.others + kinds.clone().map(|kind| kind.count).sum::<u64>();
+        if total == 0 {
             return;
         }
         let at_least = if self.has_missed_some { "at least " } else { "" };
-        say(format_args!(
-            "refused {at_least}{} request{}",
-            self.total,
-            if self.total == 1 { "" } else { "s" }
-        ));
-        for Kind { what, count, .. } in self.kinds.iter().take(MAX_SHOWN) {
+        say(format_args!("refused {at_least}{total} request{}", if total == 1 { "" } else { "s" }));
+        for Kind { what, count, .. } in kinds.take(MAX_SHOWN) {
             say(format_args!("  {count} × {what}"));
         }
         say("review them with `reeve events --denied`");
@@ -92,19 +89,13 @@ impl Refusals {
         let shown = place.clone().or(server.map(|server| server + " ")).unwrap_or_default();
         let what = format!("{method} {shown}{}: {reason}", target.unwrap_or_default());
         let what: String = what.trim_start_matches([' ', ':']).chars().take(MAX_LINE_CHARS).collect();
-        let is_connection = method == "CONNECT";
-        let its_connection = |kind: &Kind| !is_connection && place.is_some() && kind.put_off == place;
-        if let Some(at) = self.kinds.iter().position(its_connection) {
-            self.total -= 1;
-            self.kinds[at].count -= 1;
-            self.kinds.retain(|kind| kind.count > 0);
-        }
-        self.total += 1;
-        let put_off = place.filter(|_| is_connection && self.has_advisor);
+        let (is_connection, grounds) = (method == "CONNECT", place.zip(Some(reason)));
         match self.kinds.iter().position(|kind| kind.what == what) {
             Some(at) => self.kinds[at].count += 1,
-            None if self.kinds.len() < MAX_KINDS => self.kinds.push(Kind { what, count: 1, put_off }),
-            None => {}
+            None if self.kinds.len() < MAX_KINDS => {
+                self.kinds.push(Kind { what, count: 1, is_connection, grounds })
+            }
+            None => self.others += 1,
         }
     }
 }
