@@ -3,11 +3,11 @@
 //! Stable Cargo cannot depend on a binary, nor link one package of a build statically. So this runs Cargo again.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    for input in ["init/src", "init/Cargo.toml", "../Cargo.lock"] {
+    for input in ["init/filter", "init/src", "init/Cargo.toml", "../Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
     println!("cargo::rerun-if-env-changed=LIBSECCOMP_LIB_PATH");
@@ -23,26 +23,11 @@ fn main() {
         .arg(&folder)
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
-        // Without these two the link succeeds, and the program crashes as it starts.
-        .env("LIBSECCOMP_LINK_TYPE", "static")
-        .env("LIBSECCOMP_LIB_PATH", libseccomp_folder())
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
         .status()
         .expect("Cargo runs");
     assert!(status.success(), "the sandbox's init did not build: `scripts/install rust` adds what it needs");
     std::fs::copy(folder.join(target).join("init/reeve-init"), out.join("reeve-init")).expect("it was built");
-}
-
-fn libseccomp_folder() -> PathBuf {
-    if let Some(folder) = env::var_os("LIBSECCOMP_LIB_PATH") {
-        return folder.into();
-    }
-    let linker = env::var("RUSTC_LINKER").unwrap_or("cc".into());
-    let found =
-        Command::new(linker).arg("-print-file-name=libseccomp.a").output().expect("a C compiler runs");
-    let found = String::from_utf8_lossy(&found.stdout);
-    let folder = Path::new(found.trim()).parent().filter(|folder| folder.is_absolute());
-    folder.expect("libseccomp.a is missing: install libseccomp-dev, or run `scripts/install rust`").into()
 }
 
 fn variable(name: &str) -> String {

@@ -9,3 +9,17 @@ pub fn trim_heap() {
         libc::malloc_trim(0);
     }
 }
+
+/// Unmaps the pages of the init that this program carries. If they are needed again, they come from its file again.
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+pub(crate) fn release_init() {
+    /// Every size of page divides it.
+    const PAGE: usize = 64 << 10;
+    let bytes = crate::program::BYTES;
+    let pages = bytes.get(bytes.as_ptr().align_offset(PAGE)..).unwrap_or_default();
+    // SAFETY: these are whole pages of a constant, which are mapped from the program's file and never written.
+    unsafe {
+        libc::madvise(pages.as_ptr().cast_mut().cast(), pages.len() / PAGE * PAGE, libc::MADV_DONTNEED)
+    };
+}

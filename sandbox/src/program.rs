@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 #[cfg(target_os = "linux")]
-pub const BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reeve-init"));
+pub static BYTES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/reeve-init"));
 #[cfg(not(target_os = "linux"))]
-pub const BYTES: &[u8] = &[];
+pub static BYTES: &[u8] = &[];
 
 /// The init, with nothing of this process's environment.
 pub(crate) fn command() -> io::Result<Command> {
@@ -46,6 +46,7 @@ pub(crate) fn path() -> io::Result<PathBuf> {
         None => {
             let mut file = memory_file("reeve-init")?;
             file.write_all(BYTES)?;
+            crate::heap::release_init();
             fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
             LOADED.get_or_init(|| file)
         }

@@ -25,24 +25,31 @@ pub(crate) struct Account {
 impl Account {
     /// Only root can really become another user. For anyone else a user namespace shows the ids that are asked for.
     pub(crate) fn for_policy(files: &Files) -> Self {
-        let (own_uid, own_gid, is_root) = (geteuid().as_raw(), getegid().as_raw(), geteuid().is_root());
+        let (usual, own_uid, is_root) = (Account::usual_user(), geteuid().as_raw(), geteuid().is_root());
         let named = |id: &Option<String>, table| match id.as_deref()? {
             NAME if is_root => find(table, |name, _| name == NAME).map(|(_, id)| id).filter(|id| *id != 0),
             number => number.parse().ok(),
         };
         let (uid, gid) = (named(&files.run_as_user, "/etc/passwd"), named(&files.run_as_group, "/etc/group"));
-        let user = match is_root {
-            true => User {
-                uid: uid.unwrap_or(UNNAMED_ID),
-                gid: gid.or(uid).unwrap_or(UNNAMED_ID),
-                is_real: uid.is_some(),
-            },
-            false => User { uid: uid.unwrap_or(own_uid), gid: gid.unwrap_or(own_gid), is_real: false },
+        let real = uid.filter(|_| is_root);
+        let user = User {
+            uid: uid.unwrap_or(usual.uid),
+            gid: gid.or(real).unwrap_or(usual.gid),
+            is_real: real.is_some(),
         };
         let known =
             find("/etc/passwd", |_, id| id == user.uid).filter(|_| user.is_real || user.uid == own_uid);
         let is_named = files.run_as_user.is_some() || files.run_as_group.is_some();
         Account { user, name: known.map_or(NAME.into(), |(name, _)| name), is_named }
+    }
+
+    /// Whom [`Self::for_policy`] gives for a policy that names nobody.
+    pub(crate) fn usual_user() -> User {
+        let (uid, gid) = match geteuid().is_root() {
+            true => (UNNAMED_ID, UNNAMED_ID),
+            false => (geteuid().as_raw(), getegid().as_raw()),
+        };
+        User { uid, gid, is_real: false }
     }
 
     /// Where no file is shared with this machine, so its accounts mean nothing. `unnamed` is for a policy with no id.

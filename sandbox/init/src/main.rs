@@ -36,12 +36,13 @@ fn main() -> ExitCode {
 fn run() -> io::Result<()> {
     let arguments: Vec<_> = std::env::args_os().skip(1).collect();
     match &arguments[..] {
-        [] => work::run(),
+        [] => work::run(None),
+        [mode, user] if mode == "ahead" => work::run(Some(serde_json::from_slice(user.as_encoded_bytes())?)),
         [mode] if mode == "boot" => boot::run(),
         [mode, feature] if mode == "probe" => probe::run(&feature.to_string_lossy()),
         [mode, list, command @ ..] if mode == "shield" => fence::shield::run(list.as_ref(), command),
         [mode] if mode == "join" => handover::give(),
-        [mode, seconds] if mode == "await" => handover::receive(seconds).and_then(|()| work::run()),
+        [mode, seconds] if mode == "await" => handover::receive(seconds).and_then(|()| work::run(None)),
         [mode, seconds, task, root, own] if mode == "await" && task == "fill" => {
             handover::receive(seconds).and_then(|()| copy::fill::run(root.as_ref(), own.as_ref()))
         }

@@ -45,6 +45,15 @@ pub enum Around {
 }
 
 impl Plan {
+    /// Whether it can be carried out in namespaces that were made for this user before it was known. Control groups
+    /// and the folders of sockets must be opened before any are.
+    pub fn fits_ahead(&self, user: User) -> bool {
+        matches!(self.around, Around::Namespaces(_))
+            && self.user == user
+            && self.limits.cgroups.is_empty()
+            && self.unix_sockets.is_empty()
+    }
+
     /// For a backend that builds the view by its own means, and puts this around the workload instead.
     pub fn take_view(&mut self, around: Around) -> View {
         match std::mem::replace(&mut self.around, around) {
@@ -64,7 +73,7 @@ impl Around {
     }
 }
 
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct User {
     pub uid: u32,
     pub gid: u32,

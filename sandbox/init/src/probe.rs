@@ -7,7 +7,7 @@ use rustix::io::Errno;
 use rustix::process::{getegid, geteuid};
 use rustix::thread::UnshareFlags;
 
-use crate::fence::{self, Isolated, access, filter, mounts, namespaces};
+use crate::fence::{self, Isolated, access, filter, namespaces};
 use crate::{Doing, sys, watch};
 
 pub(crate) fn run(feature: &str) -> io::Result<()> {
@@ -18,7 +18,7 @@ pub(crate) fn run(feature: &str) -> io::Result<()> {
             namespaces::enter(user, UnshareFlags::NEWNET).and_then(|()| namespaces::raise_loopback())
         }
         "mounts" => match fence::isolate(user)? {
-            Isolated::Inside { .. } => mounts::Own::new()?.enter(&Default::default(), user).map(drop),
+            Isolated::Inside(_, own) => own.enter(&Default::default(), user).map(drop),
             Isolated::Outside(_) => match rustix::process::wait(rustix::process::WaitOptions::empty())? {
                 Some((_, status)) => std::process::exit(status.exit_status().unwrap_or(1)),
                 None => Err(Errno::CHILD.into()),

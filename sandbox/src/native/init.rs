@@ -1,5 +1,6 @@
 //! The init as a child of this process.
 
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::net;
 use std::process::Stdio;
@@ -8,18 +9,27 @@ use std::{io, thread};
 use parking_lot::Mutex;
 use reeve_init::message::{self, Started};
 use reeve_init::plan::Plan;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::{END_TIMEOUT, START_TIMEOUT};
+use crate::user::Account;
 use crate::{Refusal, program};
 
 /// An init that has no plan yet.
 type Waiting = (Child, net::UnixStream);
 
-static AHEAD: Mutex<Option<thread::JoinHandle<io::Result<Waiting>>>> = Mutex::new(None);
+static AHEAD: Mutex<Option<thread::JoinHandle<io::Result<Ahead>>>> = Mutex::new(None);
+
+/// An init that makes its namespaces for the usual user, while the config is loaded.
+struct Ahead {
+    init: Waiting,
+    /// Opened before the init took its copy of them.
+    mounts: File,
+}
 
 pub(crate) struct Init {
     pub(crate) process: Child,
@@ -30,16 +40,27 @@ pub(crate) struct Init {
 pub fn start_ahead(runtime: Handle) {
     let spawning = thread::Builder::new().spawn(move || {
         let _runtime = runtime.enter();
-        spawn()
+        let mounts = File::open("/proc/self/mountinfo")?;
+        let init = spawn(&["ahead", &serde_json::to_string(&Account::usual_user())?])?;
+        Ok(Ahead { init, mounts })
     });
     *AHEAD.lock() = spawning.ok();
+}
+
+impl Ahead {
+    /// One that does not fit the plan ends, as its stream closes.
+    fn take(plan: &Plan) -> Option<Waiting> {
+        let Ahead { init, mounts } = AHEAD.lock().take()?.join().ok()?.ok()?;
+        // The plan covers each path to a secret by the mounts of now. See proc_pid_mounts(5).
+        let changes = poll(&mut [PollFd::new(&mounts, PollFlags::PRI)], Some(&Timespec::default()));
+        (changes == Ok(0) && plan.fits_ahead(Account::usual_user())).then_some(init)
+    }
 }
 
 impl Init {
     pub(crate) async fn start(plan: &Plan) -> Result<(Self, Started), Refusal> {
         let started = async {
-            let ahead = AHEAD.lock().take().and_then(|spawning| spawning.join().ok());
-            let (process, mut stream) = ahead.unwrap_or_else(spawn)?;
+            let (process, mut stream) = Ahead::take(plan).map_or_else(|| spawn(&[]), Ok)?;
             // A plan fits the socket's buffer as a rule, and the init should have it before any other task runs.
             stream.set_write_timeout(Some(START_TIMEOUT))?;
             message::send_blocking(&mut stream, plan)?;
@@ -57,9 +78,12 @@ impl Init {
     }
 }
 
-fn spawn() -> io::Result<Waiting> {
+fn spawn(arguments: &[&str]) -> io::Result<Waiting> {
     let (ours, theirs) = net::UnixStream::pair()?;
     let theirs = OwnedFd::from(theirs);
     let mut command = Command::from(program::command()?);
-    Ok((command.stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::null()).spawn()?, ours))
+    Ok((
+        command.args(arguments).stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::null()).spawn()?,
+        ours,
+    ))
 }

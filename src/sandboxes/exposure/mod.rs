@@ -40,7 +40,7 @@ pub(super) struct Exposure {
     writable: Vec<PathBuf>,
 }
 
-/// A folder of notes, locked until it is dropped.
+/// A folder of notes, locked until it is dropped. With no notes it is an empty file, which takes no block of the disk.
 struct Folder {
     path: PathBuf,
     lock: File,
@@ -77,14 +77,21 @@ impl Folder {
     fn with(state: &StateDir, notes: Vec<Note>) -> io::Result<Self> {
         // It has its real name only once it is locked, or it could be taken for that of a sandbox that has ended.
         StateDir::make_folder(&folder(state))?;
-        let draft = tempfile::Builder::new().suffix(".new").tempdir_in(folder(state))?;
-        let lock = File::open(draft.path())?;
+        let mut drafts = tempfile::Builder::new();
+        match notes.is_empty() {
+            true => Folder::from_draft(drafts.suffix(".new").tempfile_in(folder(state))?.path(), notes),
+            false => Folder::from_draft(drafts.suffix(".new").tempdir_in(folder(state))?.path(), notes),
+        }
+    }
+
+    fn from_draft(draft: &Path, notes: Vec<Note>) -> io::Result<Self> {
+        let lock = File::open(draft)?;
         flock(&lock, FlockOperation::LockExclusive)?;
         for (at, note) in notes.iter().enumerate() {
-            note.store(&draft.path().join(format!("{at}.json")))?;
+            note.store(&draft.join(format!("{at}.json")))?;
         }
-        let path = draft.path().with_extension("notes");
-        fs::rename(draft.path(), &path)?;
+        let path = draft.with_extension("notes");
+        fs::rename(draft, &path)?;
         Ok(Folder { path, lock })
     }
 
@@ -177,7 +184,7 @@ fn notes_in(own: &Path, has_ended: bool) -> io::Result<Vec<Note>> {
         }
     }
     if has_ended && notes.is_empty() {
-        let _ = fs::remove_dir(own);
+        let _ = fs::remove_dir(own).or_else(|_| fs::remove_file(own));
     }
     Ok(notes)
 }

@@ -11,6 +11,7 @@ mod living;
 mod network;
 mod programs;
 mod servers;
+mod starting;
 mod terminal;
 mod trust;
 pub(crate) mod yard;

@@ -10,7 +10,7 @@ pub(crate) mod privileges;
 pub(crate) mod shield;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -28,7 +28,8 @@ pub(crate) fn isolate(user: User) -> io::Result<Isolated> {
     namespaces::enter(user, Flags::NEWNS | Flags::NEWPID | Flags::NEWIPC | Flags::NEWUTS)?;
     let (keeper, (mut outer, inner)) = (pidfd_open(getpid(), PidfdFlags::empty())?, UnixStream::pair()?);
     let Some(init) = sys::fork().doing("start a process in the namespaces")? else {
-        return Ok(Isolated::Inside(Building { keeper, line: inner }));
+        let _ = rustix::process::setsid();
+        return Ok(Isolated::Inside(Building { keeper, line: inner }, mounts::Own::new()?));
     };
     // This one takes half as long as all the mounts, so it is made beside them.
     let network = sys::unshare(Flags::NEWNET).doing("create a network namespace");
@@ -40,7 +41,7 @@ pub(crate) fn isolate(user: User) -> io::Result<Isolated> {
 
 pub(crate) enum Isolated {
     Outside(Keeper),
-    Inside(Building),
+    Inside(Building, mounts::Own),
 }
 
 /// An init that is still on the host's network.
@@ -52,11 +53,11 @@ pub(crate) struct Building {
 
 impl Building {
     /// Call it once the view is in place. Joins the keeper's network, and has it keep the covers from now on.
-    pub(crate) fn finish(mut self) -> io::Result<()> {
+    pub(crate) fn finish(mut self, covers: &[(PathBuf, Cover)]) -> io::Result<()> {
         message::receive_blocking::<Result<(), String>>(&mut self.line)?.map_err(io::Error::other)?;
         move_into_thread_name_spaces(self.keeper.as_fd(), ThreadNameSpaceType::NETWORK)
             .doing("join a network namespace")?;
-        self.line.write_all(&[1])
+        message::send_blocking(&mut self.line, &covers)
     }
 }
 
@@ -68,9 +69,9 @@ pub(crate) struct Keeper {
 
 impl Keeper {
     /// Keeps the covers on until the init ends.
-    pub(crate) fn stand_by(mut self, covers: &[(PathBuf, Cover)]) -> io::Result<()> {
-        if self.line.read_exact(&mut [0]).is_ok() {
-            covers::keep(|| Ok(covers.into()), &pidfd_open(self.init, PidfdFlags::empty())?)?;
+    pub(crate) fn stand_by(mut self) -> io::Result<()> {
+        if let Ok(covers) = message::receive_blocking::<Vec<_>>(&mut self.line) {
+            covers::keep(|| Ok(covers.clone()), &pidfd_open(self.init, PidfdFlags::empty())?)?;
         }
         rustix::process::waitpid(Some(self.init), WaitOptions::empty())?;
         Ok(())

@@ -34,7 +34,7 @@ pub(crate) struct Own {
 
 impl Own {
     /// A host that restricts namespaces fails here at the latest.
-    pub(crate) fn new() -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<Self> {
         mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
             .doing("part the mounts from the host's")?;
         let proc = file_system("proc", &[])?;

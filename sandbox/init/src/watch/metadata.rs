@@ -9,7 +9,9 @@ use rustix::io::Errno;
 
 use super::task::{Task, path_to, place_of};
 use super::{Answer, DONE, fail};
-use crate::fence::filter::FCHMODAT2;
+
+/// `libc` has it for only some architectures, and it is the same on all.
+const FCHMODAT2: libc::c_long = 452;
 
 enum Change {
     Mode(u64),

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use reeve_init::message::Found;
-use reeve_init::plan::{Around, GATEWAY_PORT, Plan, RESOLVER};
+use reeve_init::plan::{Around, GATEWAY_PORT, Plan, RESOLVER, User};
 use rustix::process::{Pid, getpid};
 use tokio::runtime::Runtime;
 
@@ -25,6 +25,7 @@ pub(super) enum Role {
 }
 
 pub(super) struct Confined {
+    pub(super) plan: Plan,
     pub(super) launcher: Launcher,
     pub(super) listener: sys::Listener,
     pub(super) held: Held,
@@ -44,9 +45,19 @@ impl From<io::Error> for Refusal {
     }
 }
 
-/// Each step needs rights that a later one gives up.
-pub(super) fn confine(plan: &Plan) -> Result<Role, Refusal> {
-    let landlock_abi = fence::access::check(plan)?;
+/// The steps that need no more of a plan than its user, and so can be taken while the supervisor makes it.
+pub(super) fn isolate(user: User) -> io::Result<Isolated> {
+    fence::privileges::leave_groups(user)?;
+    watch::can_borrow_descriptors()?;
+    fence::isolate(user)
+}
+
+/// Each step needs rights that a later one gives up. `ahead` is what [`isolate`] has done already, and for whom.
+pub(super) fn confine(plan: Plan, ahead: Option<(User, io::Result<Isolated>)>) -> Result<Role, Refusal> {
+    if ahead.as_ref().is_some_and(|(user, _)| !plan.fits_ahead(*user)) {
+        return Err(io::Error::other("the plan does not fit the namespaces that were made for it").into());
+    }
+    let landlock_abi = fence::access::check(&plan)?;
     watch::can_read_callers()?;
     let join = |path: &PathBuf| {
         File::options().write(true).open(path).doing(format_args!("open {}", path.display()))
@@ -64,17 +75,16 @@ pub(super) fn confine(plan: &Plan) -> Result<Role, Refusal> {
     let folders = plan.unix_sockets.iter().filter(|path| !path.is_dir());
     let socket_folders =
         folders.filter_map(|path| Some((path.clone(), mounts::open(path.parent()?).ok()?))).collect();
-    let mut found = if plan.around.is_image() { fence::given::check(plan)? } else { Found::default() };
+    let mut found = if plan.around.is_image() { fence::given::check(&plan)? } else { Found::default() };
     let proc = if let Around::Namespaces(view) = &plan.around {
-        watch::can_borrow_descriptors().map_err(Refusal::Namespaces)?;
-        let building = match fence::isolate(plan.user).map_err(Refusal::Namespaces)? {
+        let isolated = ahead.map_or_else(|| isolate(plan.user), |(_, isolated)| isolated);
+        let (building, own) = match isolated.map_err(Refusal::Namespaces)? {
             Isolated::Outside(keeper) => return Ok(Role::Keeper(keeper)),
-            Isolated::Inside(building) => building,
+            Isolated::Inside(building, own) => (building, own),
         };
-        let _ = rustix::process::setsid();
-        let proc = mounts::Own::new().map_err(Refusal::Namespaces)?.enter(view, plan.user)?;
+        let proc = own.enter(view, plan.user)?;
         fence::covers::lay(&view.covers)?;
-        building.finish().map_err(Refusal::Namespaces)?;
+        building.finish(&view.covers).map_err(Refusal::Namespaces)?;
         proc
     } else {
         mounts::open("/proc".as_ref())?
@@ -85,14 +95,14 @@ pub(super) fn confine(plan: &Plan) -> Result<Role, Refusal> {
     let gateway = resolver.as_ref().and_then(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, GATEWAY_PORT)).ok());
     std::mem::forget(gateway);
     let held = Held { resolver: resolver.transpose().doing("listen for DNS queries")?, proc, socket_folders };
-    fence::step_down(plan)?;
+    fence::step_down(&plan)?;
     std::env::set_current_dir(&plan.workdir).doing(format_args!("enter {}", plan.workdir.display()))?;
-    let starting = Launcher::start(plan, cgroups)?;
+    let starting = Launcher::start(&plan, cgroups)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let processes = Processes::reaping(matches!(plan.around, Around::Pod))?;
     found.landlock_abi = landlock_abi;
     found.missing =
         plan.grants.iter().map(|grant| grant.path.clone()).filter(|path| !path.exists()).collect();
     let (launcher, listener) = starting.confined()?;
-    Ok(Role::Init(Box::new(Confined { launcher, listener, held, found, runtime, processes })))
+    Ok(Role::Init(Box::new(Confined { plan, launcher, listener, held, found, runtime, processes })))
 }

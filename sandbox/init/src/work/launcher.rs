@@ -2,14 +2,17 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
+use reeve_init::message::Launch;
 use reeve_init::plan::{Around, Plan};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::sync::oneshot;
 
+use super::lookup;
 use crate::fence::{access, filter, given};
 use crate::sys::{self, Group, Listener, Prelude};
 
@@ -61,18 +64,25 @@ impl Launcher {
         Ok(Starting(Launcher { jobs, prelude, env }, outcome))
     }
 
-    /// A command with the sandbox's environment and limits. It is confined only if it is spawned in [`Self::run`].
-    pub(super) fn command(&self, program: &std::ffi::OsStr, group: Group) -> Command {
-        let mut command = Command::new(program);
-        command.env_clear().envs(self.env.iter().cloned());
-        Prelude { group, ..self.prelude.clone() }.attach(&mut command);
-        command
-    }
-
-    pub(super) async fn run<T: Send + 'static>(
+    /// Makes a command with the sandbox's environment and limits, and has `spawn` start it on the confined thread.
+    pub(super) async fn launch<T: Send + 'static>(
         &self,
-        job: impl FnOnce() -> io::Result<T> + Send + 'static,
+        Launch { command: words, env, folder, .. }: Launch,
+        group: Group,
+        spawn: impl FnOnce(Command) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
+        let (prelude, env) = (Prelude { group, ..self.prelude.clone() }, [self.env.clone(), env].concat());
+        let job = move || {
+            let (name, arguments) = words.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+            let found = env.iter().rfind(|it| it.0 == "PATH").and_then(|(_, path)| lookup::find(name, path));
+            let mut command = Command::new(found.map_or_else(|| name.clone(), Into::into));
+            command.arg0(name).args(arguments).env_clear().envs(env);
+            if let Some(folder) = folder {
+                command.current_dir(folder);
+            }
+            prelude.attach(&mut command);
+            spawn(command)
+        };
         let (done, outcome) = oneshot::channel();
         drop(self.jobs.send(Box::new(|| drop(done.send(job())))));
         outcome.await.map_err(io::Error::other)?

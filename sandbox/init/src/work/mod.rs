@@ -2,6 +2,7 @@
 
 mod confine;
 mod launcher;
+mod lookup;
 mod processes;
 mod session;
 mod streams;
@@ -15,17 +16,17 @@ use std::time::Duration;
 
 use reeve_init::channel::{Channel, Side, Stream};
 use reeve_init::message::{self, Order, Started};
-use reeve_init::plan::{Around, Plan};
-use rustix::process::{WaitOptions, getpid};
+use reeve_init::plan::{Around, User};
+use rustix::process::WaitOptions;
 use tokio::io::copy_bidirectional;
 use tokio::sync::Notify;
 
-use self::confine::{Confined, Refusal, Role, confine};
+use self::confine::{Confined, Refusal, Role, confine, isolate};
 use self::launcher::Launcher;
 use self::processes::Processes;
 use self::streams::Pipe;
 use crate::copy::changes::Snapshot;
-use crate::fence::{self, filter};
+use crate::fence::{self, Isolated};
 use crate::sys;
 use crate::watch::{Lines, Watch};
 
@@ -43,7 +44,8 @@ struct Sandbox {
     copy: Option<Arc<Snapshot>>,
 }
 
-pub(crate) fn run() -> io::Result<()> {
+/// With `ahead`, it makes the namespaces for that user before it has its plan.
+pub(crate) fn run(ahead: Option<User>) -> io::Result<()> {
     sys::close_inherited_descriptors()?;
     // Off the operator's terminal and its signals. Where this fails, the init leads a session already.
     let _ = rustix::process::setsid();
@@ -51,16 +53,15 @@ pub(crate) fn run() -> io::Result<()> {
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     fence::release_streams()?;
-    // An engine's first process is sure to need another.
-    if !getpid().is_init() {
-        filter::prepare();
-    }
-    let plan: Plan = message::receive_blocking(&mut input)?;
-    match confine(&plan) {
-        Ok(Role::Init(confined)) => serve(plan, *confined, input, output),
+    let role = match ahead.map(|user| (user, isolate(user))) {
+        Some((_, Ok(Isolated::Outside(keeper)))) => Ok(Role::Keeper(keeper)),
+        ahead => confine(message::receive_blocking(&mut input)?, ahead),
+    };
+    match role {
+        Ok(Role::Init(confined)) => serve(*confined, input, output),
         Ok(Role::Keeper(keeper)) => {
             drop((input, output));
-            keeper.stand_by(if let Around::Namespaces(view) = &plan.around { &view.covers } else { &[] })
+            keeper.stand_by()
         }
         Ok(Role::Heir(init)) => {
             drop((input, output));
@@ -75,8 +76,8 @@ pub(crate) fn run() -> io::Result<()> {
 }
 
 /// Returns when the supervisor has closed the channel, or has died.
-fn serve(plan: Plan, confined: Confined, input: File, mut output: File) -> io::Result<()> {
-    let Confined { launcher, listener, held, found, runtime, processes } = confined;
+fn serve(confined: Confined, input: File, mut output: File) -> io::Result<()> {
+    let Confined { plan, launcher, listener, held, found, runtime, processes } = confined;
     let copy = matches!(plan.around, Around::Pod).then(|| Snapshot::of(&plan.workdir).into());
     message::send_blocking(&mut output, &Started::Ready(found))?;
     let lines = plan.hands_over.then(|| Lines::offer(&output)).transpose()?;

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
+use std::process::Command;
 use std::sync::atomic::Ordering;
 
 use reeve_init::channel::{Channel, Incoming, Side, Stream};
@@ -30,25 +31,26 @@ async fn attend(sandbox: &Sandbox, mut incoming: Incoming, is_main: bool) -> io:
         (next().await?, next().await?, next().await?, next().await?);
     let launch: Launch = message::receive(&mut control).await?;
     let (controls, mut reports) = tokio::io::split(control);
-    let (program, arguments) = launch.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let group = match (launch.terminal, is_main) {
         (None, _) => Group::Detached,
         (Some(_), false) => Group::Leader,
         (Some(_), true) => Group::Foreground,
     };
-    let mut command = sandbox.launcher.command(program, group);
-    command.args(arguments).envs(launch.env.iter().cloned());
-    if let Some(folder) = &launch.folder {
-        command.current_dir(folder);
-    }
     let started = async {
-        let (streams, processes) =
-            (Streams::attach(&mut command, &launch, is_main)?, sandbox.processes.clone());
-        io::Result::Ok((streams, sandbox.launcher.run(move || processes.spawn(command)).await?))
+        let (streams, [input, output, errors]) = Streams::open(&launch, is_main)?;
+        let processes = sandbox.processes.clone();
+        let spawn = move |mut command: Command| {
+            command.stdin(input).stdout(output).stderr(errors);
+            processes.spawn(command)
+        };
+        io::Result::Ok((streams, sandbox.launcher.launch(launch, group, spawn).await?))
     };
     let (mut streams, (child, mut statuses)) = match started.await {
         Ok(started) => started,
         Err(error) => {
+            if is_main {
+                sandbox.processes.end_all();
+            }
             let end = if error.kind() == io::ErrorKind::NotFound { End::NotFound } else { End::NotStarted };
             return message::send(&mut reports, &Report::Ended(end(error.to_string()))).await;
         }

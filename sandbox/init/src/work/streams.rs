@@ -3,7 +3,6 @@
 use std::io;
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
-use std::process::Command;
 use std::task::{Context, Poll, ready};
 
 use reeve_init::message::{Launch, Size, Terminal};
@@ -26,8 +25,8 @@ pub(super) struct Streams {
 }
 
 impl Streams {
-    /// With `is_controlling`, a terminal becomes that of the init's own session.
-    pub(super) fn attach(command: &mut Command, launch: &Launch, is_controlling: bool) -> io::Result<Self> {
+    /// Gives the command's ends too. With `is_controlling`, a terminal becomes that of the init's own session.
+    pub(super) fn open(launch: &Launch, is_controlling: bool) -> io::Result<(Self, [OwnedFd; 3])> {
         let (output, written) = match launch.terminal {
             Some(terminal) => open_terminal(terminal, is_controlling).doing("open a terminal")?,
             None => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
@@ -40,13 +39,13 @@ impl Streams {
             true => (None, written.try_clone()?),
             false => io::pipe().map(|(reader, writer)| (Some(reader), writer.into()))?,
         };
-        command.stdin(read).stdout(written).stderr(complained);
-        Ok(Streams {
+        let streams = Streams {
             terminal: launch.terminal.map(|_| output.try_clone()).transpose()?,
             input: Pipe::new(input)?,
             output: Pipe::new(output)?,
             errors: errors.map(Pipe::new).transpose()?,
-        })
+        };
+        Ok((streams, [read, written, complained]))
     }
 }
 

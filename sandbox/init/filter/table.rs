@@ -2,12 +2,12 @@
 
 use libc::*;
 
-use super::Action::{Ask, Fail, Skip};
-use super::Test::{Above, HasBit, Is, Masked};
-use super::{Action, Rule, Test};
+use super::compile::Action::{Ask, Fail, Skip};
+use super::compile::Test::{Above, HasBit, Is, Masked};
+use super::compile::{Action, Rule, Test};
 
 // Calls since Linux 5.1 have one number on every architecture.
-pub(crate) const FCHMODAT2: c_long = 452;
+const FCHMODAT2: c_long = 452;
 const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const OPEN_TREE_ATTR: c_long = 467;

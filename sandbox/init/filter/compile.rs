@@ -1,32 +1,28 @@
-//! The system call filter: compiles the [`table`] with libseccomp.
-
-mod table;
+//! From the [`table`]'s rules to a BPF program, with libseccomp.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
-use std::sync::OnceLock;
+use std::io;
+use std::path::Path;
 
 use libseccomp::error::SeccompError;
 use libseccomp::{ScmpAction, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall};
-use reeve_init::plan::Around;
-use rustix::fs::{MemfdFlags, memfd_create};
 
-pub(crate) use table::FCHMODAT2;
+use super::table;
 
-use crate::Doing;
-use crate::sys::Listener;
+/// The level of libseccomp's API that has notifications.
+const WITH_NOTIFICATIONS: u32 = 5;
 
-struct Rule {
-    calls: &'static [libc::c_long],
+pub(super) struct Rule {
+    pub(super) calls: &'static [libc::c_long],
     /// All must hold.
-    when: &'static [Test],
-    action: Action,
-    why: &'static str,
+    pub(super) when: &'static [Test],
+    pub(super) action: Action,
+    pub(super) why: &'static str,
 }
 
 /// A test of an argument, by its position.
 #[derive(Clone, Copy)]
-enum Test {
+pub(super) enum Test {
     /// As an `int`. The kernel ignores the upper half of the register, so this must too.
     Is(u32, i32),
     /// With a mask, then the value.
@@ -37,7 +33,7 @@ enum Test {
 }
 
 #[derive(Clone, Copy)]
-enum Action {
+pub(super) enum Action {
     Fail(i32),
     /// Report success and do nothing.
     Skip,
@@ -45,43 +41,19 @@ enum Action {
     Ask,
 }
 
-/// Compiles the usual filter, while the init waits for its plan. If that fails, [`install`] says why.
-pub(crate) fn prepare() {
-    let _ = usual();
-}
-
-fn usual() -> io::Result<Vec<u8>> {
-    static COMPILED: OnceLock<Vec<u8>> = OnceLock::new();
-    match COMPILED.get() {
-        Some(program) => Ok(program.clone()),
-        None => compile(&[table::IN_NAMESPACES]).map(|program| COMPILED.get_or_init(|| program).clone()),
-    }
-}
-
-/// Filters the calling thread and all that it starts.
-pub(crate) fn install(around: &Around) -> io::Result<Listener> {
-    let program = match around {
-        Around::Namespaces(_) => usual(),
-        Around::Container => compile(&[table::MADE_SOCKETS]),
-        Around::Pod => compile(&[table::MADE_SOCKETS, table::WITH_A_DEVICE]),
-        Around::Host => compile(&[table::MADE_SOCKETS, table::WITH_A_DEVICE, table::ON_THE_HOST]),
-    };
-    Listener::install(&program?).doing("install a seccomp filter with notifications")
-}
-
-fn compile(tables: &[&[Rule]]) -> io::Result<Vec<u8>> {
+/// The rules that always hold, and these.
+pub(super) fn compile(tables: &[&[Rule]], to: &Path) -> io::Result<()> {
     let mut filter = new_filter().map_err(io::Error::other)?;
     for rule in table::ALWAYS.iter().chain(tables.iter().copied().flatten()) {
-        rule.add_to(&mut filter).map_err(io::Error::other).doing(format_args!("filter {}", rule.why))?;
+        let refused = |error| io::Error::other(format!("cannot filter {}: {error}", rule.why));
+        rule.add_to(&mut filter).map_err(refused)?;
     }
-    let mut file = File::from(memfd_create("filter", MemfdFlags::CLOEXEC)?);
-    filter.export_bpf(&file).map_err(io::Error::other)?;
-    let mut program = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut program))?;
-    Ok(program)
+    filter.export_bpf(File::create(to)?).map_err(io::Error::other)
 }
 
 fn new_filter() -> Result<ScmpFilterContext, SeccompError> {
+    // Or it would ask this kernel, which need not be the one that runs the filter.
+    libseccomp::set_api(WITH_NOTIFICATIONS)?;
     let mut filter = ScmpFilterContext::new(ScmpAction::Allow)?;
     // Another architecture's calls, x32's included, have other numbers and would pass every rule.
     filter.set_act_badarch(ScmpAction::Errno(libc::ENOSYS))?;

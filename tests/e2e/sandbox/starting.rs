@@ -1,0 +1,61 @@
+//! What is done early or skipped to start a command sooner changes nothing for it.
+
+use std::fs::{Permissions, set_permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::json;
+
+use super::yard::{SECRET, Yard, in_every_yard, ran};
+
+in_every_yard!(a_command_is_found_on_its_path_as_a_shell_finds_it);
+
+async fn a_command_is_found_on_its_path_as_a_shell_finds_it(yard: Yard) {
+    for (folder, mode) in [("ungranted", 0o755), ("work/plain", 0o644), ("work/a", 0o755), ("work/b", 0o755)]
+    {
+        let script = yard.write(&format!("{folder}/tool"), format!("#!/bin/sh\necho {folder}\n"));
+        set_permissions(script, Permissions::from_mode(mode)).unwrap();
+    }
+    yard.write("work/nested/tool/file", "");
+    let [ungranted, plain, nested, a, b] =
+        ["ungranted", "work/plain", "work/nested", "work/a", "work/b"].map(|folder| yard.text(folder));
+    for first in ["/nowhere", &ungranted, &plain, &nested]
+        .map(|it| format!("{it}:{a}"))
+        .into_iter()
+        .chain(["a".into()])
+    {
+        let run = yard.run(&["--env", &format!("PATH={first}:{b}")], &["tool"]);
+        assert_eq!(ran(run).await.ok(), "work/a\n", "{first}");
+    }
+    assert_eq!(yard.sh("echo $0").await.ok(), "sh\n");
+}
+
+#[tokio::test]
+async fn a_mount_that_goes_while_the_config_loads_is_not_in_the_sandbox() {
+    let yard = Yard::new();
+    yard.write("keys/token", SECRET);
+    yard.write("work/alias/beneath", "");
+    let alias = yard.text("work/alias");
+    let script = format!(
+        "is_apart() {{ for child in $(cat /proc/$PPID/task/*/children); do \
+           [ /proc/$child/ns/mnt -ef /proc/$$/ns/mnt ] || return 0; done; false; }}; \
+         for _ in $(seq 3000); do is_apart && umount {alias} && echo a-long-secret && exit; sleep 0.01; done; false"
+    );
+    let credentials = json!({"TOKEN": {"file": "keys/token"}, "KEY": {"command": ["/bin/sh", "-c", script]}});
+    yard.configure(json!({"providers": {"p": {"credentials": credentials}}}));
+    let run = yard.run(&[], &["ls", "alias"]);
+    let machine = "bwrap --unshare-user --uid 0 --cap-add ALL --dev-bind / / --bind";
+    let mut machine = yard.outside(&machine.split(' ').collect::<Vec<_>>());
+    machine.args([yard.text("keys"), alias]).arg(run.get_program()).args(run.get_args());
+    assert_eq!(ran(machine).await.ok(), "beneath\n");
+}
+
+#[tokio::test]
+async fn a_run_with_nothing_to_note_leaves_no_notes() {
+    let yard = Yard::new();
+    let notes = || std::fs::read_dir(yard.path("state/trust/exposed")).unwrap().count();
+    let supervisor = yard.start(&[]).await;
+    assert_eq!(notes(), 1);
+    ran(yard.reeve(&["stop", "box"])).await.ok();
+    supervisor.exited().await;
+    assert_eq!(notes(), 0);
+}
