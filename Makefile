@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/linters/bin:$(CURDIR)/
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build dist test test-backends test-deb lint fuzz bench bench-backends picture soak soak-serve mutants rust c++ node python clients nginx bubblewrap peers packaging
+.PHONY: demo build dist test test-backends test-deb lint fuzz bench bench-backends hot-code picture soak soak-serve mutants rust c++ node python clients nginx bubblewrap peers packaging valgrind
 
 demo: rust
 	cargo run --locked -- demo
@@ -60,6 +60,11 @@ bench-backends: rust
 	  REEVE_BACKENDS=$$backend scripts/backends $(or $(CARGO_TARGET_DIR),target)/release/reeve-bench backends || exit; \
 	done
 
+# Lists anew the functions that the linker keeps together.
+hot-code: rust clients valgrind
+	cargo build --locked --release --workspace --exclude reeve-fuzz
+	scripts/hot-code > src/hot.ld.new && mv src/hot.ld.new src/hot.ld
+
 # The README's picture, taken of the demo.
 picture: rust
 	cargo build --locked --workspace --exclude reeve-fuzz
@@ -81,7 +86,7 @@ mutants: rust
 	ulimit -v 8388608 && CARGO_PROFILE_DEV_DEBUG=false PROPTEST_CASES=8 PROPTEST_MAX_SHRINK_ITERS=0 \
 		.tools/mutants/bin/cargo-mutants mutants --package reeve-policies $(MUTANTS_FLAGS)
 
-rust c++ python clients nginx bubblewrap peers packaging:
+rust c++ python clients nginx bubblewrap peers packaging valgrind:
 	@scripts/install $@
 
 # Compiling the TypeScript clients also checks their types.

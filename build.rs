@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=src/cold.ld");
+    println!("cargo::rerun-if-changed=src/hot.ld");
     if variable("CARGO_CFG_TARGET_OS") != "linux" || variable("PROFILE") != "release" {
         return;
     }
-    let script = Path::new(&variable("CARGO_MANIFEST_DIR")).join("src/cold.ld");
+    let script = Path::new(&variable("CARGO_MANIFEST_DIR")).join("src/hot.ld");
     // gold and mold do not take the script, and glibc loads packed relocations only since 2.36.
     for argument in [format!("-T{}", script.display()), "-Wl,-z,pack-relative-relocs".into()] {
         if makes_a_program_that_runs(&argument) {
