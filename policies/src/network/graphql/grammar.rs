@@ -157,7 +157,7 @@ impl<'a> Parser<'a, '_> {
 
     fn value(&mut self, values: Values) -> Option<()> {
         if self.take(b'[') {
-            self.any_number(b']', |parser| parser.value(values))
+            self.any_number(b']', |parser| parser.name().map(drop).or_else(|| parser.value(values)))
         } else if self.take(b'{') {
             self.any_number(b'}', |parser| parser.member(values))
         } else if values == Values::Any && self.take(b'$') {
@@ -165,7 +165,7 @@ impl<'a> Parser<'a, '_> {
         } else if self.take_kind(Kind::Scalar).is_some() {
             Some(())
         } else {
-            // To some servers `nullable` is `null` and then `able`.
+            // To some servers `nullable` is `null` and then `able`, which only a list has room for.
             let name = self.name()?;
             ["true", "false", "null"]
                 .iter()
