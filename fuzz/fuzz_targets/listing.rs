@@ -35,6 +35,9 @@ libfuzzer_sys::fuzz_target!(|reply: &[u8]| {
         });
         assert!(outcomes.iter().all(|outcome| *outcome == outcomes[0]));
         let Some(got) = &outcomes[0] else { continue };
+        assert!(
+            media_type != EVENTS || !String::from_utf8_lossy(got).contains(['\x0c', '\u{85}', '\u{2028}'])
+        );
         if media_type != EVENTS {
             assert!(reply.len() <= limit);
             assert_keeps(reply, got);

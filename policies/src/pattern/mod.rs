@@ -94,6 +94,7 @@ impl Pattern {
             true => Pattern {
                 regex: format!("(?i){}", self.regex),
                 ignore_case,
+                folder: None,
                 compiled: OnceLock::new(),
                 ..self
             },

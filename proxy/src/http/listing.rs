@@ -14,6 +14,8 @@ use crate::pipeline::Grant;
 
 const MALFORMED: &str = "a reply that may hold a list of tools is malformed";
 const TOO_LONG: &str = "a message is over `limits.max_message_bytes`";
+/// Python's `splitlines`, which some clients read events with, ends a line at each of these too.
+const ODD_LINE_ENDS: [char; 8] = ['\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
 
 /// Says which tools a client may see.
 pub(crate) trait Sieve: Send + Sync + 'static {
@@ -74,6 +76,10 @@ impl<S: Sieve> Filter for Events<S> {
         let mut ready = Vec::new();
         for line in self.reader.lines(&data) {
             match line {
+                // A comment can do without its text.
+                Line::Other(line) if String::from_utf8_lossy(&line).contains(ODD_LINE_ENDS) => {
+                    ready.push(*line.first().filter(|first| **first == b':').ok_or(MALFORMED)?);
+                }
                 Line::Other(line) => ready.extend(line),
                 Line::Blank(None) => {}
                 Line::Blank(Some(event)) => {
@@ -81,7 +87,7 @@ impl<S: Sieve> Filter for Events<S> {
                     let data = String::from_utf8_lossy(&data);
                     let filtered = self.listing.messages(data.as_bytes()).await?;
                     for line in filtered.as_deref().unwrap_or(&data).split('\n') {
-                        ready.extend(["data: ", line, "\n"].concat().as_bytes());
+                        ready.extend(["data: ", &on_one_line(line), "\n"].concat().as_bytes());
                     }
                 }
             }
@@ -95,6 +101,12 @@ impl<S: Sieve> Filter for Events<S> {
         let last = self.feed(Bytes::from_static(b"\n\n")).await?;
         Ok(last.slice(..last.iter().rposition(|byte| *byte != b'\n').map_or(0, |at| at + 1)))
     }
+}
+
+/// JSON can have such a line end only in a string, where an escape means the same.
+fn on_one_line(data: &str) -> String {
+    let escape = |data: String, end| data.replace(end, &format!("\\u{:04x}", u32::from(end)));
+    ODD_LINE_ENDS.into_iter().filter(|end| data.contains(*end)).fold(data.into(), escape)
 }
 
 struct Listing<S> {

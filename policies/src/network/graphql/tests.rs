@@ -55,7 +55,10 @@ fn each_part_of_the_grammar_is_read() {
             "subscription S($a: [[T!]]! = [{k: null}, []], $b: T @d(x: 1) $c: T = {}) { a }",
             "subscription S a",
         ),
-        ("{ a(x: [0 -0 10 -1.5 1e3 1.0E-3 1e+3], y: {k: [$v true false null RED truth nullable]}) }", "query a"),
+        (
+            "{ a(x: [0 -0 10 -1.5 1e3 1.0E-3 1e+3], y: {k: [$v true false null RED truth nullable]}) }",
+            "query a",
+        ),
         (r#"{ a(x: ["" "é # }" "\"\\\/\b\f\n\r\t\u00e9\ud7ff\uE000"]) b }"#, "query a b"),
         ("{ a(x: [\"\"\"\"\"\" \"\"\"\n\\x \" \"\" \\\"\"\" ) c\"\"\"]) b }", "query a b"),
         ("{ a # b \t \" é\r\n c }", "query a c"),
