@@ -79,9 +79,10 @@ impl Start {
 
     pub(crate) fn try_load(location: Location, role: Role, state: &StateDir) -> Result<Self, Errors> {
         let (sandboxes, mut inputs) = (Sandboxes::new(state), Inputs::default());
-        let load =
-            |inputs: &mut Inputs| Config::load(&location, role, &sandboxes, &Secrets::default(), inputs);
-        let mut loaded = load(&mut inputs);
+        let load = |secrets: &Secrets, inputs: &mut Inputs| {
+            Config::load(&location, role, &sandboxes, secrets, inputs)
+        };
+        let mut loaded = load(&Secrets::default(), &mut inputs);
         for _ in 0..MAX_REREADS {
             // Before the look for changes, which then sees all that a writer did before it left.
             match Writer::at_the_start(inputs.paths()) {
@@ -90,7 +91,8 @@ impl Start {
                 None => break,
             }
             inputs = Inputs::default();
-            loaded = load(&mut inputs);
+            // No credential's command is run twice.
+            loaded = load(&loaded.map(|config| config.secrets).unwrap_or_default(), &mut inputs);
         }
         let config = loaded?;
         config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.one_line()));

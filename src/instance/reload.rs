@@ -18,6 +18,7 @@ use crate::config::{Config, Errors, Inputs};
 
 /// How often the files are looked at, and so how long a changed file must stay the same before it is read.
 const POLL: Duration = Duration::from_millis(200);
+const MAX_WAIT_FOR_WRITERS: Duration = Duration::from_secs(20);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 const TRIM_EVERY: Duration = Duration::from_secs(5);
 const MAX_WAITING_REQUESTS: usize = 16;
@@ -44,6 +45,7 @@ impl Reloader {
                 inputs,
                 unsettled: false,
                 writer: None,
+                held_up: None,
                 run_commands: false,
                 refreshing: None,
             }
@@ -75,6 +77,8 @@ struct Watcher {
     unsettled: bool,
     /// Who was still writing one when they were last read.
     writer: Option<Writer>,
+    /// Since when writers have kept the files from being read.
+    held_up: Option<Instant>,
     /// The operator has asked for a reload, and the files have not been read whole since.
     run_commands: bool,
     /// Commands run apart from this thread, so that a slow one delays no change of policy.
@@ -95,7 +99,8 @@ impl Watcher {
                 Ok(Request::Soon) => self.unsettled = true,
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) if self.inputs.changed() => self.unsettled = true,
-                Err(RecvTimeoutError::Timeout) if self.writer.as_ref().is_some_and(Writer::is_at_work) => {}
+                Err(RecvTimeoutError::Timeout)
+                    if self.is_patient() && self.writer.as_ref().is_some_and(Writer::is_at_work) => {}
                 Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
                 Err(RecvTimeoutError::Timeout) => self.refresh_commands(),
             }
@@ -134,6 +139,11 @@ impl Watcher {
         }
     }
 
+    /// A program that keeps a token's file open and fresh must not keep a change of policy out for ever.
+    fn is_patient(&self) -> bool {
+        self.held_up.is_none_or(|since| since.elapsed() < MAX_WAIT_FOR_WRITERS)
+    }
+
     fn reload(&mut self) -> Result<(), String> {
         let Instance { location, role, sandboxes, in_force, .. } = &*self.instance;
         let _steady = self.instance.advisor.steady();
@@ -145,7 +155,8 @@ impl Watcher {
         let mut settled = std::mem::take(&mut self.inputs);
         let loaded = Config::load(location, *role, sandboxes, &secrets, &mut self.inputs);
         // Before the look for changes, which then sees all that a writer did before it left.
-        self.writer = Writer::of_any(self.inputs.paths());
+        self.writer = Writer::of_any(self.inputs.paths()).filter(|_| self.is_patient());
+        self.held_up = self.writer.as_ref().map(|_| self.held_up.unwrap_or_else(Instant::now));
         self.unsettled = self.inputs.changed() || settled.changed() || self.writer.is_some();
         if let Some(writer) = &self.writer {
             tracing::info!("{writer}");

@@ -33,4 +33,7 @@ fn main() -> std::io::Result<()> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn main() {}
+fn main() {
+    let is_for_linux = std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux");
+    assert!(!is_for_linux, "build Reeve for Linux on Linux");
+}

@@ -62,14 +62,18 @@ impl Refusals {
                 Err(_) => break,
             }
         }
-        let kinds = self.kinds.iter().filter(|kind| !self.kinds.iter().any(|other| other.stands_for(kind)));
-        let total = self.others + kinds.clone().map(|kind| kind.count).sum::<u64>();
+        let counted_again =
+            |kind| self.kinds.iter().filter(|it| it.stands_for(kind)).map(|it| it.count).sum();
+        let kinds =
+            self.kinds.iter().map(|kind| (&kind.what, kind.count.saturating_sub(counted_again(kind))));
+        let kinds = kinds.filter(|(_, count)| *count > 0);
+        let total = self.others + kinds.clone().map(|(_, count)| count).sum::<u64>();
         if total == 0 {
             return;
         }
         let at_least = if self.has_missed_some { "at least " } else { "" };
         say(format_args!("refused {at_least}{total} request{}", if total == 1 { "" } else { "s" }));
-        for Kind { what, count, .. } in kinds.take(MAX_SHOWN) {
+        for (what, count) in kinds.take(MAX_SHOWN) {
             say(format_args!("  {count} × {what}"));
         }
         say("review them with `reeve events --denied`");

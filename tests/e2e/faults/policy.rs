@@ -52,6 +52,20 @@ async fn half_a_policy_that_is_valid_waits_for_its_writer() {
 }
 
 #[tokio::test]
+async fn a_writer_that_never_ends_holds_a_reload_up_for_a_while_only() {
+    let site = Site::new(json!({})).await;
+    let agent = site.start().await;
+    let mut file = File::create(site.rig.path("policy.yaml")).unwrap();
+    file.write_all(WHOLE.as_bytes()).unwrap();
+    for _ in (0..60).take_while(|_| !agent.reeve.stderr().contains("reloaded")) {
+        file.write_all(b"\n").unwrap();
+        tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+    }
+    assert!(agent.reeve.stderr().contains("still writing"));
+    agent.passes("/new").await;
+}
+
+#[tokio::test]
 async fn a_start_waits_for_a_policys_writer_unless_that_has_started_it() {
     let site = Site::new(json!({})).await;
     let (path, (start, rest)) =

@@ -2,22 +2,18 @@
 
 use std::env;
 use std::ffi::OsStr;
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use rustix::fs::{Access, access};
-
-/// The file that `execvp` would start, where that is plain to see. Call it under the workload's own confinement.
+/// The file that `execvp` would start, where it has only one to choose from. Otherwise it takes the first that
+/// starts, and only trying shows which that is.
 pub(super) fn find(name: &OsStr, path: &str) -> Option<PathBuf> {
-    if name.as_encoded_bytes().contains(&b'/') {
+    // A relative folder depends on where the command starts.
+    if name.as_encoded_bytes().contains(&b'/') || env::split_paths(path).any(|folder| folder.is_relative()) {
         return None;
     }
-    // A relative folder depends on where the command starts.
-    let folders = env::split_paths(path).take_while(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(name)).find(|file| file.exists()).filter(|file| can_run(file))
-}
-
-/// `access` knows nothing of Landlock, which lets be run whatever it lets be read.
-fn can_run(file: &Path) -> bool {
-    file.is_file() && access(file, Access::EXEC_OK).is_ok() && File::open(file).is_ok()
+    let mut files = env::split_paths(path).map(|folder| folder.join(name)).filter(|file| file.exists());
+    let first = files.next()?;
+    // `/bin` is often a link to `/usr/bin`.
+    let real = first.canonicalize().ok()?;
+    files.all(|other| other.canonicalize().is_ok_and(|other| other == real)).then_some(first)
 }
