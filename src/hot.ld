@@ -13,9 +13,7 @@ SECTIONS {
       .text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVecINtNtB7_3vec3VechEE8grow_oneCs*_3std*
       .text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVechE8grow_oneB7_*
       .text._RNvNtNtCs*_3std3sys2fs10remove_dir*
-      .text._RNvNtNtCs*_3std3sys2fs14remove_dir_all*
       .text._RNvNtNtCs*_3std3sys2fs9hard_link*
-      .text._RNvNtNtNtNtCs*_3std3sys2fs4unix15remove_dir_impl21remove_dir_all_modern*
       .text._RNvXs1b_NtCs*_3std4pathNtB6_7DisplayNtNtCs*_4core3fmt7Display3fmt*
       .text._RNvXs2_NtNtCs*_3std4hash6randomNtB5_13DefaultHasherNtNtCs*_4core4hash6Hasher5write*
       .text._RNvXs3_NtNtNtCs*_3std2io8buffered9bufreaderINtB5_9BufReaderNtNtB9_5stdio8StdinRawENtB9_4Read4readBb_*
@@ -25,7 +23,6 @@ SECTIONS {
       .text._ZN100_$LT$$RF$mut$u20$serde_json..ser..Serializer$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..Serializer$GT$24serialize_struct_variant17h*
       .text._ZN100_$LT$reeve..commands..run..backend..BackendFlags$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
       .text._ZN100_$LT$tokio..io..util..buf_reader..BufReader$LT$R$GT$$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
-      .text._ZN100_$LT$tokio..net..unix..split_owned..OwnedWriteHalf$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_flush17h*
       .text._ZN100_$LT$tokio..net..unix..split_owned..OwnedWriteHalf$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
       .text._ZN103_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4fold17h*
       .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
@@ -45,7 +42,10 @@ SECTIONS {
       .text._ZN10serde_json2de10from_trait17h*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$12parse_number17h*
       .text._ZN10serde_json2de21Deserializer$LT$R$GT$13parse_integer17h*
+      .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h*
+      .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h*
       .text._ZN10serde_json3ser6to_vec17h*
+      .text._ZN10serde_json4read9SliceRead14skip_to_escape17h*
       .text._ZN10serde_json5value2de82_$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$serde_json..value..Value$GT$11deserialize17h*
       .text._ZN113_$LT$core..ops..try_trait..Wrapped$LT$T$C$A$C$F$GT$$u20$as$u20$core..ops..function..FnMut$LT$$LP$A$C$$RP$$GT$$GT$8call_mut17h*
       .text._ZN116_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -114,6 +114,7 @@ SECTIONS {
       .text._ZN16rustls_pki_types6base6413decode_secret17h*
       .text._ZN175_$LT$alloc..collections..vec_deque..VecDeque$LT$T$C$A$GT$$u20$as$u20$alloc..collections..vec_deque..spec_extend..SpecExtend$LT$$RF$T$C$core..slice..iter..Iter$LT$T$GT$$GT$$GT$11spec_extend17h*
       .text._ZN178_$LT$reeve_init..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$reeve_init..message..End$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
+      .text._ZN38_$LT$u32$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
       .text._ZN3pem13encode_config17h*
       .text._ZN46_$LT$T$u20$as$u20$ring..rand..SecureRandom$GT$4fill17h*
       .text._ZN4core3ptr100drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$serde_json..value..Value$RP$$GT$$GT$17h*
@@ -140,6 +141,7 @@ SECTIONS {
       .text._ZN4core3ptr135drop_in_place$LT$tokio..sync..mpsc..chan..Chan$LT$reeve_sandbox..session..attach..Event$C$tokio..sync..mpsc..bounded..Semaphore$GT$$GT$17h*
       .text._ZN4core3ptr138drop_in_place$LT$std..collections..hash..map..HashMap$LT$alloc..string..String$C$core..option..Option$LT$alloc..string..String$GT$$GT$$GT$17h*
       .text._ZN4core3ptr138drop_in_place$LT$tokio..task..join_set..JoinSet$LT$core..result..Result$LT$$LP$$LP$$RP$$C$$LP$$RP$$RP$$C$std..io..error..Error$GT$$GT$$GT$17h*
+      .text._ZN4core3ptr145drop_in_place$LT$std..thread..lifecycle..Packet$LT$core..result..Result$LT$reeve_sandbox..native..init..Ahead$C$std..io..error..Error$GT$$GT$$GT$17h*
       .text._ZN4core3ptr146drop_in_place$LT$reeve..instance..Start..live$LT$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr156drop_in_place$LT$tokio..time..timeout..Timeout$LT$reeve_sandbox..native..init..Init..start..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr160drop_in_place$LT$reeve_init..channel..Shared..read$LT$tokio..io..split..ReadHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -149,7 +151,6 @@ SECTIONS {
       .text._ZN4core3ptr165drop_in_place$LT$reeve_sandbox..supervisor..Sandbox..bring_back$LT$reeve..commands..run..insistence..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr165drop_in_place$LT$tokio..runtime..task..core..Stage$LT$reeve_sandbox..calls..take_lines$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr173drop_in_place$LT$reeve_sandbox..session..attach..Steering$LT$tokio..io..split..WriteHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..run..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-      .text._ZN4core3ptr181drop_in_place$LT$std..thread..lifecycle..Packet$LT$core..result..Result$LT$$LP$tokio..process..Child$C$std..os..unix..net..stream..UnixStream$RP$$C$std..io..error..Error$GT$$GT$$GT$17h*
       .text._ZN4core3ptr182drop_in_place$LT$tokio..util..idle_notified_set..IdleNotifiedSet$LT$tokio..runtime..task..join..JoinHandle$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr183drop_in_place$LT$alloc..vec..Vec$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$reeve..commands..run..interruption..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr201drop_in_place$LT$tokio..runtime..task..core..Stage$LT$reeve_sandbox..session..attach..attach$LT$reeve_init..channel..stream..Stream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
@@ -163,7 +164,6 @@ SECTIONS {
       .text._ZN4core3ptr233drop_in_place$LT$reeve_init..channel..Channel..new$LT$tokio..io..split..ReadHalf$LT$reeve_init..channel..stream..Stream$GT$$C$tokio..io..split..WriteHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr240drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_sandbox..calls..take_lines$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr244drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_sandbox..calls..answer_streams$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
-      .text._ZN4core3ptr272drop_in_place$LT$core..option..Option$LT$core..result..Result$LT$core..result..Result$LT$$LP$tokio..process..Child$C$std..os..unix..net..stream..UnixStream$RP$$C$std..io..error..Error$GT$$C$alloc..boxed..Box$LT$dyn$u20$core..any..Any$u2b$core..marker..Send$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr274drop_in_place$LT$tokio..runtime..task..core..Stage$LT$reeve_init..channel..Channel..new$LT$tokio..io..split..ReadHalf$LT$reeve_init..channel..stream..Stream$GT$$C$tokio..io..split..WriteHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr276drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_sandbox..session..attach..attach$LT$reeve_init..channel..stream..Stream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr278drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_sandbox..supervisor..Sandbox..start$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
@@ -174,7 +174,6 @@ SECTIONS {
       .text._ZN4core3ptr349drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_init..channel..Channel..new$LT$tokio..io..split..ReadHalf$LT$reeve_init..channel..stream..Stream$GT$$C$tokio..io..split..WriteHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr43drop_in_place$LT$reeve_init..plan..Plan$GT$17h*
       .text._ZN4core3ptr43drop_in_place$LT$reeve_init..plan..View$GT$17h*
-      .text._ZN4core3ptr43drop_in_place$LT$tempfile..dir..TempDir$GT$17h*
       .text._ZN4core3ptr44drop_in_place$LT$reeve_init..plan..Entry$GT$17h*
       .text._ZN4core3ptr457drop_in_place$LT$core..option..Option$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..map..Map$LT$core..array..iter..IntoIter$LT$$LP$$RF$str$C$alloc..string..String$RP$$C$2_usize$GT$$C$reeve_sandbox..view..own_files..$LT$impl$u20$reeve_sandbox..view..Tree$GT$..add_own_files..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$reeve_sandbox..view..own_files..$LT$impl$u20$reeve_sandbox..view..Tree$GT$..add_own_files..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr45drop_in_place$LT$rcgen..DistinguishedName$GT$17h*
@@ -200,7 +199,6 @@ SECTIONS {
       .text._ZN4core3ptr58drop_in_place$LT$rcgen..certificate..CertificateParams$GT$17h*
       .text._ZN4core3ptr592drop_in_place$LT$$LP$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$LT$i32$GT$$C$reeve..instance..Start..live$LT$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve..instance..reload..expire_rules..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_control..socket..ControlSocket..serve$LT$reeve..instance..Start..live$LT$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
       .text._ZN4core3ptr59drop_in_place$LT$serde_json..value..de..MapDeserializer$GT$17h*
-      .text._ZN4core3ptr60drop_in_place$LT$reeve..commands..run..summary..Refusals$GT$17h*
       .text._ZN4core3ptr60drop_in_place$LT$reeve_sandbox..native..cgroups..Cgroups$GT$17h*
       .text._ZN4core3ptr65drop_in_place$LT$tokio..net..unix..split_owned..OwnedReadHalf$GT$17h*
       .text._ZN4core3ptr66drop_in_place$LT$tokio..net..unix..split_owned..OwnedWriteHalf$GT$17h*
@@ -211,7 +209,6 @@ SECTIONS {
       .text._ZN4core3ptr80drop_in_place$LT$reeve..sandboxes..Running..end..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr80drop_in_place$LT$reeve..sandboxes..Wanted..spec..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr81drop_in_place$LT$alloc..vec..Vec$LT$reeve_sandbox..layout..aliases..Mount$GT$$GT$17h*
-      .text._ZN4core3ptr82drop_in_place$LT$alloc..vec..Vec$LT$reeve..sandboxes..exposure..note..Note$GT$$GT$17h*
       .text._ZN4core3ptr82drop_in_place$LT$reeve..commands..run..insistence..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr83drop_in_place$LT$core..iter..adapters..flatten..Flatten$LT$std..fs..ReadDir$GT$$GT$17h*
       .text._ZN4core3ptr84drop_in_place$LT$$u5b$$LP$alloc..string..String$C$alloc..string..String$RP$$u5d$$GT$17h*
@@ -225,6 +222,7 @@ SECTIONS {
       .text._ZN4core3ptr89drop_in_place$LT$reeve_sandbox..supervisor..Sandbox..end..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr91drop_in_place$LT$core..option..Option$LT$$LP$std..path..PathBuf$C$std..fs..File$RP$$GT$$GT$17h*
       .text._ZN4core3ptr93drop_in_place$LT$tokio..io..poll_evented..PollEvented$LT$mio..sys..unix..pipe..Sender$GT$$GT$17h*
+      .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
       .text._ZN4core3str21_$LT$impl$u20$str$GT$4find17h*
       .text._ZN4core4iter6traits8iterator8Iterator5eq_by17h*
       .text._ZN4core4iter6traits8iterator8Iterator7collect17h*
@@ -294,6 +292,7 @@ SECTIONS {
       .text._ZN5reeve9sandboxes7outside5Links5learn17h*
       .text._ZN5reeve9sandboxes7outside7Outside3new17h*
       .text._ZN5reeve9sandboxes8exposure5spans6moment17h*
+      .text._ZN5reeve9sandboxes8exposure6Folder10from_draft17h*
       .text._ZN5reeve9sandboxes8exposure6Folder4with17h*
       .text._ZN5reeve9sandboxes8exposure8Exposure3end17h*
       .text._ZN5reeve9sandboxes8exposure8notes_in17h*
@@ -313,6 +312,8 @@ SECTIONS {
       .text._ZN5tokio4sync9broadcast17Receiver$LT$T$GT$4recv28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5tokio4sync9broadcast17Receiver$LT$T$GT$8recv_ref17h*
       .text._ZN5tokio4task8join_set16JoinSet$LT$T$GT$5spawn17h*
+      .text._ZN5tokio4util17idle_notified_set17wake_entry_by_ref17h*
+      .text._ZN5tokio4util17idle_notified_set18ListEntry$LT$T$GT$11wake_by_ref17h*
       .text._ZN5tokio7runtime8blocking4pool7Spawner20spawn_blocking_inner17h*
       .text._ZN5yasna6writer9DERWriter12write_length17h*
       .text._ZN5yasna6writer9DERWriter14write_sequence17h*
@@ -321,7 +322,7 @@ SECTIONS {
       .text._ZN5yasna6writer9DERWriter18write_bitvec_bytes17h*
       .text._ZN5yasna6writer9DERWriter9write_oid17h*
       .text._ZN61_$LT$$u5b$V$u5d$$u20$as$u20$alloc..slice..Concat$LT$T$GT$$GT$6concat17h*
-      .text._ZN64_$LT$tempfile..dir..TempDir$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+      .text._ZN66_$LT$tempfile..file..TempPath$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN69_$LT$reeve_init..channel..Ending$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN6rustix3net9send_recv3msg19RecvAncillaryBuffer5clear17h*
       .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
@@ -329,7 +330,9 @@ SECTIONS {
       .text._ZN76_$LT$tokio..io..stdin..Stdin$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
       .text._ZN77_$LT$reeve_init..channel..stream..Stream$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN80_$LT$rcgen..certificate..CertificateParams$u20$as$u20$core..default..Default$GT$7default17h*
+      .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
       .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$15next_value_seed17h*
+      .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
       .text._ZN80_$LT$tokio..io..stderr..Stderr$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_flush17h*
       .text._ZN82_$LT$tokio..sync..mpsc..chan..Rx$LT$T$C$S$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop28_$u7b$$u7b$closure$u7d$$u7d$18Guard$LT$T$C$S$GT$5drain17h*
       .text._ZN83_$LT$reeve..commands..run..Args$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
@@ -341,7 +344,7 @@ SECTIONS {
       .text._ZN89_$LT$std..path..PathBuf$u20$as$u20$core..iter..traits..collect..FromIterator$LT$P$GT$$GT$9from_iter17h*
       .text._ZN89_$LT$tokio..io..util..take..Take$LT$R$GT$$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
       .text._ZN8fastrand10global_rng11random_seed17h*
-      .text._ZN8tempfile3dir6create17h*
+      .text._ZN8tempfile4file12create_named17h*
       .text._ZN8tempfile4util7tmpname17h*
       .text._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN90_$LT$reeve_init..channel..stream..Stream$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
@@ -355,7 +358,6 @@ SECTIONS {
       .text._ZN97_$LT$tokio..io..util..read_to_end..ReadToEnd$LT$A$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN97_$LT$tokio..net..unix..split_owned..OwnedReadHalf$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
       .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-      .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$7get_mut17h*
       .text.add_precomputed_w5
       .text.elem_div_by_2
       .text.nistz384_point_add
@@ -566,7 +568,6 @@ SECTIONS {
       .text._RNvXsb_NtCs*_3std2fsNtB5_4FileNtNtB7_2io5Write5write*
       .text._RNvXsc_NtNtNtCs*_3std3sys2fs4unixNtB5_9DirStreamNtNtNtCs*_4core3ops4drop4Drop4drop*
       .text._RNvXsd_NtNtNtCs*_4core3fmt3num3impyNtB9_7Display3fmt*
-      .text._RNvXsh_NtCs*_4core3fmteNtB5_5Debug3fmt*
       .text._RNvXsi_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits8iterator8Iterator4next*
       .text._RNvXsj_NtCs*_3std4pathNtB5_10ComponentsNtNtNtNtCs*_4core4iter6traits12double_ended19DoubleEndedIterator9next_back*
       .text._RNvXsl_NtCs*_3std4pathNtB5_10ComponentsNtNtCs*_4core3cmp9PartialEq2eq*
@@ -582,6 +583,7 @@ SECTIONS {
       .text._ZN100_$LT$reeve_proxy..mcp..upstream..wire..child..Group$u20$as$u20$reeve_proxy..confinement..Process$GT$4stop28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN100_$LT$reeve_proxy..mcp..upstream..wire..child..Group$u20$as$u20$reeve_proxy..confinement..Process$GT$4wait17h*
       .text._ZN100_$LT$reeve_proxy..mcp..upstream..wire..child..Group$u20$as$u20$reeve_proxy..confinement..Process$GT$4wait28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN100_$LT$tokio..net..unix..split_owned..OwnedWriteHalf$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_flush17h*
       .text._ZN101_$LT$reeve_policies..json..JsonBuf$u20$as$u20$core..convert..From$LT$serde_json..value..Value$GT$$GT$4from17h*
       .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN102_$LT$core..iter..adapters..map..Map$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold17h*
@@ -590,7 +592,6 @@ SECTIONS {
       .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
       .text._ZN104_$LT$tracing_subscriber..registry..sharded..Registry$u20$as$u20$tracing_core..subscriber..Subscriber$GT$12current_span17h*
-      .text._ZN105_$LT$aho_corasick..util..prefilter..RareBytesTwo$u20$as$u20$aho_corasick..util..prefilter..PrefilterI$GT$7find_in17h*
       .text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN106_$LT$core..iter..adapters..flatten..Flatten$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -608,20 +609,8 @@ SECTIONS {
       .text._ZN10serde_core3ser5impls75_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$std..path..PathBuf$GT$9serialize17h*
       .text._ZN10serde_core3ser5impls81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$alloc..vec..Vec$LT$T$GT$$GT$9serialize17h*
       .text._ZN10serde_core3ser5impls86_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$core..option..Option$LT$T$GT$$GT$9serialize17h*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$14ignore_integer17h*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$17peek_invalid_type17h*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$21deserialize_raw_value17h*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$5error17h*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_map17h*
-      .text._ZN10serde_json2de21Deserializer$LT$R$GT$7end_seq17h*
-      .text._ZN10serde_json3raw8RawValue13from_borrowed17h*
       .text._ZN10serde_json3ser18format_escaped_str17h*
       .text._ZN10serde_json3ser27format_escaped_str_contents17h*
-      .text._ZN10serde_json4read9SliceRead14skip_to_escape17h*
-      .text._ZN10serde_json4read9SliceRead19skip_to_escape_slow17h*
-      .text._ZN10serde_json5error10make_error17h*
-      .text._ZN10serde_json5error5Error12fix_position17h*
-      .text._ZN10serde_json5error5Error6syntax17h*
       .text._ZN10serde_json5value3ser81_$LT$impl$u20$serde_core..ser..Serialize$u20$for$u20$serde_json..value..Value$GT$9serialize17h*
       .text._ZN10tokio_util4sync18cancellation_token17CancellationToken11child_token17h*
       .text._ZN10tokio_util4sync18cancellation_token17CancellationToken12is_cancelled17h*
@@ -643,16 +632,19 @@ SECTIONS {
       .text._ZN114_$LT$core..iter..adapters..flatten..FlatMap$LT$I$C$U$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN115_$LT$core..iter..adapters..filter_map..FilterMap$LT$I$C$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+      .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN116_$LT$core..iter..adapters..flatten..FlattenCompat$LT$I$C$U$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold7flatten28_$u7b$$u7b$closure$u7d$$u7d$17h*
-      .text._ZN117_$LT$tokio_util..sync..cancellation_token..WaitForCancellationFutureOwned$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN118_$LT$std..collections..hash..map..ExtractIf$LT$K$C$V$C$F$C$A$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN119_$LT$hyper_util..server..conn..auto..UpgradeableConnection$LT$I$C$S$C$E$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN11reeve_proof8question7Machine4here17h*
-      .text._ZN11reeve_proxy11credentials11placeholder20mentions_placeholder17h*
+      .text._ZN11reeve_proxy11credentials11placeholder11find_marker17h*
       .text._ZN11reeve_proxy11credentials11placeholder3all28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy11credentials4fill11Credentials7granted17h*
       .text._ZN11reeve_proxy11credentials4fill11Credentials8fill_for17h*
       .text._ZN11reeve_proxy11credentials5scrub6finder6Finder4find17h*
+      .text._ZN11reeve_proxy11credentials5scrub6needle6Needle8grams_at17h*
+      .text._ZN11reeve_proxy11credentials5scrub7skimmer7Skimmer10next_doubt17h*
+      .text._ZN11reeve_proxy11credentials5scrub7skimmer7Skimmer19last_foreign_escape17h*
       .text._ZN11reeve_proxy11credentials5scrub8Scrubber10scrub_text17h*
       .text._ZN11reeve_proxy11credentials5scrub8Scrubber11scrub_bytes17h*
       .text._ZN11reeve_proxy11credentials5scrub8Scrubber3set17h*
@@ -742,24 +734,24 @@ SECTIONS {
       .text._ZN11reeve_proxy3mcp8upstream8Upstream5close17h*
       .text._ZN11reeve_proxy3mcp8upstream8Upstream7channel17h*
       .text._ZN11reeve_proxy3mcp8upstream9handshake9Handshake7attempt28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN11reeve_proxy4dial4pool4Pool5sweep17h*
       .text._ZN11reeve_proxy4dial7Dialler3new17h*
-      .text._ZN11reeve_proxy4http3tap8Follower4feed17h*
+      .text._ZN11reeve_proxy4http6switch4heir17h*
       .text._ZN11reeve_proxy5doors4http3mcp11acknowledge17h*
       .text._ZN11reeve_proxy5doors4http3mcp6answer17h*
       .text._ZN11reeve_proxy5doors4http3mcp6answer28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy5doors4http3mcp8Endpoint4post28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy5doors4http3mcp8Endpoint5trace17h*
       .text._ZN11reeve_proxy5doors4http3mcp8Endpoint7session17h*
-      .text._ZN11reeve_proxy5doors4http4Port10connection28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy5doors4http4Port5route28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN11reeve_proxy5doors4http4Port5speak28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy5doors4http4Port5speak28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
-      .text._ZN11reeve_proxy5doors4http4Port6accept28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN11reeve_proxy5doors4http4Port6accept28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy5doors4http4Port6answer28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy5doors4http4Port6caller28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN11reeve_proxy5doors4http4Port8identify17h*
       .text._ZN11reeve_proxy5doors4http4Port8identify28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy5doors4http5guard11check_names17h*
-      .text._ZN11reeve_proxy5doors4http5guard11is_loopback17h*
-      .text._ZN11reeve_proxy5doors4http5guard4bare17h*
       .text._ZN11reeve_proxy5doors4http5guard6bearer17h*
       .text._ZN11reeve_proxy5doors4http5lobby4Slot11leave_lobby17h*
       .text._ZN11reeve_proxy5doors4http5serve28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -776,6 +768,27 @@ SECTIONS {
       .text._ZN11reeve_proxy5doors5stdio8classify17h*
       .text._ZN11reeve_proxy5doors9Rejection3new17h*
       .text._ZN11reeve_proxy5drain47_$LT$impl$u20$reeve_proxy..gateway..Gateway$GT$11refuse_held28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN11reeve_proxy5http110connection10Connection10poll_flush17h*
+      .text._ZN11reeve_proxy5http110connection10Connection10take_whole17h*
+      .text._ZN11reeve_proxy5http110connection10Connection4rest17h*
+      .text._ZN11reeve_proxy5http110connection10Connection5queue17h*
+      .text._ZN11reeve_proxy5http110connection10Connection9poll_fill17h*
+      .text._ZN11reeve_proxy5http110connection10Connection9poll_head17h*
+      .text._ZN11reeve_proxy5http14head3Hop4note17h*
+      .text._ZN11reeve_proxy5http14head3end17h*
+      .text._ZN11reeve_proxy5http14head7request17h*
+      .text._ZN11reeve_proxy5http16encode10put_fields17h*
+      .text._ZN11reeve_proxy5http16encode7Framing7declare17h*
+      .text._ZN11reeve_proxy5http16encode8Outgoing8response17h*
+      .text._ZN11reeve_proxy5http16encode8Outgoing9poll_send17h*
+      .text._ZN11reeve_proxy5http16server4open17h*
+      .text._ZN11reeve_proxy5http16server6Intake9poll_gone17h*
+      .text._ZN11reeve_proxy5http16server6Intake9poll_sent17h*
+      .text._ZN11reeve_proxy5http16server6refuse17h*
+      .text._ZN11reeve_proxy5lanes11is_threaded17h*
+      .text._ZN11reeve_proxy5lanes6wanted17h*
+      .text._ZN11reeve_proxy5lanes7runtime17h*
+      .text._ZN11reeve_proxy5lanes7runtime28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy6shares6ledger6Ledger5raise17h*
       .text._ZN11reeve_proxy6shares6ledger6Ledger7release17h*
       .text._ZN11reeve_proxy7framing5lines14Lines$LT$R$GT$4next28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -804,23 +817,6 @@ SECTIONS {
       .text._ZN124_$LT$tracing_subscriber..fmt..fmt_layer..Layer$LT$S$C$N$C$E$C$W$GT$$u20$as$u20$tracing_subscriber..layer..Layer$LT$S$GT$$GT$8on_event17h*
       .text._ZN126_$LT$clap_builder..builder..value_parser..BoolValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
       .text._ZN129_$LT$clap_builder..builder..value_parser..PathBufValueParser$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
-      .text._ZN12aho_corasick3dfa3DFA11set_matches17h*
-      .text._ZN12aho_corasick3dfa7Builder24build_from_noncontiguous17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous3NFA12copy_matches17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous3NFA14add_transition17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous3NFA15init_full_state17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous3NFA9add_match17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous8Compiler24fill_failure_transitions17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous8Compiler24set_anchored_start_state17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous8Compiler35close_start_state_loop_for_leftmost17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous8Compiler3new17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous8Compiler7densify17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous8Compiler7shuffle17h*
-      .text._ZN12aho_corasick3nfa13noncontiguous9QueuedSet6insert17h*
-      .text._ZN12aho_corasick4util9prefilter7Builder3add17h*
-      .text._ZN12aho_corasick4util9prefilter7Builder5build17h*
-      .text._ZN12aho_corasick9automaton12try_find_fwd17h*
-      .text._ZN12aho_corasick9automaton9Automaton8try_find17h*
       .text._ZN12clap_builder4util8flat_map18Entry$LT$K$C$V$GT$9or_insert17h*
       .text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$12remove_entry17h*
       .text._ZN12clap_builder4util8flat_map20FlatMap$LT$K$C$V$GT$3get17h*
@@ -896,7 +892,6 @@ SECTIONS {
       .text._ZN12regex_syntax3hir9translate11TranslatorI9push_char17h*
       .text._ZN12regex_syntax6parser6Parser5parse17h*
       .text._ZN12tracing_core8callsite15DefaultCallsite8register17h*
-      .text._ZN134_$LT$hyper..proto..h1..dispatch..Server$LT$S$C$hyper..body..incoming..Incoming$GT$$u20$as$u20$hyper..proto..h1..dispatch..Dispatch$GT$8recv_msg17h*
       .text._ZN135_$LT$clap_builder..builder..value_parser..EnumValueParser$LT$E$GT$$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
       .text._ZN13granit_parser11char_traits18find_non_printable17h*
       .text._ZN13granit_parser5input3str8StrInput22plain_scalar_chunk_len17h*
@@ -955,15 +950,16 @@ SECTIONS {
       .text._ZN13reeve_control4desk10DeskServer8into_rpc17h*
       .text._ZN13reeve_control5audit5files5Chain9head_name17h*
       .text._ZN13reeve_control5audit5files5Chain9part_name17h*
+      .text._ZN13reeve_control5audit5plain7Members4list17h*
+      .text._ZN13reeve_control5audit5plain7Members6if_any17h*
+      .text._ZN13reeve_control5audit5plain7Members7or_null17h*
       .text._ZN13reeve_control5audit6record3hex17h*
-      .text._ZN13reeve_control5audit6record4Head6extend17h*
-      .text._ZN13reeve_control5audit6record5ascii17h*
       .text._ZN13reeve_control5audit6writer6Queued7written17h*
       .text._ZN13reeve_control5audit6writer8AuditLog10checkpoint17h*
+      .text._ZN13reeve_control5audit6writer8AuditLog16enqueue_decision17h*
       .text._ZN13reeve_control5audit6writer8AuditLog4open17h*
       .text._ZN13reeve_control5audit6writer8AuditLog5flush17h*
-      .text._ZN13reeve_control5audit6writer8AuditLog6append17h*
-      .text._ZN13reeve_control5event7clipped17h*
+      .text._ZN13reeve_control5audit6writer8AuditLog7enqueue17h*
       .text._ZN13reeve_control5state8StateDir12open_private17h*
       .text._ZN13reeve_control5state8StateDir12replace_file17h*
       .text._ZN13reeve_control5state8names_in17h*
@@ -973,6 +969,7 @@ SECTIONS {
       .text._ZN13reeve_control6socket4list28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN13reeve_control6socket7Address2of17h*
       .text._ZN13reeve_control8operator4Peer3new17h*
+      .text._ZN13reeve_sandbox5lease17may_have_a_writer17h*
       .text._ZN13reeve_sandbox5trail5Trail6follow17h*
       .text._ZN13reeve_sandbox5trail5Trail6within17h*
       .text._ZN13reeve_sandbox5trail9places_of17h*
@@ -1001,7 +998,6 @@ SECTIONS {
       .text._ZN14reeve_policies4host4Host13of_any_length17h*
       .text._ZN14reeve_policies4host4Host7pattern17h*
       .text._ZN14reeve_policies4json17same_but_for_case17h*
-      .text._ZN14reeve_policies4json4Json12check_strict17h*
       .text._ZN14reeve_policies4json4Json3get17h*
       .text._ZN14reeve_policies4json4Json5parse17h*
       .text._ZN14reeve_policies4json4Json6as_str17h*
@@ -1009,11 +1005,18 @@ SECTIONS {
       .text._ZN14reeve_policies4json4Json8as_array17h*
       .text._ZN14reeve_policies4json4Json9as_object17h*
       .text._ZN14reeve_policies4json4Json9canonical17h*
+      .text._ZN14reeve_policies4json5parts2of28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN14reeve_policies4json6object6Object3get17h*
       .text._ZN14reeve_policies4json6object6Object4with17h*
       .text._ZN14reeve_policies4json6object6Object6remove17h*
       .text._ZN14reeve_policies4json6object6Object6to_buf17h*
+      .text._ZN14reeve_policies4json6strict5check17h*
+      .text._ZN14reeve_policies4json6strict5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN14reeve_policies4json6syntax6Reader3key17h*
+      .text._ZN14reeve_policies4json6syntax6Reader6number17h*
+      .text._ZN14reeve_policies4json6syntax6Reader6string17h*
       .text._ZN14reeve_policies4json7JsonBuf5array17h*
+      .text._ZN14reeve_policies4json7JsonBuf6string17h*
       .text._ZN14reeve_policies4load4Part6origin17h*
       .text._ZN14reeve_policies4load7context7Context12check_braces17h*
       .text._ZN14reeve_policies4load7context7Context5rules17h*
@@ -1033,6 +1036,8 @@ SECTIONS {
       .text._ZN14reeve_policies4yaml4tree7Builder4next17h*
       .text._ZN14reeve_policies4yaml4tree7Builder4node17h*
       .text._ZN14reeve_policies4yaml4tree7Builder8children17h*
+      .text._ZN14reeve_policies4yaml6pasted15first_lookalike17h*
+      .text._ZN14reeve_policies4yaml6pasted5stray17h*
       .text._ZN14reeve_policies4yaml6scalar6Scalar13kind_unquoted17h*
       .text._ZN14reeve_policies5files4tidy17h*
       .text._ZN14reeve_policies5files7compile46_$LT$impl$u20$reeve_policies..files..Paths$GT$11add_default17h*
@@ -1076,6 +1081,7 @@ SECTIONS {
       .text._ZN14reeve_policies7pattern4glob6expand17h*
       .text._ZN14reeve_policies7pattern7Pattern10written_as17h*
       .text._ZN14reeve_policies7pattern7Pattern3hir17h*
+      .text._ZN14reeve_policies7pattern7Pattern3new17h*
       .text._ZN14reeve_policies7pattern7Pattern4glob17h*
       .text._ZN14reeve_policies7pattern7Pattern7literal17h*
       .text._ZN14reeve_policies7pattern7Pattern7matches17h*
@@ -1119,7 +1125,6 @@ SECTIONS {
       .text._ZN20signal_hook_registry8register28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN20signal_hook_registry9half_lock19WriteGuard$LT$T$GT$5store17h*
       .text._ZN36_$LT$T$u20$as$u20$core..any..Any$GT$7type_id17h*
-      .text._ZN38_$LT$u64$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
       .text._ZN3mio3sys4unix5waker5Waker4wake17h*
       .text._ZN3std11collections4hash3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
       .text._ZN3std2io19default_read_to_end16small_probe_read17h*
@@ -1140,10 +1145,10 @@ SECTIONS {
       .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
       .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
       .text._ZN45_$LT$$RF$T$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
-      .text._ZN46_$LT$T$u20$as$u20$serde_core..de..Expected$GT$3fmt17h*
       .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
       .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
       .text._ZN4core3ops8function6FnOnce9call_once17h*
+      .text._ZN4core3ptr100drop_in_place$LT$$LP$tokio..sync..semaphore..OwnedSemaphorePermit$C$reeve_proxy..lanes..Seat$RP$$GT$17h*
       .text._ZN4core3ptr100drop_in_place$LT$$u5b$reeve_policies..rules..Rule$LT$reeve_policies..tools..ToolMatcher$GT$$u5d$$GT$17h*
       .text._ZN4core3ptr100drop_in_place$LT$reeve_proxy..mcp..upstream..topics..Watch..release..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr101drop_in_place$LT$reeve_proxy..doors..http..mcp..Endpoint..initialize..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1171,13 +1176,11 @@ SECTIONS {
       .text._ZN4core3ptr110drop_in_place$LT$reeve_proxy..mcp..upstream..handshake..Handshake..initialize..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr111drop_in_place$LT$tokio..time..timeout..Timeout$LT$tokio_util..task..task_tracker..TaskTrackerWaitFuture$GT$$GT$17h*
       .text._ZN4core3ptr112drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$reeve_proxy..credentials..provider..Provider$GT$$GT$$GT$17h*
-      .text._ZN4core3ptr112drop_in_place$LT$core..result..Result$LT$reeve_policies..json..object..Object$C$serde_json..error..Error$GT$$GT$17h*
       .text._ZN4core3ptr112drop_in_place$LT$std..collections..hash..map..HashMap$LT$std..path..PathBuf$C$reeve_policies..load..Seen$GT$$GT$17h*
       .text._ZN4core3ptr113drop_in_place$LT$alloc..vec..Vec$LT$http..header..map..ExtraValue$LT$http..header..value..HeaderValue$GT$$GT$$GT$17h*
       .text._ZN4core3ptr115drop_in_place$LT$alloc..vec..Vec$LT$core..option..Option$LT$reeve_policies..arguments..matcher..Matcher$GT$$GT$$GT$17h*
       .text._ZN4core3ptr116drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$reeve_proxy..mcp..session..outlet..Frame$GT$$GT$17h*
       .text._ZN4core3ptr117drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$serde_json..value..Value$GT$$GT$17h*
-      .text._ZN4core3ptr117drop_in_place$LT$reeve_proxy..doors..http..Port..accept..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr118drop_in_place$LT$std..sync..once_lock..OnceLock$LT$alloc..boxed..Box$LT$regex_automata..meta..regex..Regex$GT$$GT$$GT$17h*
       .text._ZN4core3ptr119drop_in_place$LT$hyper..common..buf..BufList$LT$hyper..proto..h1..encode..EncodedBuf$LT$bytes..bytes..Bytes$GT$$GT$$GT$17h*
       .text._ZN4core3ptr121drop_in_place$LT$core..option..Option$LT$$LP$reeve_policies..source..Span$C$reeve_policies..yaml..tree..Value$RP$$GT$$GT$17h*
@@ -1189,6 +1192,7 @@ SECTIONS {
       .text._ZN4core3ptr123drop_in_place$LT$tokio..runtime..task..core..Stage$LT$reeve_proxy..doors..stdio..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr123drop_in_place$LT$tokio..sync..mpsc..chan..Chan$LT$alloc..vec..Vec$LT$u8$GT$$C$tokio..sync..mpsc..bounded..Semaphore$GT$$GT$17h*
       .text._ZN4core3ptr124drop_in_place$LT$reeve_proxy..doors..http..mcp..Endpoint..post..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr125drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..sync..Arc$LT$reeve_proxy..route..Route$GT$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr125drop_in_place$LT$alloc..vec..Vec$LT$alloc..sync..Arc$LT$tokio_util..sync..cancellation_token..tree_node..TreeNode$GT$$GT$$GT$17h*
       .text._ZN4core3ptr125drop_in_place$LT$alloc..vec..Vec$LT$reeve_policies..yaml..types..Spanned$LT$reeve_policies..decision..Enforcement$GT$$GT$$GT$17h*
       .text._ZN4core3ptr126drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$reeve_proxy..mcp..upstream..inbox..Calls$GT$$GT$17h*
@@ -1197,19 +1201,17 @@ SECTIONS {
       .text._ZN4core3ptr127drop_in_place$LT$alloc..vec..Vec$LT$reeve_policies..yaml..types..Spanned$LT$reeve_policies..schema..tools..ToolRule$GT$$GT$$GT$17h*
       .text._ZN4core3ptr127drop_in_place$LT$core..option..Option$LT$alloc..vec..into_iter..IntoIter$LT$clap_builder..util..any_value..AnyValue$GT$$GT$$GT$17h*
       .text._ZN4core3ptr127drop_in_place$LT$core..option..Option$LT$tokio..sync..mpsc..block..Read$LT$reeve_proxy..mcp..session..outlet..Frame$GT$$GT$$GT$17h*
-      .text._ZN4core3ptr128drop_in_place$LT$hyper_util..rt..tokio..TokioIo$LT$reeve_proxy..http..tap..Tap$LT$tokio..net..tcp..stream..TcpStream$GT$$GT$$GT$17h*
       .text._ZN4core3ptr129drop_in_place$LT$alloc..vec..Vec$LT$alloc..boxed..Box$LT$dyn$u20$soketto..extension..Extension$u2b$core..marker..Send$GT$$GT$$GT$17h*
       .text._ZN4core3ptr129drop_in_place$LT$alloc..vec..Vec$LT$reeve_policies..yaml..types..Spanned$LT$reeve_policies..schema..network..Endpoint$GT$$GT$$GT$17h*
       .text._ZN4core3ptr129drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$alloc..sync..Arc$LT$tokio..runtime..io..scheduled_io..ScheduledIo$GT$$GT$$GT$17h*
-      .text._ZN4core3ptr129drop_in_place$LT$reeve_proxy..doors..http..Port..speak$LT$tokio..net..tcp..stream..TcpStream$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr130drop_in_place$LT$$LP$reeve_proxy..mcp..session..registry..Key$C$alloc..sync..Arc$LT$reeve_proxy..mcp..session..Session$GT$$RP$$GT$17h*
       .text._ZN4core3ptr130drop_in_place$LT$core..result..Result$LT$core..option..Option$LT$reeve_policies..source..Source$GT$$C$reeve_advisor..Error$GT$$GT$17h*
       .text._ZN4core3ptr130drop_in_place$LT$tokio..util..idle_notified_set..IdleNotifiedSet$LT$tokio..runtime..task..join..JoinHandle$LT$$LP$$RP$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr131drop_in_place$LT$alloc..collections..btree..map..IntoIter$LT$alloc..string..String$C$reeve_proxy..credentials..fill..Filled$GT$$GT$17h*
+      .text._ZN4core3ptr131drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..vec..Vec$LT$reeve_policies..pattern..Pattern$GT$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr131drop_in_place$LT$alloc..vec..drain..Drain$LT$alloc..boxed..Box$LT$tokio..runtime..scheduler..multi_thread..worker..Core$GT$$GT$$GT$17h*
       .text._ZN4core3ptr132drop_in_place$LT$alloc..vec..Vec$LT$$LP$reeve_policies..decision..Origin$C$$RF$reeve_policies..schema..tools..ToolPolicy$RP$$GT$$GT$17h*
       .text._ZN4core3ptr132drop_in_place$LT$tokio..sync..mutex..Mutex$LT$$LP$$RP$$GT$..lock_owned..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-      .text._ZN4core3ptr134drop_in_place$LT$hashbrown..raw..RawTable$LT$$LP$alloc..string..String$C$alloc..sync..Arc$LT$reeve_proxy..route..Route$GT$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr134drop_in_place$LT$tokio..time..timeout..Timeout$LT$tokio..sync..semaphore..Semaphore..acquire_many..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr135drop_in_place$LT$core..option..Option$LT$$LP$reeve_proxy..pipeline..caller..Caller$C$reeve_proxy..pipeline..egress..Program$RP$$GT$$GT$17h*
       .text._ZN4core3ptr135drop_in_place$LT$tokio..time..timeout..Timeout$LT$reeve_proxy..mcp..session..relay..Relay..forward..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
@@ -1222,6 +1224,7 @@ SECTIONS {
       .text._ZN4core3ptr141drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$alloc..sync..Arc$LT$tokio_util..sync..cancellation_token..tree_node..TreeNode$GT$$GT$$GT$17h*
       .text._ZN4core3ptr141drop_in_place$LT$futures_util..future..join_all..JoinAll$LT$reeve_proxy..oauth..account..Account..settle..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr141drop_in_place$LT$reeve_proxy..mcp..session..turn..$LT$impl$u20$reeve_proxy..mcp..session..Session$GT$..batch..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr142drop_in_place$LT$alloc..collections..btree..map..BTreeMap$LT$alloc..string..String$C$alloc..sync..Arc$LT$reeve_proxy..route..Route$GT$$GT$$GT$17h*
       .text._ZN4core3ptr142drop_in_place$LT$alloc..vec..Vec$LT$$LP$reeve..config..policies..Parts$C$alloc..sync..Arc$LT$reeve..config..timeline..Timeline$GT$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr143drop_in_place$LT$$LP$reeve_policies..yaml..types..Spanned$LT$alloc..string..String$GT$$C$reeve_policies..schema..network..NetworkPolicy$RP$$GT$17h*
       .text._ZN4core3ptr143drop_in_place$LT$core..result..Result$LT$$LP$$RP$$C$tokio..sync..mpsc..error..SendError$LT$reeve_proxy..mcp..session..outlet..Frame$GT$$GT$$GT$17h*
@@ -1234,10 +1237,10 @@ SECTIONS {
       .text._ZN4core3ptr145drop_in_place$LT$reeve_proxy..mcp..session..work..$LT$impl$u20$reeve_proxy..mcp..session..relay..Relay$GT$..work..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr146drop_in_place$LT$core..future..ready..Ready$LT$core..result..Result$LT$alloc..vec..Vec$LT$bool$GT$$C$reeve_control..counsel..Unchecked$GT$$GT$$GT$17h*
       .text._ZN4core3ptr146drop_in_place$LT$reeve..instance..Start..live$LT$reeve..commands..mcp..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr146drop_in_place$LT$reeve_proxy..doors..http..Port..accept..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr147drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$$LP$$RF$std..path..PathBuf$C$alloc..sync..Arc$LT$reeve_policies..policy..Policy$GT$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr147drop_in_place$LT$reeve_proxy..mcp..session..lists..$LT$impl$u20$reeve_proxy..mcp..session..relay..Relay$GT$..share..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr147drop_in_place$LT$tokio_util..task..task_tracker..TrackedFuture$LT$reeve_proxy..mcp..upstream..wire..child..run..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-      .text._ZN4core3ptr148drop_in_place$LT$hashbrown..raw..RawTable$LT$$LP$alloc..string..String$C$$LP$alloc..string..String$C$core..option..Option$LT$u16$GT$$RP$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr148drop_in_place$LT$reeve..instance..Start..live$LT$reeve..commands..serve..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr148drop_in_place$LT$reeve_proxy..mcp..session..greeting..$LT$impl$u20$reeve_proxy..mcp..session..turn..Turn$GT$..greet..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr149drop_in_place$LT$alloc..vec..Vec$LT$$LP$reeve_policies..yaml..types..Spanned$LT$alloc..string..String$GT$$C$reeve..config..schema..Server$RP$$GT$$GT$17h*
@@ -1304,7 +1307,6 @@ SECTIONS {
       .text._ZN4core3ptr216drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..mcp..upstream..topics..Watch..release..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr217drop_in_place$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled_owned$LT$reeve_proxy..mcp..upstream..connection..post_all..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr218drop_in_place$LT$reeve_proxy..mcp..upstream..wire..child..write$LT$alloc..boxed..Box$LT$dyn$u20$tokio..io..async_write..AsyncWrite$u2b$core..marker..Unpin$u2b$core..marker..Send$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-      .text._ZN4core3ptr219drop_in_place$LT$hyper..proto..h1..conn..Conn$LT$hyper_util..rt..tokio..TokioIo$LT$reeve_proxy..http..tap..Tap$LT$tokio..net..tcp..stream..TcpStream$GT$$GT$$C$bytes..bytes..Bytes$C$hyper..proto..h1..role..Server$GT$$GT$17h*
       .text._ZN4core3ptr219drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..collections..btree..map..BTreeMap$LT$u64$C$$LP$reeve_proxy..shares..Tab$C$tokio..sync..oneshot..Sender$LT$$LP$$RP$$GT$$RP$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr219drop_in_place$LT$reeve_proxy..mcp..upstream..connection..Connection..request$LT$reeve_proxy..mcp..upstream..link..Link..call..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr220drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..mcp..upstream..channel..State..keep..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
@@ -1314,7 +1316,6 @@ SECTIONS {
       .text._ZN4core3ptr234drop_in_place$LT$jsonrpsee_server..utils..NotifyOnRequest$LT$hyper_util..service..glue..TowerToHyperService$LT$jsonrpsee_server..server..TowerService$LT$tower_layer..identity..Identity$C$tower_layer..identity..Identity$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr237drop_in_place$LT$futures_util..stream..futures_unordered..ready_to_run_queue..ReadyToRunQueue$LT$futures_util..stream..futures_ordered..OrderWrapper$LT$reeve_proxy..oauth..account..Account..settle..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr238drop_in_place$LT$alloc..boxed..convert..$LT$impl$u20$core..convert..From$LT$alloc..string..String$GT$$u20$for$u20$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$..from..StringError$GT$17h*
-      .text._ZN4core3ptr239drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..doors..http..Port..accept..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr240drop_in_place$LT$hyper..proto..h1..conn..Conn$LT$hyper_util..server..conn..auto..rewind..Rewind$LT$hyper_util..rt..tokio..TokioIo$LT$tokio..net..unix..stream..UnixStream$GT$$GT$$C$bytes..bytes..Bytes$C$hyper..proto..h1..role..Server$GT$$GT$17h*
       .text._ZN4core3ptr242drop_in_place$LT$$LP$tokio..future..maybe_done..MaybeDone$LT$reeve_proxy..doors..stdio..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$reeve_proxy..doors..stdio..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
       .text._ZN4core3ptr243drop_in_place$LT$$LP$reeve_proxy..mcp..upstream..channel..State..connect..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..sync..watch..Receiver$LT$alloc..sync..Arc$LT$reeve_proxy..mcp..upstream..Setup$GT$$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
@@ -1334,13 +1335,13 @@ SECTIONS {
       .text._ZN4core3ptr264drop_in_place$LT$$u5b$futures_util..future..maybe_done..MaybeDone$LT$reeve_proxy..mcp..session..lists..$LT$impl$u20$reeve_proxy..mcp..session..turn..Turn$GT$..merge..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$u5d$$GT$17h*
       .text._ZN4core3ptr264drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$reeve_proxy..credentials..fill..Filled$C$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$reeve_proxy..credentials..fill..Filled$RP$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr264drop_in_place$LT$reeve_proxy..mcp..upstream..connection..Connection..request$LT$reeve_proxy..mcp..upstream..handshake..Handshake..initialize..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr268drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..doors..http..Port..accept..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr269drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio_util..task..task_tracker..TrackedFuture$LT$reeve_proxy..mcp..upstream..wire..child..run..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr271drop_in_place$LT$tokio..time..timeout..Timeout$LT$reeve_proxy..doors..http..request..read_body$LT$reeve_proxy..doors..http..mcp..Endpoint..post..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr278drop_in_place$LT$reeve_proxy..doors..stdio..Door..answer$LT$futures_util..future..future..Inspect$LT$reeve_proxy..doors..stdio..Door..start..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..stdio..Door..take..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr283drop_in_place$LT$tokio..runtime..task..core..Cell$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$dyn$u20$core..future..future..Future$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Send$GT$$GT$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr287drop_in_place$LT$tokio..time..timeout..Timeout$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled$LT$tokio..sync..watch..Receiver$LT$reeve_proxy..mcp..upstream..channel..Phase$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr303drop_in_place$LT$reeve_advisor..counsel..$LT$impl$u20$reeve_advisor..Advisor$GT$..with_pins$LT$alloc..vec..Vec$LT$bool$GT$$C$reeve_advisor..counsel..$LT$impl$u20$reeve_control..counsel..Counsel$u20$for$u20$reeve_advisor..Advisor$GT$..vet..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-      .text._ZN4core3ptr310drop_in_place$LT$core..option..Option$LT$alloc..boxed..Box$LT$std..collections..hash..map..HashMap$LT$core..any..TypeId$C$alloc..boxed..Box$LT$dyn$u20$http..extensions..AnyClone$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$C$core..hash..BuildHasherDefault$LT$http..extensions..IdHasher$GT$$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr314drop_in_place$LT$$LP$tokio_util..sync..cancellation_token..WaitForCancellationFuture$C$reeve_proxy..mcp..session..turn..$LT$impl$u20$reeve_proxy..mcp..session..Session$GT$..take_turn..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$tokio_util..sync..cancellation_token..WaitForCancellationFuture$RP$$GT$17h*
       .text._ZN4core3ptr316drop_in_place$LT$alloc..vec..Vec$LT$$LP$signal_hook_registry..ActionId$C$alloc..sync..Arc$LT$dyn$u20$core..ops..function..Fn$LT$$LP$$RF$libc..new..glibc..sysdeps..unix..linux..bits..types..siginfo_t..siginfo_t$C$$RP$$GT$$u2b$Output$u20$$u3d$$u20$$LP$$RP$$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr320drop_in_place$LT$reeve_proxy..mcp..upstream..wire..child..read$LT$alloc..boxed..Box$LT$dyn$u20$tokio..io..async_read..AsyncRead$u2b$core..marker..Unpin$u2b$core..marker..Send$GT$$C$reeve_proxy..mcp..upstream..wire..child..run..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1349,8 +1350,11 @@ SECTIONS {
       .text._ZN4core3ptr333drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled_owned$LT$reeve_proxy..mcp..upstream..connection..post_all..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr339drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled_owned$LT$reeve_proxy..mcp..upstream..connection..post_all..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr351drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$$LP$reeve_policies..decision..Origin$C$$RF$reeve_policies..schema..tools..ToolPolicy$RP$$GT$$C$alloc..vec..Vec$LT$reeve_policies..rules..Rule$LT$reeve_policies..tools..ToolMatcher$GT$$GT$$C$reeve_policies..tools..compile..server..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+      .text._ZN4core3ptr352drop_in_place$LT$reeve_proxy..http..serve..serve$LT$reeve_proxy..doors..http..Port..answer..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..http..Port..speak..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..http..Port..speak..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr354drop_in_place$LT$reeve_proxy..http1..server..serve$LT$reeve_proxy..doors..http..Port..answer..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..http..Port..speak..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..http..Port..speak..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr358drop_in_place$LT$alloc..vec..Vec$LT$$LP$reeve_policies..yaml..types..Spanned$LT$alloc..string..String$GT$$C$reeve_policies..yaml..types..Spanned$LT$reeve_policies..yaml..types..ScalarOr$LT$reeve_policies..yaml..types..Spanned$LT$reeve_policies..yaml..scalar..Scalar$GT$$C$alloc..boxed..Box$LT$reeve_policies..schema..rule..MatcherForm$GT$$GT$$GT$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr35drop_in_place$LT$http..uri..Uri$GT$17h*
+      .text._ZN4core3ptr365drop_in_place$LT$tokio..time..timeout..Timeout$LT$reeve_proxy..http1..server..serve$LT$reeve_proxy..doors..monitor..answer..$u7b$$u7b$closure$u7d$$u7d$$C$core..future..pending..Pending$LT$$LP$$RP$$GT$$C$reeve_proxy..doors..monitor..serve..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr366drop_in_place$LT$tokio..runtime..task..core..Stage$LT$core..pin..Pin$LT$alloc..boxed..Box$LT$reeve_proxy..doors..stdio..Door..answer$LT$futures_util..future..future..Inspect$LT$reeve_proxy..doors..stdio..Door..start..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..stdio..Door..take..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr376drop_in_place$LT$jsonrpsee_server..utils..serve_with_graceful_shutdown$LT$jsonrpsee_server..server..TowerService$LT$tower_layer..identity..Identity$C$tower_layer..identity..Identity$GT$$C$jsonrpsee_core..http_helpers..Body$C$tokio..net..unix..stream..UnixStream$C$jsonrpsee_server..future..StopHandle..shutdown..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr40drop_in_place$LT$rusqlite..row..Rows$GT$17h*
@@ -1369,9 +1373,7 @@ SECTIONS {
       .text._ZN4core3ptr457drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..flatten..Flatten$LT$alloc..collections..btree..map..Values$LT$core..option..Option$LT$alloc..string..String$GT$$C$alloc..vec..Vec$LT$$LP$alloc..string..String$C$reeve_proxy..credentials..source..Secret$RP$$GT$$GT$$GT$$C$alloc..vec..Vec$LT$reeve_proxy..credentials..scrub..needle..Needle$GT$$C$reeve_proxy..credentials..scrub..Scrubber..set..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr45drop_in_place$LT$reeve_proxy..shares..Tab$GT$17h*
       .text._ZN4core3ptr45drop_in_place$LT$serde_json..value..Value$GT$17h*
-      .text._ZN4core3ptr46drop_in_place$LT$hyper..body..chan..Shared$GT$17h*
       .text._ZN4core3ptr46drop_in_place$LT$tokio..time..sleep..Sleep$GT$17h*
-      .text._ZN4core3ptr473drop_in_place$LT$reeve_proxy..http..serve..serve$LT$reeve_proxy..doors..http..Port..answer..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..net..tcp..stream..TcpStream$C$reeve_proxy..doors..http..Port..speak$LT$tokio..net..tcp..stream..TcpStream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..http..Port..speak$LT$tokio..net..tcp..stream..TcpStream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr47drop_in_place$LT$reeve_policies..load..Seen$GT$17h*
       .text._ZN4core3ptr47drop_in_place$LT$regex_syntax..hir..HirKind$GT$17h*
       .text._ZN4core3ptr47drop_in_place$LT$tokio..process..ChildStdin$GT$17h*
@@ -1398,7 +1400,6 @@ SECTIONS {
       .text._ZN4core3ptr51drop_in_place$LT$tokio..net..unix..pipe..Sender$GT$17h*
       .text._ZN4core3ptr524drop_in_place$LT$http_body_util..combinators..map_err..MapErr$LT$http_body_util..either..Either$LT$http_body_util..full..Full$LT$bytes..bytes..Bytes$GT$$C$http_body_util..combinators..box_body..UnsyncBoxBody$LT$bytes..bytes..Bytes$C$core..convert..Infallible$GT$$GT$$C$$LT$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$u20$as$u20$core..convert..Into$LT$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$GT$..into$GT$$GT$17h*
       .text._ZN4core3ptr52drop_in_place$LT$clap_builder..builder..arg..Arg$GT$17h*
-      .text._ZN4core3ptr52drop_in_place$LT$hyper..body..incoming..Incoming$GT$17h*
       .text._ZN4core3ptr52drop_in_place$LT$reeve..config..location..Origin$GT$17h*
       .text._ZN4core3ptr52drop_in_place$LT$reeve..config..schema..Provider$GT$17h*
       .text._ZN4core3ptr52drop_in_place$LT$reeve..config..secrets..Secrets$GT$17h*
@@ -1415,7 +1416,6 @@ SECTIONS {
       .text._ZN4core3ptr53drop_in_place$LT$tokio..runtime..builder..Builder$GT$17h*
       .text._ZN4core3ptr53drop_in_place$LT$tokio..runtime..runtime..Runtime$GT$17h*
       .text._ZN4core3ptr54drop_in_place$LT$granit_parser..scanner..TokenType$GT$17h*
-      .text._ZN4core3ptr54drop_in_place$LT$hyper_util..rt..tokio..TokioSleep$GT$17h*
       .text._ZN4core3ptr54drop_in_place$LT$reeve..instance..signals..Signals$GT$17h*
       .text._ZN4core3ptr54drop_in_place$LT$reeve_proxy..mcp..upstream..Setup$GT$17h*
       .text._ZN4core3ptr54drop_in_place$LT$tokio..runtime..scheduler..Handle$GT$17h*
@@ -1425,12 +1425,13 @@ SECTIONS {
       .text._ZN4core3ptr55drop_in_place$LT$rusqlite..transaction..Transaction$GT$17h*
       .text._ZN4core3ptr55drop_in_place$LT$tokio..net..tcp..stream..TcpStream$GT$17h*
       .text._ZN4core3ptr55drop_in_place$LT$tokio..runtime..scheduler..Context$GT$17h*
+      .text._ZN4core3ptr56drop_in_place$LT$reeve_proxy..settings..DialSettings$GT$17h*
       .text._ZN4core3ptr56drop_in_place$LT$tokio..runtime..task..core..Trailer$GT$17h*
       .text._ZN4core3ptr57drop_in_place$LT$reeve_control..audit..writer..Queued$GT$17h*
       .text._ZN4core3ptr57drop_in_place$LT$reeve_control..socket..ControlSocket$GT$17h*
       .text._ZN4core3ptr57drop_in_place$LT$reeve_policies..json..object..Object$GT$17h*
+      .text._ZN4core3ptr57drop_in_place$LT$reeve_proxy..http1..encode..Outgoing$GT$17h*
       .text._ZN4core3ptr57drop_in_place$LT$reeve_proxy..mcp..upstream..Upstream$GT$17h*
-      .text._ZN4core3ptr58drop_in_place$LT$aho_corasick..nfa..noncontiguous..NFA$GT$17h*
       .text._ZN4core3ptr58drop_in_place$LT$jsonrpsee_server..server..ServiceData$GT$17h*
       .text._ZN4core3ptr58drop_in_place$LT$reeve_policies..mcp..request..Subject$GT$17h*
       .text._ZN4core3ptr58drop_in_place$LT$reeve_proxy..doors..http..lobby..Slot$GT$17h*
@@ -1468,16 +1469,14 @@ SECTIONS {
       .text._ZN4core3ptr62drop_in_place$LT$std..sync..mpsc..Receiver$LT$$LP$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr632drop_in_place$LT$core..option..Option$LT$core..iter..adapters..take..Take$LT$core..iter..adapters..flatten..FlatMap$LT$core..iter..adapters..filter..Filter$LT$core..slice..iter..Iter$LT$alloc..sync..Arc$LT$reeve_proxy..oauth..account..Account$GT$$GT$$C$reeve..config..secrets..Secrets..retire..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..iter..adapters..map..Map$LT$alloc..vec..into_iter..IntoIter$LT$reeve_proxy..credentials..source..Secret$GT$$C$reeve..config..secrets..Secrets..retire..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$reeve..config..secrets..Secrets..retire..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr634drop_in_place$LT$alloc..boxed..Box$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$reeve_advisor..Advisor..off_thread$LT$alloc..vec..Vec$LT$bool$GT$$C$reeve_advisor..counsel..$LT$impl$u20$reeve_advisor..Advisor$GT$..with_pins$LT$alloc..vec..Vec$LT$bool$GT$$C$reeve_advisor..counsel..$LT$impl$u20$reeve_control..counsel..Counsel$u20$for$u20$reeve_advisor..Advisor$GT$..vet..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$$GT$17h*
-      .text._ZN4core3ptr63drop_in_place$LT$$u5b$reeve_policies..pattern..Pattern$u5d$$GT$17h*
       .text._ZN4core3ptr63drop_in_place$LT$$u5b$reeve_policies..yaml..tree..Node$u5d$$GT$17h*
       .text._ZN4core3ptr63drop_in_place$LT$reeve_proxy..credentials..fill..Credential$GT$17h*
+      .text._ZN4core3ptr63drop_in_place$LT$reeve_proxy..http1..connection..Connection$GT$17h*
       .text._ZN4core3ptr63drop_in_place$LT$reeve_proxy..mcp..upstream..channel..Phase$GT$17h*
       .text._ZN4core3ptr63drop_in_place$LT$reeve_proxy..mcp..upstream..channel..State$GT$17h*
       .text._ZN4core3ptr648drop_in_place$LT$$LP$tokio_util..sync..cancellation_token..WaitForCancellationFuture$C$tokio..sync..watch..Receiver$LT$alloc..sync..Arc$LT$reeve_proxy..mcp..upstream..Setup$GT$$GT$..changed..$u7b$$u7b$closure$u7d$$u7d$$C$futures_util..future..future..Then$LT$tokio..sync..notify..Notified$C$futures_util..future..future..Map$LT$futures_util..future..option..OptionFuture$LT$reeve_proxy..oauth..account..Account..login_change..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..mem..drop$LT$core..option..Option$LT$$LP$$RP$$GT$$GT$$GT$$C$reeve_proxy..mcp..upstream..channel..State..run_link..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
-      .text._ZN4core3ptr64drop_in_place$LT$aho_corasick..nfa..noncontiguous..QueuedSet$GT$17h*
       .text._ZN4core3ptr64drop_in_place$LT$hyper..proto..h1..dispatch..SenderDropGuard$GT$17h*
       .text._ZN4core3ptr64drop_in_place$LT$reeve_proxy..mcp..upstream..inbox..Interest$GT$17h*
-      .text._ZN4core3ptr651drop_in_place$LT$hyper..proto..h1..dispatch..Server$LT$hyper..service..util..ServiceFn$LT$reeve_proxy..http..serve..serve$LT$reeve_proxy..doors..http..Port..answer..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..net..tcp..stream..TcpStream$C$reeve_proxy..doors..http..Port..speak$LT$tokio..net..tcp..stream..TcpStream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..http..Port..speak$LT$tokio..net..tcp..stream..TcpStream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$hyper..body..incoming..Incoming$GT$$C$hyper..body..incoming..Incoming$GT$$GT$17h*
       .text._ZN4core3ptr65drop_in_place$LT$reeve_policies..schema..network..RequestRule$GT$17h*
       .text._ZN4core3ptr65drop_in_place$LT$reeve_proxy..doors..http..response..Exchange$GT$17h*
       .text._ZN4core3ptr65drop_in_place$LT$reeve_proxy..mcp..upstream..catalog..Catalog$GT$17h*
@@ -1491,7 +1490,6 @@ SECTIONS {
       .text._ZN4core3ptr67drop_in_place$LT$tokio..sync..oneshot..Receiver$LT$$LP$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr67drop_in_place$LT$tokio..task..join_set..JoinSet$LT$$LP$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr68drop_in_place$LT$alloc..boxed..Box$LT$regex_syntax..hir..Hir$GT$$GT$17h*
-      .text._ZN4core3ptr69drop_in_place$LT$core..option..Option$LT$http..method..Method$GT$$GT$17h*
       .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$reeve_policies..load..Part$GT$$GT$17h*
       .text._ZN4core3ptr70drop_in_place$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$17h*
       .text._ZN4core3ptr70drop_in_place$LT$core..option..Option$LT$tokio..runtime..Timer$GT$$GT$17h*
@@ -1503,7 +1501,6 @@ SECTIONS {
       .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$alloc..borrow..Cow$LT$str$GT$$GT$$GT$17h*
       .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h*
       .text._ZN4core3ptr73drop_in_place$LT$clap_builder..builder..possible_value..PossibleValue$GT$17h*
-      .text._ZN4core3ptr742drop_in_place$LT$hyper..server..conn..http1..UpgradeableConnection$LT$hyper_util..rt..tokio..TokioIo$LT$reeve_proxy..http..tap..Tap$LT$tokio..net..tcp..stream..TcpStream$GT$$GT$$C$hyper..service..util..ServiceFn$LT$reeve_proxy..http..serve..serve$LT$reeve_proxy..doors..http..Port..answer..$u7b$$u7b$closure$u7d$$u7d$$C$tokio..net..tcp..stream..TcpStream$C$reeve_proxy..doors..http..Port..speak$LT$tokio..net..tcp..stream..TcpStream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_proxy..doors..http..Port..speak$LT$tokio..net..tcp..stream..TcpStream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$hyper..body..incoming..Incoming$GT$$GT$$GT$17h*
       .text._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$reeve..config..oidc..Oidc$GT$$GT$17h*
       .text._ZN4core3ptr74drop_in_place$LT$tokio..runtime..scheduler..multi_thread..worker..Core$GT$17h*
       .text._ZN4core3ptr75drop_in_place$LT$clap_builder..parser..matches..arg_matches..ArgMatches$GT$17h*
@@ -1527,15 +1524,17 @@ SECTIONS {
       .text._ZN4core3ptr81drop_in_place$LT$std..sync..mpsc..SyncSender$LT$alloc..vec..Vec$LT$u8$GT$$GT$$GT$17h*
       .text._ZN4core3ptr82drop_in_place$LT$alloc..vec..drain..Drain$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h*
       .text._ZN4core3ptr82drop_in_place$LT$core..option..Option$LT$reeve..config..operating..Webhook$GT$$GT$17h*
+      .text._ZN4core3ptr82drop_in_place$LT$http..response..Response$LT$reeve_proxy..http..body..Body$GT$$GT$17h*
       .text._ZN4core3ptr82drop_in_place$LT$reeve_proxy..doors..stdio..serve..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..builder..command..Command$GT$$GT$17h*
       .text._ZN4core3ptr83drop_in_place$LT$alloc..vec..Vec$LT$clap_builder..util..any_value..AnyValue$GT$$GT$17h*
       .text._ZN4core3ptr83drop_in_place$LT$core..option..Option$LT$reeve_policies..schema..Filesystem$GT$$GT$17h*
       .text._ZN4core3ptr84drop_in_place$LT$reeve_proxy..oidc..keys..keep_keys..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-      .text._ZN4core3ptr85drop_in_place$LT$http..header..map..Drain$LT$http..header..value..HeaderValue$GT$$GT$17h*
       .text._ZN4core3ptr86drop_in_place$LT$alloc..vec..Vec$LT$reeve_proxy..credentials..fill..Credential$GT$$GT$17h*
       .text._ZN4core3ptr87drop_in_place$LT$core..option..Option$LT$jsonrpsee_server..future..SessionClose$GT$$GT$17h*
+      .text._ZN4core3ptr87drop_in_place$LT$reeve..instance..reload..expire_rules..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr87drop_in_place$LT$reeve_proxy..doors..http..Port..route..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr87drop_in_place$LT$reeve_proxy..doors..http..Port..speak..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr87drop_in_place$LT$reeve_proxy..doors..http..mcp..answer..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr87drop_in_place$LT$tokio..time..timeout..Timeout$LT$tokio..sync..notify..Notified$GT$$GT$17h*
       .text._ZN4core3ptr88drop_in_place$LT$http..header..map..IntoIter$LT$http..header..value..HeaderValue$GT$$GT$17h*
@@ -1556,6 +1555,7 @@ SECTIONS {
       .text._ZN4core3ptr93drop_in_place$LT$alloc..vec..Vec$LT$alloc..vec..Vec$LT$std..ffi..os_str..OsString$GT$$GT$$GT$17h*
       .text._ZN4core3ptr93drop_in_place$LT$core..cell..UnsafeCell$LT$reeve_proxy..mcp..upstream..channel..Phase$GT$$GT$17h*
       .text._ZN4core3ptr93drop_in_place$LT$granit_parser..parser..Parser$LT$granit_parser..input..str..StrInput$GT$$GT$17h*
+      .text._ZN4core3ptr94drop_in_place$LT$$LP$tokio..runtime..handle..Handle$C$alloc..sync..Arc$LT$$LP$$RP$$GT$$RP$$GT$17h*
       .text._ZN4core3ptr94drop_in_place$LT$$u5b$core..option..Option$LT$reeve_proxy..mcp..headers..Mirrored$GT$$u5d$$GT$17h*
       .text._ZN4core3ptr94drop_in_place$LT$reeve_proxy..mcp..upstream..wire..Wire..send..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr94drop_in_place$LT$std..sync..once_lock..OnceLock$LT$reeve_proxy..mcp..upstream..Failure$GT$$GT$17h*
@@ -1569,7 +1569,6 @@ SECTIONS {
       .text._ZN4core3ptr96drop_in_place$LT$jsonrpsee_server..future..StopHandle..shutdown..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr96drop_in_place$LT$reeve_proxy..mcp..session..relay..Relay..admit..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr97drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$17h*
-      .text._ZN4core3ptr97drop_in_place$LT$reeve_proxy..doors..http..mcp..Endpoint..handle..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr97drop_in_place$LT$tokio..sync..mpsc..bounded..Receiver$LT$reeve_policies..jsonrpc..Message$GT$$GT$17h*
       .text._ZN4core3ptr98drop_in_place$LT$alloc..vec..into_iter..IntoIter$LT$reeve_policies..diagnostic..Diagnostic$GT$$GT$17h*
       .text._ZN4core3ptr98drop_in_place$LT$reeve_proxy..mcp..session..relay..Relay..forward..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -1579,8 +1578,6 @@ SECTIONS {
       .text._ZN4core3ptr99drop_in_place$LT$core..option..Option$LT$jsonrpsee_core..server..rpc_module..MethodCallback$GT$$GT$17h*
       .text._ZN4core3ptr99drop_in_place$LT$reeve_proxy..mcp..session..relay..Relay..transmit..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3str21_$LT$impl$u20$str$GT$12trim_matches17h*
-      .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
-      .text._ZN4core3str21_$LT$impl$u20$str$GT$18trim_start_matches17h*
       .text._ZN4core3str4iter22SplitInternal$LT$P$GT$4next17h*
       .text._ZN4core3str4iter22SplitInternal$LT$P$GT$9next_back17h*
       .text._ZN4core3str7pattern13simd_contains28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1588,8 +1585,6 @@ SECTIONS {
       .text._ZN4core4hash11BuildHasher8hash_one17h*
       .text._ZN4core4hash5impls52_$LT$impl$u20$core..hash..Hash$u20$for$u20$$RF$T$GT$4hash17h*
       .text._ZN4core4iter6traits8iterator8Iterator12try_for_each17h*
-      .text._ZN4core4iter6traits8iterator8Iterator3all5check28_$u7b$$u7b$closure$u7d$$u7d$17h*
-      .text._ZN4core4iter6traits8iterator8Iterator3nth17h*
       .text._ZN4core4iter6traits8iterator8Iterator8for_each4call28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN4core4iter6traits8iterator8Iterator8try_fold17h*
       .text._ZN4core4iter8adapters3map12map_try_fold28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1597,15 +1592,14 @@ SECTIONS {
       .text._ZN4core5error5Error5cause17h*
       .text._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left17h*
       .text._ZN4core5slice5ascii30_$LT$impl$u20$$u5b$u8$u5d$$GT$27eq_ignore_ascii_case_chunks17h*
-      .text._ZN4http10extensions10Extensions6remove17h*
       .text._ZN4http3uri3Uri11from_shared17h*
       .text._ZN4http3uri4path12PathAndQuery11from_shared17h*
-      .text._ZN4http3uri9authority4host17h*
       .text._ZN4http6header3map15hash_elem_using17h*
       .text._ZN4http6header3map18HeaderMap$LT$T$GT$11try_append217h*
       .text._ZN4http6header3map18HeaderMap$LT$T$GT$11try_insert217h*
       .text._ZN4http6header3map18HeaderMap$LT$T$GT$11try_reserve17h*
       .text._ZN4http6header3map18HeaderMap$LT$T$GT$15try_reserve_one17h*
+      .text._ZN4http6header3map18HeaderMap$LT$T$GT$17try_with_capacity17h*
       .text._ZN4http6header3map18HeaderMap$LT$T$GT$3get17h*
       .text._ZN4http6header3map18HeaderMap$LT$T$GT$4find17h*
       .text._ZN4http6header4name10HeaderName10from_bytes17h*
@@ -1661,28 +1655,18 @@ SECTIONS {
       .text._ZN5bytes5bytes11static_drop17h*
       .text._ZN5bytes5bytes20promotable_even_drop17h*
       .text._ZN5bytes5bytes5Bytes15copy_from_slice17h*
+      .text._ZN5bytes5bytes5Bytes9slice_ref17h*
       .text._ZN5bytes9bytes_mut13shared_v_drop17h*
       .text._ZN5bytes9bytes_mut14shared_v_clone17h*
       .text._ZN5bytes9bytes_mut8BytesMut13reserve_inner17h*
       .text._ZN5bytes9bytes_mut8BytesMut8split_to17h*
-      .text._ZN5hyper2rt5timer5Sleep9__type_id17h*
-      .text._ZN5hyper4body4chan6Sender10poll_ready17h*
-      .text._ZN5hyper4body4chan6Sender13try_send_data17h*
-      .text._ZN5hyper5proto2h12io17WriteBuf$LT$B$GT$10can_buffer17h*
-      .text._ZN5hyper5proto2h12io17WriteBuf$LT$B$GT$6buffer17h*
       .text._ZN5hyper5proto2h12io21Buffered$LT$T$C$B$GT$10poll_flush17h*
-      .text._ZN5hyper5proto2h12io21Buffered$LT$T$C$B$GT$17poll_read_from_io17h*
-      .text._ZN5hyper5proto2h14conn21Conn$LT$I$C$B$C$T$GT$10write_head17h*
       .text._ZN5hyper5proto2h14conn21Conn$LT$I$C$B$C$T$GT$12maybe_notify17h*
-      .text._ZN5hyper5proto2h14conn21Conn$LT$I$C$B$C$T$GT$14poll_read_body17h*
       .text._ZN5hyper5proto2h14conn5State10close_read17h*
       .text._ZN5hyper5proto2h14conn5State14try_keep_alive17h*
-      .text._ZN5hyper5proto2h16encode7Encoder14encode_and_end17h*
       .text._ZN5hyper5proto2h18dispatch32Dispatcher$LT$D$C$Bs$C$I$C$T$GT$10poll_flush17h*
       .text._ZN5hyper5proto2h18dispatch32Dispatcher$LT$D$C$Bs$C$I$C$T$GT$10poll_write17h*
       .text._ZN5hyper6common4date10CachedDate6update17h*
-      .text._ZN5hyper6common4date6extend17h*
-      .text._ZN5hyper7headers14te_is_trailers17h*
       .text._ZN5reeve4main17h*
       .text._ZN5reeve6config4load39_$LT$impl$u20$reeve..config..Config$GT$4load17h*
       .text._ZN5reeve6config4load47_$LT$impl$u20$reeve..config..loader..Loader$GT$6config17h*
@@ -1751,6 +1735,7 @@ SECTIONS {
       .text._ZN5reeve8instance5Start4live28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance5Start4live28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance5Start8try_load17h*
+      .text._ZN5reeve8instance5Start8try_load28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance6reload12expire_rules28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance6reload8Reloader5spawn17h*
       .text._ZN5reeve8instance7signals7Signals10until_stop28_$u7b$$u7b$closure$u7d$$u7d$17h*
@@ -1807,8 +1792,6 @@ SECTIONS {
       .text._ZN5tokio4time7timeout7timeout17h*
       .text._ZN5tokio4util17idle_notified_set16drop_entry_waker17h*
       .text._ZN5tokio4util17idle_notified_set17clone_entry_waker17h*
-      .text._ZN5tokio4util17idle_notified_set17wake_entry_by_ref17h*
-      .text._ZN5tokio4util17idle_notified_set18ListEntry$LT$T$GT$11wake_by_ref17h*
       .text._ZN5tokio4util17idle_notified_set24IdleNotifiedSet$LT$T$GT$5drain23AllEntries$LT$T$C$F$GT$8pop_next17h*
       .text._ZN5tokio4util4rand2rt16RngSeedGenerator9next_seed17h*
       .text._ZN5tokio4util4rand7RngSeed3new17h*
@@ -1909,30 +1892,20 @@ SECTIONS {
       .text._ZN5tokio7runtime9scheduler6Handle7current17h*
       .text._ZN5tokio7runtime9scheduler6inject15Inject$LT$T$GT$3pop17h*
       .text._ZN61_$LT$reeve..logs..Queued$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-      .text._ZN62_$LT$T$u20$as$u20$alloc..vec..spec_from_elem..SpecFromElem$GT$9from_elem17h*
       .text._ZN63_$LT$httpdate..date..HttpDate$u20$as$u20$core..fmt..Display$GT$3fmt17h*
       .text._ZN63_$LT$serde_json..value..Value$u20$as$u20$core..fmt..Display$GT$3fmt17h*
       .text._ZN64_$LT$regex_syntax..ast..Ast$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN64_$LT$regex_syntax..hir..Hir$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-      .text._ZN65_$LT$T$u20$as$u20$hyper..service..http..HttpService$LT$B1$GT$$GT$4call17h*
-      .text._ZN65_$LT$jiff..timestamp..Timestamp$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-      .text._ZN65_$LT$serde_core..de..Unexpected$u20$as$u20$core..fmt..Display$GT$3fmt17h*
       .text._ZN66_$LT$alloc..borrow..Cow$LT$B$GT$$u20$as$u20$core..fmt..Display$GT$3fmt17h*
       .text._ZN66_$LT$jiff..fmt..strtime..Display$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-      .text._ZN66_$LT$serde_json..error..Error$u20$as$u20$serde_core..de..Error$GT$12invalid_type17h*
-      .text._ZN66_$LT$serde_json..error..Error$u20$as$u20$serde_core..de..Error$GT$6custom17h*
       .text._ZN67_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone17h*
       .text._ZN67_$LT$core..fmt..Arguments$u20$as$u20$tracing_core..field..Value$GT$6record17h*
-      .text._ZN67_$LT$hyper..body..chan..Sender$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-      .text._ZN67_$LT$hyper..body..incoming..Incoming$u20$as$u20$http_body..Body$GT$10poll_frame17h*
       .text._ZN67_$LT$reeve..commands..Cli$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
       .text._ZN67_$LT$reeve_policies..source..Span$u20$as$u20$core..fmt..Display$GT$3fmt17h*
       .text._ZN67_$LT$std..ffi..os_str..OsStr$u20$as$u20$clap_lex..ext..OsStrExt$GT$10split_once17h*
       .text._ZN68_$LT$hyper..common..date..CachedDate$u20$as$u20$core..fmt..Write$GT$9write_str17h*
       .text._ZN68_$LT$jiff..fmt..StdFmtWrite$LT$W$GT$$u20$as$u20$jiff..fmt..Write$GT$9write_str17h*
       .text._ZN68_$LT$reeve..output..Output$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-      .text._ZN68_$LT$serde_json..read..StrRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
-      .text._ZN69_$LT$hyper..body..chan..Receiver$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN69_$LT$reeve_proof..question..Machine$u20$as$u20$core..clone..Clone$GT$5clone17h*
       .text._ZN69_$LT$reeve_proxy..settings..Program$u20$as$u20$core..clone..Clone$GT$5clone17h*
       .text._ZN6base646engine6Engine6encode5inner17h*
@@ -1940,19 +1913,12 @@ SECTIONS {
       .text._ZN6memchr4arch6x86_644avx210packedpair6Finder9find_impl17h*
       .text._ZN6memchr4arch6x86_644avx26memchr3One13find_raw_avx217h*
       .text._ZN6memchr4arch6x86_644avx26memchr3One8find_raw17h*
-      .text._ZN6memchr4arch6x86_644avx26memchr3One9rfind_raw17h*
       .text._ZN6memchr4arch6x86_644avx26memchr3Two13find_raw_avx217h*
       .text._ZN6memchr4arch6x86_644avx26memchr3Two8find_raw17h*
-      .text._ZN6memchr4arch6x86_644avx26memchr5Three13find_raw_avx217h*
-      .text._ZN6memchr4arch6x86_644avx26memchr5Three8find_raw17h*
       .text._ZN6memchr4arch6x86_646memchr10memchr_raw6detect17h*
       .text._ZN6memchr4arch6x86_646memchr10memchr_raw9find_avx217h*
       .text._ZN6memchr4arch6x86_646memchr11memchr2_raw6detect17h*
       .text._ZN6memchr4arch6x86_646memchr11memchr2_raw9find_avx217h*
-      .text._ZN6memchr4arch6x86_646memchr11memchr3_raw6detect17h*
-      .text._ZN6memchr4arch6x86_646memchr11memchr3_raw9find_avx217h*
-      .text._ZN6memchr4arch6x86_646memchr11memrchr_raw6detect17h*
-      .text._ZN6memchr4arch6x86_646memchr11memrchr_raw9find_avx217h*
       .text._ZN6memchr4arch6x86_646memchr9count_raw6detect17h*
       .text._ZN6memchr4arch6x86_646memchr9count_raw9find_avx217h*
       .text._ZN6memchr6memmem8searcher18searcher_kind_avx217h*
@@ -1961,18 +1927,18 @@ SECTIONS {
       .text._ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN70_$LT$clap_builder..builder..arg..Arg$u20$as$u20$core..clone..Clone$GT$5clone17h*
       .text._ZN70_$LT$reeve..commands..Global$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
-      .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$10ignore_str17h*
       .text._ZN71_$LT$core..hash..sip..Hasher$LT$S$GT$$u20$as$u20$core..hash..Hasher$GT$5write17h*
       .text._ZN72_$LT$alloc..sync..Weak$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN72_$LT$core..pin..Pin$LT$P$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN72_$LT$reeve..config..location..Location$u20$as$u20$core..clone..Clone$GT$5clone17h*
-      .text._ZN72_$LT$serde_json..error..JsonUnexpected$u20$as$u20$core..fmt..Display$GT$3fmt17h*
+      .text._ZN72_$LT$reeve_advisor..proofs..Proofs$u20$as$u20$core..default..Default$GT$7default17h*
       .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$10parse_ref_17h*
       .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$15possible_values17h*
       .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$7type_id17h*
       .text._ZN73_$LT$P$u20$as$u20$clap_builder..builder..value_parser..AnyValueParser$GT$9clone_any17h*
       .text._ZN73_$LT$reeve..commands..mcp..Args$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
       .text._ZN73_$LT$reeve..commands..run..Args$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
+      .text._ZN74_$LT$alloc..sync..Arc$LT$T$GT$$u20$as$u20$core..convert..From$LT$T$GT$$GT$4from17h*
       .text._ZN74_$LT$reeve_proxy..settings..DialSettings$u20$as$u20$core..clone..Clone$GT$5clone17h*
       .text._ZN74_$LT$tokio..runtime..runtime..Runtime$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN74_$LT$tokio..time..sleep..Sleep$u20$as$u20$core..future..future..Future$GT$4poll17h*
@@ -1983,24 +1949,17 @@ SECTIONS {
       .text._ZN75_$LT$tokio..process..imp..Child$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN76_$LT$reeve_proof..command..Timeout$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
       .text._ZN76_$LT$tracing_subscriber..fmt..format..Writer$u20$as$u20$core..fmt..Write$GT$9write_fmt17h*
-      .text._ZN77_$LT$hyper_util..rt..tokio..TokioTimer$u20$as$u20$hyper..rt..timer..Timer$GT$11sleep_until17h*
-      .text._ZN77_$LT$hyper_util..rt..tokio..TokioTimer$u20$as$u20$hyper..rt..timer..Timer$GT$3now17h*
-      .text._ZN77_$LT$hyper_util..rt..tokio..TokioTimer$u20$as$u20$hyper..rt..timer..Timer$GT$5reset17h*
       .text._ZN77_$LT$reeve..commands..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
       .text._ZN77_$LT$reeve..commands..connect..Edit$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
       .text._ZN77_$LT$tokio..task..coop..RestoreOnPending$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN79_$LT$alloc..vec..drain..Drain$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-      .text._ZN79_$LT$hyper_util..rt..tokio..TokioIo$LT$T$GT$$u20$as$u20$hyper..rt..io..Read$GT$9poll_read17h*
       .text._ZN79_$LT$std..ffi..os_str..OsString$u20$as$u20$core..convert..From$LT$$RF$T$GT$$GT$4from17h*
       .text._ZN79_$LT$tokio..sync..batch_semaphore..Acquire$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN7socket23sys13unix_sockaddr17h*
       .text._ZN7socket26socket6Socket4bind17h*
-      .text._ZN80_$LT$hyper_util..rt..tokio..TokioIo$LT$T$GT$$u20$as$u20$hyper..rt..io..Write$GT$10poll_flush17h*
       .text._ZN80_$LT$mio..net..uds..stream..UnixStream$u20$as$u20$mio..event..source..Source$GT$8register17h*
       .text._ZN80_$LT$reeve..commands..Global$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
       .text._ZN80_$LT$reeve_policies..json..JsonBuf$u20$as$u20$core..convert..From$LT$u64$GT$$GT$4from17h*
-      .text._ZN80_$LT$serde_json..de..MapAccess$LT$R$GT$$u20$as$u20$serde_core..de..MapAccess$GT$13next_key_seed12has_next_key17h*
-      .text._ZN80_$LT$serde_json..de..SeqAccess$LT$R$GT$$u20$as$u20$serde_core..de..SeqAccess$GT$17next_element_seed16has_next_element17h*
       .text._ZN80_$LT$tokio..process..ChildStderr$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
       .text._ZN80_$LT$tokio..sync..notify..NotifyWaitersList$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN80_$LT$tracing_subscriber..fmt..format..FmtLevel$u20$as$u20$core..fmt..Display$GT$3fmt17h*
@@ -2009,9 +1968,8 @@ SECTIONS {
       .text._ZN81_$LT$reeve_policies..yaml..de..Reader$u20$as$u20$serde_core..de..Deserializer$GT$18deserialize_string17h*
       .text._ZN81_$LT$reeve_proxy..mcp..session..registry..Key$u20$as$u20$core..cmp..PartialEq$GT$2eq17h*
       .text._ZN81_$LT$reeve_proxy..mcp..session..turn..Booked$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+      .text._ZN81_$LT$tokio..process..ChildStdin$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_flush17h*
       .text._ZN81_$LT$tokio..process..ChildStdin$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
-      .text._ZN82_$LT$hyper..common..buf..BufList$LT$T$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
-      .text._ZN82_$LT$hyper_util..rt..tokio..TokioSleep$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN82_$LT$reeve..commands..policy..FolderArgs$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
       .text._ZN82_$LT$reeve..commands..policy..PolicyArgs$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
       .text._ZN82_$LT$reeve..commands..run..pod..PodFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
@@ -2025,10 +1983,7 @@ SECTIONS {
       .text._ZN84_$LT$secrecy..SecretBox$LT$str$GT$$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
       .text._ZN84_$LT$tokio..task..coop..with_budget..ResetGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN85_$LT$hyper..proto..h1..dispatch..SenderDropGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-      .text._ZN85_$LT$hyper..proto..h1..io..WriteBuf$LT$B$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$15chunks_vectored17h*
       .text._ZN85_$LT$hyper..proto..h1..role..Server$u20$as$u20$hyper..proto..h1..Http1Transaction$GT$11update_date17h*
-      .text._ZN85_$LT$hyper..proto..h1..role..Server$u20$as$u20$hyper..proto..h1..Http1Transaction$GT$5parse17h*
-      .text._ZN85_$LT$hyper..proto..h1..role..Server$u20$as$u20$hyper..proto..h1..Http1Transaction$GT$6encode17h*
       .text._ZN85_$LT$reeve..commands..policy..Command$u20$as$u20$clap_builder..derive..Subcommand$GT$19augment_subcommands17h*
       .text._ZN85_$LT$reeve..commands..serve..Args$u20$as$u20$clap_builder..derive..FromArgMatches$GT$20from_arg_matches_mut17h*
       .text._ZN85_$LT$tokio..net..unix..pipe..Sender$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
@@ -2044,8 +1999,8 @@ SECTIONS {
       .text._ZN88_$LT$tokio..sync..oneshot..Receiver$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN88_$LT$tracing_subscriber..fmt..time..datetime..DateTime$u20$as$u20$core..fmt..Display$GT$3fmt17h*
       .text._ZN89_$LT$reeve_policies..yaml..types..Map$LT$T$GT$$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
+      .text._ZN89_$LT$tokio..net..tcp..stream..TcpStream$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_write17h*
       .text._ZN89_$LT$tokio..net..tcp..stream..TcpStream$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$13poll_shutdown17h*
-      .text._ZN89_$LT$tokio..net..tcp..stream..TcpStream$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$19poll_write_vectored17h*
       .text._ZN89_$LT$tracing_subscriber..filter..directive..StaticDirective$u20$as$u20$core..cmp..Ord$GT$3cmp17h*
       .text._ZN8arc_swap4debt4Debt7pay_all28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN8arc_swap4debt4list4Node3get17h*
@@ -2055,6 +2010,7 @@ SECTIONS {
       .text._ZN8httparse4simd4avx218match_uri_vectored17h*
       .text._ZN8httparse4simd4avx227match_header_value_vectored17h*
       .text._ZN8httparse4simd7runtime18match_uri_vectored17h*
+      .text._ZN8httparse7Request36parse_with_config_and_uninit_headers17h*
       .text._ZN8rusqlite10Connection13execute_batch17h*
       .text._ZN8rusqlite10Connection18prepare_with_flags17h*
       .text._ZN8rusqlite11transaction11Transaction6commit17h*
@@ -2070,10 +2026,10 @@ SECTIONS {
       .text._ZN8rusqlite9statement9Statement29execute_with_bound_parameters17h*
       .text._ZN8rusqlite9statement9Statement9query_row17h*
       .text._ZN8rusqlite9statement9Statement9value_ref17h*
+      .text._ZN8smallvec17SmallVec$LT$A$GT$17insert_from_slice17h*
       .text._ZN90_$LT$base64..engine..general_purpose..GeneralPurpose$u20$as$u20$base64..engine..Engine$GT$15internal_encode17h*
       .text._ZN90_$LT$reeve..commands..run..backend..BackendFlags$u20$as$u20$clap_builder..derive..Args$GT$12augment_args17h*
       .text._ZN90_$LT$reeve_proxy..mcp..upstream..connection..InFlight$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
-      .text._ZN91_$LT$hyper..proto..h1..encode..EncodedBuf$LT$B$GT$$u20$as$u20$bytes..buf..buf_impl..Buf$GT$7advance17h*
       .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$15serialize_field17h*
       .text._ZN91_$LT$serde_json..ser..Compound$LT$W$C$F$GT$$u20$as$u20$serde_core..ser..SerializeStruct$GT$3end17h*
       .text._ZN91_$LT$tokio..runtime..context..current..SetCurrentGuard$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -2087,7 +2043,7 @@ SECTIONS {
       .text._ZN93_$LT$http_body_util..combinators..map_err..MapErr$LT$B$C$F$GT$$u20$as$u20$http_body..Body$GT$10poll_frame17h*
       .text._ZN93_$LT$http_body_util..combinators..map_err..MapErr$LT$B$C$F$GT$$u20$as$u20$http_body..Body$GT$13is_end_stream17h*
       .text._ZN93_$LT$http_body_util..combinators..map_err..MapErr$LT$B$C$F$GT$$u20$as$u20$http_body..Body$GT$9size_hint17h*
-      .text._ZN93_$LT$hyper..proto..h1..io..Buffered$LT$T$C$B$GT$$u20$as$u20$hyper..proto..h1..io..MemRead$GT$8read_mem17h*
+      .text._ZN93_$LT$httpdate..date..HttpDate$u20$as$u20$core..convert..From$LT$std..time..SystemTime$GT$$GT$4from17h*
       .text._ZN93_$LT$reeve_policies..yaml..types..Spanned$LT$T$GT$$u20$as$u20$serde_core..de..Deserialize$GT$11deserialize17h*
       .text._ZN94_$LT$rusqlite..row..Rows$u20$as$u20$fallible_streaming_iterator..FallibleStreamingIterator$GT$7advance17h*
       .text._ZN94_$LT$tokio..io..util..write_all..WriteAll$LT$W$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
