@@ -32,8 +32,9 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
         anyhow::Ok(in_work(&stage, stage.command(&built("reeve")?, &[&run, words].concat())))
     };
     let own_path = own.to_str().context("the benchmark's path is not UTF-8")?;
-    let (calls, millis) = (format!("--calls={}", options.calls), format!("--millis={}", options.millis));
-    let job = |name, target: &str, is_confined| {
+    let calls = format!("--calls={}", options.calls);
+    let timed = |name, target: &str, is_confined, millis: u64| {
+        let millis = format!("--millis={millis}");
         let words = [own_path, &calls, &millis, "job", name, target];
         let output =
             if is_confined { confined(&words)? } else { in_work(&stage, stage.command(&own, &words[1..])) }
@@ -41,6 +42,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
         ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
         anyhow::Ok(String::from_utf8(output.stdout)?.trim().parse::<f64>()?)
     };
+    let job = |name, target: &str, is_confined| timed(name, target, is_confined, options.millis);
     let (named, direct) = (format!("{HOST}:{PORT}"), server.to_string());
     ensure!(job("connect", &format!("{HOST}:{}", PORT + 1), true).is_err(), "the sandbox refused nothing");
 
@@ -48,12 +50,12 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let starts = [&mut bubblewrap, &mut confined(&["true"])?];
     let mut rows =
         vec![compare_starts(options, "`reeve run -- true`, ms", "bubblewrap", starts)?.at_most(2.0)];
-    for (work, name, target) in
-        [("`find` over /usr/share", "find", "/usr/share"), ("A C build", "build", ".")]
+    for (work, name, target, pairs) in
+        [("`find` over /usr/share", "find", "/usr/share", 15), ("A C build", "build", ".", 3)]
     {
         let work = format!("{work} in the sandbox, ms");
-        let runs = options
-            .repeat(&work, || Ok([job(name, target, true)? / 1e3, job(name, target, false)? / 1e3]))?;
+        let once = |is_confined| anyhow::Ok(timed(name, target, is_confined, 1)? / 1e3);
+        let runs = options.repeat(&work, || median_pair(options.calls.min(pairs), once))?;
         rows.push(Row::beside(work, "unconfined", runs).at_most(1.05));
     }
     let work = "New connection from the sandbox: added, µs";
@@ -83,6 +85,15 @@ fn compare_starts(
 ) -> anyhow::Result<Row> {
     let millis = |command: &mut Command| anyhow::Ok(median_micros(options, || job::succeed(command))? / 1e3);
     Ok(Row::beside(work, name, options.repeat(work, || Ok([millis(confined)?, millis(bare)?]))?))
+}
+
+/// Confined and not, by turns, and of those the pair with the median ratio. A shared machine's speed moves by more
+/// within a second than a sandbox costs.
+fn median_pair(count: u32, time: impl Fn(bool) -> anyhow::Result<f64>) -> anyhow::Result<[f64; 2]> {
+    let mut pairs =
+        (0..count).map(|_| Ok([time(true)?, time(false)?])).collect::<anyhow::Result<Vec<_>>>()?;
+    pairs.sort_by(|[a, b], [c, d]| (a / b).total_cmp(&(c / d)));
+    Ok(pairs[pairs.len() / 2])
 }
 
 fn in_work(stage: &Stage, mut command: Command) -> Command {
