@@ -105,8 +105,9 @@ pub(super) fn response(bytes: &Bytes, is_to_head: bool) -> Result<Option<Head<Re
 
 /// `bytes` end with their empty line.
 pub(super) fn trailers(bytes: &Bytes) -> Result<HeaderMap, Fault> {
+    let is_strict = bytes.split_inclusive(|byte| *byte == b'\n').all(|line| line.ends_with(b"\r\n"));
     match httparse::parse_headers(bytes, &mut [httparse::EMPTY_HEADER; MAX_FIELDS]) {
-        Ok(httparse::Status::Complete((length, fields))) if length == bytes.len() => {
+        Ok(httparse::Status::Complete((length, fields))) if is_strict && length == bytes.len() => {
             read_fields(bytes, fields, |_, _| ())
         }
         _ => Err(Fault::Malformed("bad trailers")),

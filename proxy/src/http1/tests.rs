@@ -119,6 +119,7 @@ async fn chunks_are_read_strictly_and_nothing_follows_bad_ones() {
         "10000000000000001\r\na\r\n0\r\n\r\n",
         "0\r\n\n",
         "0\r\na: b\n\n",
+        "0\r\na: b\nc: d\r\n\r\n",
         &format!("1;{extension}\r\na\r\n0\r\n\r\n"),
         &format!("0\r\na: {trailer}\r\n\r\n"),
     ] {
