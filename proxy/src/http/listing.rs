@@ -103,8 +103,9 @@ impl<S: Sieve> Filter for Events<S> {
     }
 }
 
-/// JSON can have such a line end only in a string, where an escape means the same.
+/// JSON can have such a line end only in a string, where an escape means the same. A blank line stays blank.
 fn on_one_line(data: &str) -> String {
+    let data = if data.trim_ascii().is_empty() { "" } else { data };
     let escape = |data: String, end| data.replace(end, &format!("\\u{:04x}", u32::from(end)));
     ODD_LINE_ENDS.into_iter().filter(|end| data.contains(*end)).fold(data.into(), escape)
 }

@@ -120,7 +120,8 @@ async fn a_list_that_a_client_could_read_and_reeve_cannot_is_broken_off() {
 #[tokio::test]
 async fn a_stream_that_may_hold_a_list_keeps_its_events_and_nothing_that_could_pass_for_one() {
     const LIST: &str = r#"{"result":{"tools":[{"name":"erase"}]}}"#;
-    const STREAMS: [(&str, &str); 5] = [
+    const STREAMS: [(&str, &str); 6] = [
+        ("data:\x0c\n\n", "data: \n\n"),
         (": a\x0cdata: LIST\ndata: \"\u{2028}\"\n\n", ":\ndata: \"\\u2028\"\n\n"),
         (": alive\rid: 1\r\nretry: 5\ndata:\n\n", ": alive\nid: 1\nretry: 5\ndata: \n\n"),
         ("data: LIST\nevent: message\n\ndata: LIST", "event: message\ndata: LIST\n\ndata: LIST"),
