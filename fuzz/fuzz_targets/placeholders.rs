@@ -29,7 +29,8 @@ static POLICY: LazyLock<Policy> = LazyLock::new(|| {
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     let [target, header, body] = fields(input);
-    if decoded(input).contains(TELLTALE) {
+    // A refusal may repeat the input, and a header's name in lower case.
+    if decoded(input).to_lowercase().contains(TELLTALE) {
         return;
     }
     let header =
