@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use reeve_fuzz::credentials::{PROVIDERS, assert_filled};
+use reeve_fuzz::credentials::{PROVIDERS, TELLTALE, assert_filled};
 use reeve_fuzz::reference::graphql::operations;
 use reeve_fuzz::reference::json::Value;
 use reeve_fuzz::{API, endpoints, is_allowed, policy};
@@ -46,7 +46,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let route = &POLICY.route(&API, &chat).expect("the endpoint is there");
     let filled = Outbound { providers: &*PROVIDERS, destination: &API, route }.message(text);
-    if let Some(sent) = filled.ok().and_then(|filled| filled.body) {
+    // A secret that the input holds itself could not be told from one that was put in.
+    if let Some(sent) = filled.ok().and_then(|filled| filled.body).filter(|_| !text.contains(TELLTALE)) {
         assert_filled(text, &sent, Json::parse(text.as_bytes()).is_ok());
     }
 });
