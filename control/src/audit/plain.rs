@@ -1,4 +1,4 @@
-//! The usual decision as JSON, in a fifth of the time that serde takes. It is written for every request.
+//! The usual decision as JSON, in a third of the instructions that serde takes. It is written for every request.
 
 use crate::event::MAX_FIELD_BYTES;
 use crate::{Event, Side, Verdict};

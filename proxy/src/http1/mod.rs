@@ -1,7 +1,7 @@
 //! HTTP/1.1, toward agents and toward upstreams. `httparse` reads the heads.
 //!
 //! A request and its response are carried by the one task that serves the agent's connection. hyper, which speaks
-//! HTTP/2 here, hands each to a task for the upstream's connection, and that alone costs as much as nginx does.
+//! HTTP/2 here, takes as much CPU as nginx does for HTTP/1.1 with no other work, which leaves none for the policy.
 //!
 //! No byte of framing is passed on. A message is read into a head and a [`Body`](crate::http::body::Body), and
 //! written with a length or chunks of our own, so the next reader cannot disagree about where it ends.
