@@ -59,8 +59,7 @@ impl<'a> Parser<'a, '_> {
             (Some(OperationType::Query), "")
         } else if self.take_word("fragment") {
             let name = self.name()?;
-            self.type_condition()?;
-            (None, name)
+            (!self.type_condition()?).then_some((None, name))?
         } else {
             let kind = OperationType::ALL.into_iter().find(|kind| self.take_word(kind.as_str()))?;
             let name = self.name().unwrap_or_default();
@@ -121,7 +120,10 @@ impl<'a> Parser<'a, '_> {
     /// What follows `...`.
     fn fragment(&mut self, nesting: usize, keep: &mut dyn FnMut(Selection<'a>)) -> Option<()> {
         if self.is_word("on") {
-            self.type_condition()?;
+            if self.type_condition()? {
+                // No fragment may have that name, so the document is refused if this could hide a root field.
+                keep(Selection::Spread("on"));
+            }
         } else if let Some(name) = self.name() {
             keep(Selection::Spread(name));
             return self.directives();
@@ -130,11 +132,12 @@ impl<'a> Parser<'a, '_> {
         self.selection_set(nesting + 1, keep)
     }
 
-    /// With a comment after it, `on` is a fragment's name to some servers.
-    fn type_condition(&mut self) -> Option<()> {
+    /// Whether a comment follows its `on`, which makes that word a fragment's name to some servers.
+    fn type_condition(&mut self) -> Option<bool> {
         let on = self.next();
-        (self.take_word("on") && !self.document[on.end..self.next().start].contains('#')).then_some(())?;
-        self.name().map(drop)
+        self.take_word("on").then_some(())?;
+        let has_comment = self.document[on.end..self.next().start].contains('#');
+        self.name().map(|_| has_comment)
     }
 
     fn directives(&mut self) -> Option<()> {

@@ -61,6 +61,7 @@ fn each_part_of_the_grammar_is_read() {
         ),
         (r#"{ a(x: ["" "é # }" "\"\\\/\b\f\n\r\t\u00e9\ud7ff\uE000"]) b }"#, "query a b"),
         ("{ a(x: [\"\"\"\"\"\" \"\"\"\n\\x \" \"\" \\\"\"\" ) c\"\"\"]) b }", "query a b"),
+        ("{ a(x: [1-2 1e-2-3.5]) { ... on #\n T { b } } }", "query a"),
         ("{ a # b \t \" é\r\n c }", "query a c"),
         (
             "{ ... { a } ... @d { b } ... on T @d { c { ...Lacking } } ...one @d } fragment one on T @d { d }",
@@ -85,7 +86,7 @@ fn what_is_malformed_or_could_be_read_two_ways_is_refused() {
         .into_iter()
         .chain(["$a: T = $b", "$a: T = [$b]", "$a: T = {k: $b}", "$a: T = 1 @d", "$a: T @d = 1"]);
     let others = "|{}|{a|{a}}|a{a}|queryQ{a}|query Q R{a}|query 1{a}|{a{}}|{a:}|{a:b:c}|{1}|{a()}|{a(x)}|{a(x 1)}|{a@}|{a@d()}
-        |{a;}|{a..b}|{a ...}|{a ...on{b}}|{a ...on T}|{a ...on #\nT{b}}|{a{...F{b}}}|{a(x:\"\n\")}|{a(x:\"\r\")}|{a}\u{ffff}
+        |{a;}|{a..b}|{a ...}|{a ...on{b}}|{a ...on T}|{a}fragment F on #\nT{b}|{a{...F{b}}}|{a(x:\"\n\")}|{a(x:\"\r\")}|{a}\u{ffff}
         |{a}fragment F{b}|{a}fragment F of T{b}|{a}fragment F on{b}|{a}fragment{b}|{a}type T{b:c}";
     let documents = (values.split_whitespace().map(|value| format!("{{ a(x: {value}) }}")))
         .chain(variables.map(|variable| format!("query({variable}) {{ a }}")))
@@ -113,6 +114,7 @@ fn a_refusal_says_why() {
         ("query Q { a } query R { b }", "`operationName`"),
         ("fragment F on T { a }", "`operationName`"),
         ("{ a ...F }", "lacks"),
+        ("{ a ... on #\n T { b } }", "lacks"),
         ("{ ...F } fragment F on T { ...F }", "no field"),
     ] {
         let why = ours(document, None).unwrap_err();

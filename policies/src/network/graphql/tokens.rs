@@ -78,9 +78,12 @@ fn comment_length(text: &str) -> Result<usize, &'static str> {
     }
 }
 
-/// Whether it is well formed, and its length. GraphQL's numbers are JSON's, and all that touches one is part of it.
+/// Whether it is well formed, and its length. GraphQL's numbers are JSON's, and all that touches one is part of it,
+/// up to a minus sign that starts the next.
 fn number(text: &str) -> (bool, usize) {
-    let length = NUMBER.span(text.as_bytes());
+    let mut pairs = text.as_bytes().windows(2);
+    let end = pairs.position(|pair| NUMBER.span(&pair[1..]) == 0 || matches!(pair, [b'0'..=b'9', b'-']));
+    let length = end.map_or(text.len(), |last| last + 1);
     (text[..length].parse::<serde_json::Number>().is_ok(), length)
 }
 
