@@ -98,7 +98,7 @@ pub fn star_whole(scrubber: &Scrubber, bytes: &[u8]) -> Bytes {
 pub fn scrub_stream(scrubber: &Arc<Scrubber>, pieces: &[&[u8]], with_stars: bool) -> Vec<u8> {
     let cover = if with_stars { Cover::Stars } else { Cover::Placeholder };
     let (mut stream, mut scrubbed) = (StreamScrubber::new(scrubber.clone(), cover), Vec::new());
-    pieces.iter().for_each(|piece| scrubbed.extend(&stream.feed(Bytes::copy_from_slice(piece))));
+    pieces.iter().for_each(|piece| scrubbed.extend(stream.feed(Bytes::copy_from_slice(piece)).concat()));
     scrubbed.extend(&stream.finish());
     scrubbed
 }

@@ -168,6 +168,11 @@ impl hyper::body::Body for Until {
 pub(super) trait Filter: Send + 'static {
     fn feed(&mut self, data: Bytes) -> impl Future<Output = Result<Bytes, Error>> + Send;
 
+    /// What follows that at once, if it is kept apart. It is given only once.
+    fn sequel(&mut self) -> Bytes {
+        Bytes::new()
+    }
+
     /// What was held back. It is not asked for if the body broke.
     fn finish(&mut self) -> impl Future<Output = Result<Bytes, Error>> + Send {
         async { Ok(Bytes::new()) }
@@ -194,6 +199,10 @@ struct Filtered<F> {
 impl<F: Filter> Filtered<F> {
     async fn next(&mut self) -> Result<Option<Frame<Bytes>>, Error> {
         while let Some(body) = &mut self.body {
+            let sequel = self.filter.sequel();
+            if !sequel.is_empty() {
+                return Ok(Some(Frame::data(sequel)));
+            }
             let frame = body.frame().await.transpose()?;
             let data = match frame.map(Frame::into_data) {
                 Some(Ok(data)) => self.filter.feed(data).await?,

@@ -103,10 +103,9 @@ impl<'a> Reply<'a> {
                 parts.headers.remove(CONTENT_LENGTH);
             }
             let cover = if keeps_length { Cover::Stars } else { Cover::Placeholder };
-            body = body::filtered(
-                body,
-                Scrubbing(StreamScrubber::new(scrubber.clone(), cover), scrubber.clone()),
-            );
+            let stream = StreamScrubber::new(scrubber.clone(), cover);
+            body =
+                body::filtered(body, Scrubbing { stream, scrubber: scrubber.clone(), sequel: Bytes::new() });
             if is_partial {
                 let narrowed = self.range.and_then(|range| range.narrow(&mut parts, body));
                 body = narrowed.ok_or_else(|| unreadable("is a part other than the one asked for"))?;
@@ -179,18 +178,28 @@ fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
     }
 }
 
-struct Scrubbing(StreamScrubber, Arc<Scrubber>);
+struct Scrubbing {
+    stream: StreamScrubber,
+    scrubber: Arc<Scrubber>,
+    sequel: Bytes,
+}
 
 impl Filter for Scrubbing {
     async fn feed(&mut self, data: Bytes) -> Result<Bytes, Error> {
-        Ok(self.0.feed(data))
+        let first;
+        [first, self.sequel] = self.stream.feed(data);
+        Ok(first)
+    }
+
+    fn sequel(&mut self) -> Bytes {
+        std::mem::take(&mut self.sequel)
     }
 
     async fn finish(&mut self) -> Result<Bytes, Error> {
-        Ok(self.0.finish())
+        Ok(self.stream.finish())
     }
 
     fn trailers(&mut self, trailers: &mut HeaderMap) {
-        scrub_headers(trailers, &self.1);
+        scrub_headers(trailers, &self.scrubber);
     }
 }

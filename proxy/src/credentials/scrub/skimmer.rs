@@ -48,7 +48,7 @@ impl Skimmer {
         }
         // An escape for any other punctuation ends in that very byte.
         let kinds = std::array::from_fn(|byte| match byte as u8 {
-            b'\\' | b'%' | b'\n' | b'\r' => BREAK,
+            byte if is_break(byte) => BREAK,
             b' ' | b'\t' => INDENT,
             b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F' | b'u' => TAIL,
             b'n' | b'r' | b't' => 0,

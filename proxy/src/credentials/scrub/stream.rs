@@ -6,6 +6,9 @@ use bytes::Bytes;
 
 use super::{Hit, Scrubber, replace};
 
+/// How much of a piece is copied to join what was held back. That nearly always decides it.
+const SEAM_BYTES: usize = 64;
+
 /// What takes a secret's place.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cover {
@@ -48,11 +51,29 @@ impl StreamScrubber {
         StreamScrubber { scrubber, cover, held: Vec::new() }
     }
 
-    /// What can be passed on now.
-    pub(crate) fn feed(&mut self, more: Bytes) -> Bytes {
+    /// What can be passed on now, in two parts so that most of `more` is not copied.
+    pub(crate) fn feed(&mut self, more: Bytes) -> [Bytes; 2] {
+        let (mut first, mut fed) = (Bytes::new(), 0);
+        if !self.held.is_empty() && more.len() > SEAM_BYTES {
+            let seam = self.with_held(&more[..SEAM_BYTES]);
+            (first, fed) = (self.pass(seam), SEAM_BYTES);
+        }
+        let rest = match fed.checked_sub(self.held.len()) {
+            // All that is held is of this piece.
+            Some(start) => more.slice(start..),
+            None => self.with_held(&more[fed..]),
+        };
+        [first, self.pass(rest)]
+    }
+
+    fn with_held(&self, more: &[u8]) -> Bytes {
+        [&self.held, more].concat().into()
+    }
+
+    /// `text` starts with what was held. Its undecided end is held in place of that.
+    fn pass(&mut self, mut text: Bytes) -> Bytes {
+        self.held.clear();
         let finder = self.scrubber.finder.load();
-        let held = std::mem::take(&mut self.held);
-        let mut text = if held.is_empty() { more } else { [&held, &more[..]].concat().into() };
         let Some(finder) = &*finder else { return text };
         let mut hits = finder.find(&text);
         let mut cut = finder.undecided_from(&text);
@@ -71,7 +92,7 @@ impl StreamScrubber {
             hit.range.end = hit.range.end.min(cut);
             hit.range.start < cut
         });
-        self.held = text.split_off(cut).to_vec();
+        self.held.extend_from_slice(&text.split_off(cut));
         self.cover.hide(text, hits)
     }
 
@@ -95,18 +116,40 @@ mod tests {
         Arc::new(Scrubber::new([("LABEL", &SECRET.into())]))
     }
 
+    fn fed(stream: &mut StreamScrubber, piece: impl AsRef<[u8]>) -> Bytes {
+        stream.feed(Bytes::copy_from_slice(piece.as_ref())).concat().into()
+    }
+
+    #[test]
+    fn a_secret_is_hidden_wherever_it_lies_on_the_seam_and_the_rest_is_not_copied() {
+        let escaped: String = SECRET.bytes().map(|byte| format!(r"\u{byte:04x}")).collect();
+        for secret in [SECRET, &escaped] {
+            for (split, gap) in (1..secret.len()).flat_map(|split| (0..70).map(move |gap| (split, gap))) {
+                let mut stream = StreamScrubber::new(scrubber(), Cover::Placeholder);
+                let gap = " ".repeat(gap);
+                let second = format!("{}{gap}{secret}.", &secret[split..]);
+                let got = [fed(&mut stream, &secret[..split]), fed(&mut stream, second), stream.finish()];
+                assert_eq!(got.concat(), format!("LABEL{gap}LABEL.").as_bytes());
+            }
+        }
+        let mut stream = StreamScrubber::new(scrubber(), Cover::Placeholder);
+        assert_eq!(fed(&mut stream, "ghp"), "");
+        let piece = Bytes::from(".".repeat(1000));
+        assert_eq!(stream.feed(piece.clone())[1].as_ptr(), piece[SEAM_BYTES..].as_ptr());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn every_split_hides_what_the_whole_hides(size in 1..40usize, first in 0..100usize, stars: bool) {
+        fn every_split_hides_what_the_whole_hides(size in 1..120usize, first in 0..100usize, stars: bool) {
             let encoded = BASE64_STANDARD.encode(SECRET);
             let text = format!(r"a {SECRET}{SECRET} %67hp_s3%2Fcret%2Bvalue 100% \u0067hp_s3\/cret+value {encoded} ghp_s3");
             let cover = if stars { Cover::Stars } else { Cover::Placeholder };
             let mut stream = StreamScrubber::new(scrubber(), cover);
             let (head, tail) = text.as_bytes().split_at(first);
             let pieces = [head].into_iter().chain(tail.chunks(size));
-            let mut got: Vec<u8> = pieces.flat_map(|piece| stream.feed(piece.to_vec().into())).collect();
+            let mut got: Vec<u8> = pieces.flat_map(|piece| fed(&mut stream, piece)).collect();
             got.extend(stream.finish());
             let whole = scrubber().scrub_whole(text.clone().into(), cover);
             prop_assert!(!String::from_utf8_lossy(&whole).contains("value"));
@@ -119,17 +162,17 @@ mod tests {
         let scrubber = Arc::new(Scrubber::default());
         scrubber.learn("account", "LABEL", [&SECRET.into()].into_iter());
         let mut stream = StreamScrubber::new(scrubber.clone(), Cover::Placeholder);
-        assert_eq!(stream.feed("a ghp".into()), "a ");
+        assert_eq!(fed(&mut stream, "a ghp"), "a ");
         scrubber.learn("account", "LABEL", [].into_iter());
-        assert_eq!([stream.feed(" b".into()), stream.finish()], ["ghp b", ""]);
+        assert_eq!([fed(&mut stream, " b"), stream.finish()], ["ghp b", ""]);
     }
 
     #[test]
     fn a_whole_event_is_never_held_back() {
         for last in ' '..='~' {
             let event = format!("data: {last}\n\n");
-            assert_eq!(StreamScrubber::new(scrubber(), Cover::Placeholder).feed(event.clone().into()), event);
+            assert_eq!(fed(&mut StreamScrubber::new(scrubber(), Cover::Placeholder), &event), event);
         }
-        assert_eq!(StreamScrubber::new(scrubber(), Cover::Placeholder).feed("key: ghp_s3".into()), "key: ");
+        assert_eq!(fed(&mut StreamScrubber::new(scrubber(), Cover::Placeholder), "key: ghp_s3"), "key: ");
     }
 }
