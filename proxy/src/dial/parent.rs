@@ -5,12 +5,11 @@ use std::net::{IpAddr, SocketAddr};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::{HOST, PROXY_AUTHORIZATION};
 use http::{HeaderValue, Request};
-use hyper::client::conn::http1;
-use hyper_util::rt::TokioIo;
 use reeve_policies::Host;
 
 use super::{Dialler, Place, Stream, root_cause};
-use crate::http::body;
+use crate::http::{Peekable, body, switch};
+use crate::http1::{self, Connection};
 use crate::settings::{Bypass, Parent};
 
 impl Parent {
@@ -74,15 +73,12 @@ impl Dialler {
 }
 
 async fn tunnel(stream: Stream, parent: &Parent, authority: &str) -> Result<Stream, String> {
-    let broke = |error: hyper::Error| root_cause(&error);
     let request = Request::connect(authority).header(HOST, authority).body(body::empty());
     let mut request = request.map_err(|error| error.to_string())?;
     request.headers_mut().extend(parent.authorization().map(|value| (PROXY_AUTHORIZATION, value)));
-    let (mut sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(broke)?;
-    tokio::spawn(connection.with_upgrades());
-    let response = sender.send_request(request).await.map_err(broke)?;
-    if !response.status().is_success() {
-        return Err(format!("it answered {}", response.status()));
-    }
-    Ok(Box::new(TokioIo::new(hyper::upgrade::on(response).await.map_err(broke)?)))
+    let connection = Connection::new(Peekable::new(stream)).into();
+    let mut response =
+        http1::send(connection, &mut request, drop).await.map_err(|error| root_cause(&*error))?;
+    let tunnel = switch::detach(&mut response).filter(|_| response.status().is_success());
+    tunnel.ok_or_else(|| format!("it answered {}", response.status()))
 }

@@ -23,12 +23,12 @@ pub(crate) fn heir(response: &mut Response) -> Option<oneshot::Sender<Stream>> {
     take(response)
 }
 
-/// Puts an upstream's stream in its `101`.
+/// Puts an upstream's stream in the response that gives it up.
 pub(crate) fn attach(response: &mut Response, upstream: Stream) {
     put(response, upstream);
 }
 
-pub(super) fn detach(response: &mut Response) -> Option<Stream> {
+pub(crate) fn detach(response: &mut Response) -> Option<Stream> {
     take(response)
 }
 

@@ -43,11 +43,11 @@ pub(crate) async fn send(
     request: &mut Request<Body>,
     keep: impl FnOnce(Box<Connection>) + Send + Unpin + 'static,
 ) -> Result<Response<Body>, Error> {
-    let is_head = request.method() == Method::HEAD;
+    let method = request.method().clone();
     let mut upload = Upload::Sending(Outgoing::request(&mut server, request));
     let Head { message: mut response, decoder, keeps_alive, .. } =
-        poll_fn(|cx| upload.poll_response(cx, &mut server, is_head)).await?;
-    if response.status() == StatusCode::SWITCHING_PROTOCOLS {
+        poll_fn(|cx| upload.poll_response(cx, &mut server, &method)).await?;
+    if head::ends_http(&method, response.status()) {
         poll_fn(|cx| upload.poll(cx, &mut server)).await?;
         switch::attach(&mut response, server.into_stream());
         return Ok(response);
@@ -120,11 +120,11 @@ impl Upload {
         &mut self,
         cx: &mut Context<'_>,
         server: &mut Connection,
-        is_head: bool,
+        method: &Method,
     ) -> Poll<Result<Head<Response<Body>>, Error>> {
         let _ = self.poll(cx, server)?;
         loop {
-            let head = match (ready!(server.poll_head(cx, |bytes| head::response(bytes, is_head))), &*self) {
+            let head = match (ready!(server.poll_head(cx, |bytes| head::response(bytes, method))), &*self) {
                 (Err(Fault::Closed), Upload::Refused(error)) => Err(error.to_string())?,
                 (head, _) => head?,
             };
@@ -172,6 +172,6 @@ impl<K: FnOnce(Box<Connection>) + Unpin> hyper::body::Body for Download<K> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.decoder.length().map(SizeHint::with_exact).unwrap_or_default()
+        self.decoder.size_hint()
     }
 }

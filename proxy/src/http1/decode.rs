@@ -1,7 +1,7 @@
 //! Takes a body out of its framing. Chunks are read strictly: each of their lines ends in CRLF, and has no other.
 
 use bytes::{Buf, Bytes, BytesMut};
-use hyper::body::Frame;
+use hyper::body::{Frame, SizeHint};
 
 use super::{Fault, head};
 
@@ -33,6 +33,10 @@ impl Decoder {
             Decoder::Done => Some(0),
             _ => None,
         }
+    }
+
+    pub(super) fn size_hint(self) -> SizeHint {
+        self.length().map(SizeHint::with_exact).unwrap_or_default()
     }
 
     /// Takes the next frame off `input`. None if it is done, or needs more.

@@ -8,7 +8,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use http::header::{self, CONNECTION, CONTENT_LENGTH, DATE, TRAILER, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode, Version};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, Version};
 use hyper::body::{Body as _, Frame};
 
 use super::{Connection, head};
@@ -69,20 +69,12 @@ struct Seen {
     says_close: bool,
 }
 
-impl Terms {
-    /// Whether what follows a response's head is no longer HTTP.
-    pub(super) fn is_switched_by(&self, status: StatusCode) -> bool {
-        status == StatusCode::SWITCHING_PROTOCOLS || self.method == Method::CONNECT && status.is_success()
-    }
-}
-
 impl Outgoing {
     pub(super) fn request(connection: &mut Connection, request: &mut Request<Body>) -> Self {
         let (body, output, url) = (std::mem::take(request.body_mut()), connection.output(), request.uri());
         put(output, [request.method().as_str(), " "]);
-        if let (Some(scheme), Some(authority)) = (url.scheme_str(), url.authority()) {
-            put(output, [scheme, "://", authority.as_str()]);
-        }
+        url.scheme_str().into_iter().for_each(|scheme| put(output, [scheme, "://"]));
+        url.authority().into_iter().for_each(|authority| put(output, [authority.as_str()]));
         put(output, [url.path()]);
         url.query().into_iter().for_each(|query| put(output, ["?", query]));
         put(output, [" HTTP/1.1\r\n"]);
@@ -110,7 +102,7 @@ impl Outgoing {
         if !seen.has_date {
             put_date(output);
         }
-        let is_switched = to.is_switched_by(status);
+        let is_switched = head::ends_http(&to.method, status);
         let mut framing = Framing::Length(0);
         if is_switched || !head::may_have_body(status) {
             // It has no framing either.

@@ -88,6 +88,6 @@ impl hyper::body::Body for Fed {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.decoder.length().map(SizeHint::with_exact).unwrap_or_default()
+        self.decoder.size_hint()
     }
 }

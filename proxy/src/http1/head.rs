@@ -85,7 +85,7 @@ pub(super) fn request(bytes: &Bytes) -> Result<Option<Head<Request<Body>>>, Faul
 }
 
 /// None if `bytes` are the start of a head.
-pub(super) fn response(bytes: &Bytes, is_to_head: bool) -> Result<Option<Head<Response<Body>>>, Fault> {
+pub(super) fn response(bytes: &Bytes, to: &Method) -> Result<Option<Head<Response<Body>>>, Fault> {
     let (mut fields, mut parsed) = ([MaybeUninit::uninit(); MAX_FIELDS], httparse::Response::new(&mut []));
     let config = httparse::ParserConfig::default();
     if !is_whole(bytes, config.parse_response_with_uninit_headers(&mut parsed, bytes, &mut fields))? {
@@ -96,7 +96,7 @@ pub(super) fn response(bytes: &Bytes, is_to_head: bool) -> Result<Option<Head<Re
     let (mut response, mut hop, version) = (Response::default(), Hop::default(), version(parsed.version));
     (*response.status_mut(), *response.version_mut()) = (status, version);
     *response.headers_mut() = read_fields(bytes, parsed.headers, |name, value| hop.note(name, value))?;
-    let decoder = match is_to_head || !may_have_body(status) {
+    let decoder = match to == Method::HEAD || ends_http(to, status) || !may_have_body(status) {
         true => Decoder::Done,
         false => hop.decoder(version)?.unwrap_or(Decoder::UntilClosed),
     };
@@ -112,6 +112,11 @@ pub(super) fn trailers(bytes: &Bytes) -> Result<HeaderMap, Fault> {
         }
         _ => Err(Fault::Malformed("bad trailers")),
     }
+}
+
+/// Whether what follows a response's head is no longer HTTP.
+pub(super) fn ends_http(method: &Method, status: StatusCode) -> bool {
+    status == StatusCode::SWITCHING_PROTOCOLS || method == Method::CONNECT && status.is_success()
 }
 
 pub(super) fn may_have_body(status: StatusCode) -> bool {

@@ -57,7 +57,7 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>>>(
         };
         let is_closing = poll_fn(|cx| Poll::Ready(closing.as_mut().poll(cx).is_ready())).await;
         terms.keeps_alive &= !is_closing && !intake.is_spoilt;
-        let heir = switch::heir(&mut response).filter(|_| terms.is_switched_by(response.status()));
+        let heir = switch::heir(&mut response).filter(|_| head::ends_http(&terms.method, response.status()));
         let mut outgoing = Outgoing::response(&mut client, &mut response, &mut terms);
         drop(response);
         if !poll_fn(|cx| intake.poll_sent(cx, &mut client, &mut outgoing)).await {
