@@ -11,6 +11,7 @@ use super::table;
 
 /// The level of libseccomp's API that has notifications.
 const WITH_NOTIFICATIONS: u32 = 5;
+const BINARY_TREE: u32 = 2;
 
 pub(super) struct Rule {
     pub(super) calls: &'static [libc::c_long],
@@ -57,6 +58,8 @@ fn new_filter() -> Result<ScmpFilterContext, SeccompError> {
     let mut filter = ScmpFilterContext::new(ScmpAction::Allow)?;
     // Another architecture's calls, x32's included, have other numbers and would pass every rule.
     filter.set_act_badarch(ScmpAction::Errno(libc::ENOSYS))?;
+    // The kernel runs the program once for each number as it installs it, which for a list takes most of a millisecond.
+    filter.set_ctl_optimize(BINARY_TREE)?;
     Ok(filter)
 }
 
