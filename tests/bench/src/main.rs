@@ -69,9 +69,12 @@ struct Options {
 
 #[derive(clap::Subcommand)]
 enum Inside {
-    /// Be the workload of the sandbox suite
+    /// Be the sandbox suite's workload that connects
     #[command(hide = true)]
-    Job { job: sandbox::Job, target: String },
+    Connect { target: String },
+    /// Be its workload that runs commands
+    #[command(hide = true)]
+    Steps,
     /// Be the workload of the bulk suite
     #[command(hide = true)]
     Download,
@@ -114,7 +117,8 @@ fn main() -> anyhow::Result<()> {
     let (options, mut stdout) = (Options::parse(), std::io::stdout());
     if let Some(inside) = &options.inside {
         let figure = match inside {
-            Inside::Job { job, target } => job.time(target, &options)?,
+            Inside::Connect { target } => sandbox::time_connections(target, &options)?,
+            Inside::Steps => return sandbox::run_steps(),
             Inside::Download => web::bulk::download_inside(&options)?,
         };
         return Ok(writeln!(stdout, "{figure}")?);

@@ -1,4 +1,4 @@
-//! The workload. It is this program again, which times itself, so that the sandbox's start is no part of the figure.
+//! Jobs that are short enough to be timed again and again.
 
 use std::io::{Read, Write};
 use std::net::ToSocketAddrs;
@@ -13,34 +13,13 @@ use crate::{Options, http};
 /// Each closed connection holds a port for a minute.
 const MAX_REPEATS: u32 = 2000;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Job {
-    Find,
-    Build,
-    Connect,
-}
-
-impl Job {
-    /// Returns its median time in microseconds.
-    pub(crate) fn time(self, target: &str, options: &Options) -> anyhow::Result<f64> {
-        let shell = |script| {
-            let mut command = Command::new("sh");
-            command.args(["-c", script, target]);
-            median_micros(options, || succeed(&mut command))
-        };
-        match self {
-            // It may meet a folder that it cannot read.
-            Job::Find => shell(r#"find "$0" -type f -size +1 2>/dev/null | grep -c ."#),
-            Job::Build => shell(r#"cd "$0" && cc -fPIC -c *.c && cc -shared *.o && rm *.o a.out"#),
-            Job::Connect => {
-                let address = target.to_socket_addrs()?.next().context("the name has no address")?;
-                median_micros(options, || {
-                    let mut socket = http::dial(address)?;
-                    Ok(socket.write_all(b"x").and_then(|()| socket.read_exact(&mut [0]))?)
-                })
-            }
-        }
-    }
+/// The median time of a connection, in microseconds. It is the workload, so the sandbox's start is no part of it.
+pub(crate) fn time_connections(target: &str, options: &Options) -> anyhow::Result<f64> {
+    let address = target.to_socket_addrs()?.next().context("the name has no address")?;
+    median_micros(options, || {
+        let mut socket = http::dial(address)?;
+        Ok(socket.write_all(b"x").and_then(|()| socket.read_exact(&mut [0]))?)
+    })
 }
 
 /// The first time is not counted.

@@ -4,6 +4,7 @@ mod containers;
 mod job;
 mod microvm;
 mod pod;
+mod turns;
 
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener};
@@ -13,13 +14,17 @@ use std::thread;
 use anyhow::{Context, ensure};
 use serde_json::json;
 
-pub(crate) use self::job::Job;
 use self::job::median_micros;
+pub(crate) use self::job::time_connections;
+pub(crate) use self::turns::run_steps;
+use self::turns::{Runner, Step};
 use crate::Options;
 use crate::stage::{Stage, built};
 use crate::table::Row;
 
 const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --proc /proc --dev /dev --die-with-parent true";
+/// It may meet a folder that it cannot read.
+const FIND: &str = "find /usr/share -type f -size +1 2>/dev/null | grep -c .";
 const HOST: &str = "db.bench.test";
 const PORT: u16 = 5432;
 
@@ -32,35 +37,34 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
         anyhow::Ok(in_work(&stage, stage.command(&built("reeve")?, &[&run, words].concat())))
     };
     let own_path = own.to_str().context("the benchmark's path is not UTF-8")?;
-    let calls = format!("--calls={}", options.calls);
-    let timed = |name, target: &str, is_confined, millis: u64| {
-        let millis = format!("--millis={millis}");
-        let words = [own_path, &calls, &millis, "job", name, target];
-        let output =
-            if is_confined { confined(&words)? } else { in_work(&stage, stage.command(&own, &words[1..])) }
-                .output()?;
-        ensure!(output.status.success(), "{name}: {}", String::from_utf8_lossy(&output.stderr));
+    let workload = |words: &[&str], is_confined| match is_confined {
+        true => confined(&[&[own_path], words].concat()),
+        false => Ok(in_work(&stage, stage.command(&own, words))),
+    };
+    let (calls, millis) = (format!("--calls={}", options.calls), format!("--millis={}", options.millis));
+    let connect = |target: &str, is_confined| {
+        let output = workload(&[&calls, &millis, "connect", target], is_confined)?.output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         anyhow::Ok(String::from_utf8(output.stdout)?.trim().parse::<f64>()?)
     };
-    let job = |name, target: &str, is_confined| timed(name, target, is_confined, options.millis);
     let (named, direct) = (format!("{HOST}:{PORT}"), server.to_string());
-    ensure!(job("connect", &format!("{HOST}:{}", PORT + 1), true).is_err(), "the sandbox refused nothing");
+    ensure!(connect(&format!("{HOST}:{}", PORT + 1), true).is_err(), "the sandbox refused nothing");
 
     let mut bubblewrap = stage.command("bwrap".as_ref(), &BUBBLEWRAP.split(' ').collect::<Vec<_>>());
     let starts = [&mut bubblewrap, &mut confined(&["true"])?];
     let mut rows =
         vec![compare_starts(options, "`reeve run -- true`, ms", "bubblewrap", starts)?.at_most(2.0)];
-    for (work, name, target, pairs) in
-        [("`find` over /usr/share", "find", "/usr/share", 15), ("A C build", "build", ".", 3)]
-    {
+    let find = vec![["sh", "-c", FIND].map(String::from).into()];
+    for (work, steps, rounds) in [("`find` over /usr/share", find, 41), ("A C build", build(options), 9)] {
         let work = format!("{work} in the sandbox, ms");
-        let once = |is_confined| anyhow::Ok(timed(name, target, is_confined, 1)? / 1e3);
-        let runs = options.repeat(&work, || median_pair(options.calls.min(pairs), once))?;
+        let runner = |is_confined| Runner::start(workload(&["steps"], is_confined)?);
+        let rounds = options.calls.min(rounds) as usize;
+        let runs =
+            options.repeat(&work, || turns::median_round([runner(true)?, runner(false)?], &steps, rounds))?;
         rows.push(Row::beside(work, "unconfined", runs).at_most(1.05));
     }
     let work = "New connection from the sandbox: added, µs";
-    let runs =
-        options.repeat(work, || Ok(job("connect", &named, true)? - job("connect", &direct, false)?))?;
+    let runs = options.repeat(work, || Ok(connect(&named, true)? - connect(&direct, false)?))?;
     rows.push(Row::alone(work, runs).at_most(300.0));
     Ok(rows)
 }
@@ -87,13 +91,15 @@ fn compare_starts(
     Ok(Row::beside(work, name, options.repeat(work, || Ok([millis(confined)?, millis(bare)?]))?))
 }
 
-/// Confined and not, by turns, and of those the pair with the median ratio. A shared machine's speed moves by more
-/// within a second than a sandbox costs.
-fn median_pair(count: u32, time: impl Fn(bool) -> anyhow::Result<f64>) -> anyhow::Result<[f64; 2]> {
-    let mut pairs =
-        (0..count).map(|_| Ok([time(true)?, time(false)?])).collect::<anyhow::Result<Vec<_>>>()?;
-    pairs.sort_by(|[a, b], [c, d]| (a / b).total_cmp(&(c / d)));
-    Ok(pairs[pairs.len() / 2])
+fn sources(options: &Options) -> impl Iterator<Item = String> {
+    (0..options.calls.min(20)).map(|n| format!("f{n}"))
+}
+
+/// As `make` would run it.
+fn build(options: &Options) -> Vec<Step> {
+    let compile = sources(options).map(|name| format!("cc -fPIC -c {name}.c"));
+    let link = sources(options).fold("cc -shared".to_owned(), |link, name| format!("{link} {name}.o"));
+    compile.chain([link]).map(|line| line.split(' ').map(String::from).collect()).collect()
 }
 
 fn in_work(stage: &Stage, mut command: Command) -> Command {
@@ -103,11 +109,11 @@ fn in_work(stage: &Stage, mut command: Command) -> Command {
 
 fn furnish(stage: &Stage, server: SocketAddr, options: &Options) -> anyhow::Result<()> {
     std::fs::create_dir(stage.path("work"))?;
-    for n in 0..options.calls.min(20) {
+    for name in sources(options) {
         let source = format!(
-            "#include <stdio.h>\n#include <stdlib.h>\nint f{n}(void) {{ return puts(getenv(\"A\")); }}"
+            "#include <stdio.h>\n#include <stdlib.h>\nint {name}(void) {{ return puts(getenv(\"A\")); }}"
         );
-        stage.write(&format!("work/f{n}.c"), source)?;
+        stage.write(&format!("work/{name}.c"), source)?;
     }
     let readable = json!(["/usr", "/bin", "/lib", "/etc", "/proc", std::env::current_exe()?]);
     let endpoints = json!([{"host": HOST, "port": PORT, "protocol": "tcp"}]);

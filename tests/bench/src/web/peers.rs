@@ -14,6 +14,11 @@ use crate::stage::{SECRET, Stage, free_address, tools};
 impl Proxy {
     /// One worker with its access log on, which sets the same header and keeps its connections.
     pub(super) fn nginx(origin: &Origin) -> anyhow::Result<Self> {
+        Proxy::nginx_with(1, origin)
+    }
+
+    /// Workers that share the port and the log. `pid` is the last one's.
+    pub(super) fn nginx_with(workers: usize, origin: &Origin) -> anyhow::Result<Self> {
         let mut stage = Stage::new()?;
         let address = free_address()?.to_string();
         let (upstream, identity) = (origin.address, &origin.identity);
@@ -21,12 +26,12 @@ impl Proxy {
         let temporary =
             ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"].map(|it| format!("{it}_temp_path .;"));
         let config = format!(
-            "daemon off; master_process off; pid nginx.pid; error_log stderr; events {{ worker_connections 4096; }}
+            "daemon off; master_process off; error_log stderr; events {{ worker_connections 4096; }}
              http {{
                access_log access.log; keepalive_requests 1000000; {}
                upstream origin {{ server {upstream}; keepalive 64; keepalive_requests 1000000; }}
                server {{
-                 listen {address} {listen};
+                 listen {address} reuseport {listen};
                  ssl_certificate leaf.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.3; ssl_session_tickets off;
                  location / {{
                    proxy_pass {scheme}://origin; proxy_http_version 1.1; proxy_ssl_protocols TLSv1.3;
@@ -41,8 +46,15 @@ impl Proxy {
         stage.write("leaf.pem", &identity.certificate)?;
         stage.write("key.pem", &identity.key)?;
         stage.write("ca.pem", &identity.authority)?;
-        let pid = stage.spawn(&find_nginx()?, &["-p", "./", "-c", "nginx.conf"])?.id();
-        stage.wait_for("nginx", |_| dial(&address).ok())?;
+        let mut pid = 0;
+        for worker in 0..workers {
+            // It writes this file once it listens.
+            let file = format!("{worker}.pid");
+            pid = stage
+                .spawn(&find_nginx()?, &["-p", "./", "-c", "nginx.conf", "-g", &format!("pid {file};")])?
+                .id();
+            stage.wait_for("nginx", |_| stage.path(&file).exists().then_some(()))?;
+        }
         let way =
             Way::Reverse((origin.legs == Legs::Tls).then(|| tls::trusting(&identity.authority)).transpose()?);
         Ok(Proxy { stage, pid, address, way })

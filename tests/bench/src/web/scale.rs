@@ -20,6 +20,9 @@ use crate::table::Row;
 const RULES: usize = 100;
 const RELOAD_EVERY: Duration = Duration::from_millis(200);
 
+/// Starts a proxy for so many cores.
+type Start = fn(&Origin, usize) -> anyhow::Result<Proxy>;
+
 pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let (origin, work) = (Origin::start(Legs::Plain)?, "p99 at half of peak, with reloads and proofs, µs");
     let mut rows =
@@ -28,9 +31,15 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).take(2).collect();
     if cores.len() == 2 {
         let work = "REST requests a second, on two cores";
-        let runs =
-            options.repeat(work, || Ok([rate_on(options, &cores)?, rate_on(options, &cores[..1])?]))?;
-        rows.push(Row::beside(work, "on one", runs).at_least(1.7));
+        let reeve = |origin: &Origin, _| Proxy::reeve(origin, Rules::Ten);
+        let nginx = |origin: &Origin, cores| Proxy::nginx_with(cores, origin);
+        let rates = |proxy: Start| {
+            anyhow::Ok([rate_on(options, &cores, proxy)?, rate_on(options, &cores[..1], proxy)?])
+        };
+        let runs = options.repeat(work, || Ok([rates(reeve)?, rates(nginx)?]))?;
+        rows.push(Row::beside(work, "on one", runs.iter().map(|[own, _]| *own)).at_least(1.7));
+        let gains = runs.iter().map(|both| both.map(|[two, one]| two / one));
+        rows.push(Row::beside("The same: two cores over one", "nginx, a worker for each", gains));
     }
     Ok(rows)
 }
@@ -75,13 +84,13 @@ fn reload_until(reeve: &Proxy, origin: &Origin, is_done: &AtomicBool) -> anyhow:
 }
 
 /// Clients, proxy and origin all inherit the cores of the thread that starts them.
-fn rate_on(options: &Options, cores: &[usize]) -> anyhow::Result<f64> {
+fn rate_on(options: &Options, cores: &[usize], start: Start) -> anyhow::Result<f64> {
     let pinned = || {
         let mut set = CpuSet::new();
         cores.iter().for_each(|core| set.set(*core));
         sched_setaffinity(None, &set)?;
         let origin = Origin::start(Legs::Plain)?;
-        let proxy = Proxy::reeve(&origin, Rules::Ten)?;
+        let proxy = start(&origin, cores.len())?;
         Ok(cost(options, &origin, &proxy, &Rules::Ten.call(true), Manner::Unpaced)?.per_second)
     };
     thread::scope(|scope| scope.spawn(pinned).join()).map_err(|_| anyhow!("the run panicked"))?
