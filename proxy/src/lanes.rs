@@ -6,13 +6,18 @@
 
 use std::cell::Cell;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::block_in_place;
 
 pub(crate) const MAX_LANES: usize = 64;
+
+static WANTED: LazyLock<usize> = LazyLock::new(|| {
+    let asked = std::env::var("TOKIO_WORKER_THREADS").ok().and_then(|count| count.parse().ok());
+    asked.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_LANES)
+});
 
 thread_local!(static CURRENT: Cell<usize> = const { Cell::new(0) });
 
@@ -29,7 +34,7 @@ pub(crate) fn current() -> usize {
 
 /// How many threads serve requests.
 pub(crate) fn count() -> usize {
-    if is_threaded() { wanted() } else { 1 }
+    if is_threaded() { *WANTED } else { 1 }
 }
 
 /// For what blocks, such as a write to disk. The lane's other tasks go on meanwhile, on a spare thread.
@@ -40,11 +45,6 @@ pub(crate) fn apart<T>(work: impl FnOnce() -> T) -> T {
 /// Only `reeve serve` has lanes. Other commands serve one client on one thread.
 pub(crate) fn is_threaded() -> bool {
     Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread)
-}
-
-fn wanted() -> usize {
-    let asked = std::env::var("TOKIO_WORKER_THREADS").ok().and_then(|count| count.parse().ok());
-    asked.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from).min(MAX_LANES)
 }
 
 fn runtime(number: usize) -> io::Result<Runtime> {
@@ -60,7 +60,7 @@ impl Lanes {
     pub fn start() -> io::Result<(Runtime, Lanes)> {
         let first = runtime(0)?;
         let mut lanes = vec![(first.handle().clone(), Arc::default())];
-        for number in 1..wanted() {
+        for number in 1..*WANTED {
             lanes.push((Box::leak(Box::new(runtime(number)?)).handle().clone(), Arc::default()));
         }
         Ok((first, Lanes(lanes)))

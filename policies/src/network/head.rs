@@ -12,7 +12,7 @@ pub const METHOD_KEY: &str = "_method";
 /// Whether some server takes two names for one header: CGI and its heirs have `_` for `-`.
 pub fn is_same_header(a: &str, b: &str) -> bool {
     let fold = |byte: u8| if byte == b'_' { b'-' } else { byte.to_ascii_lowercase() };
-    a.len() == b.len() && a.bytes().map(fold).eq(b.bytes().map(fold))
+    a.len() == b.len() && (a == b || a.bytes().zip(b.bytes()).all(|(a, b)| fold(a) == fold(b)))
 }
 
 pub fn is_method_override(name: &str) -> bool {

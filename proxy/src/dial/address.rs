@@ -10,6 +10,7 @@ use http::Uri;
 use parking_lot::{Mutex, RwLock};
 use reeve_policies::network::{Address, Destination, Reach};
 use reeve_policies::{Decision, Host, Policy};
+use smallvec::{SmallVec, smallvec};
 use tokio::time::Instant;
 
 use super::{Dialler, in_time};
@@ -91,7 +92,7 @@ pub(super) enum Hop {
 #[derive(Debug)]
 pub(crate) struct Resolved {
     place: Place,
-    hops: Vec<Hop>,
+    hops: SmallVec<[Hop; 1]>,
     /// What the policy must permit. None where the address is the operator's own word.
     judged: Option<Vec<Address>>,
 }
@@ -182,8 +183,8 @@ impl Dialler {
             _ if !by_parent => addresses.map(Hop::Direct).collect(),
             // The parent would resolve the name anew, and `allowed_ips` is a promise about addresses.
             Some(Reach::Listed(_)) => addresses.map(|address| Hop::Parent(address.to_string())).collect(),
-            _ if name.contains(':') => vec![Hop::Parent(format!("[{name}]:{port}"))],
-            _ => vec![Hop::Parent(format!("{name}:{port}"))],
+            _ if name.contains(':') => smallvec![Hop::Parent(format!("[{name}]:{port}"))],
+            _ => smallvec![Hop::Parent(format!("{name}:{port}"))],
         };
         let judged = reach.map(|_| match ips.is_empty() {
             true => vec![Address::SomePublic],

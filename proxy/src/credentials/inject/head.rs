@@ -6,6 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
+use reeve_policies::network::is_same_header;
 use reeve_policies::text::Quoted;
 
 use super::{Found, Injection, MISMATCH, Site, UNAVAILABLE, substitute, unfit};
@@ -32,19 +33,13 @@ const USUAL_QUERY_KEYS: [&str; 6] =
 
 pub(crate) fn is_credential_header(name: &HeaderName) -> bool {
     let name = name.as_str();
-    USUAL_HEADERS.iter().any(|usual| is_alike(name, usual))
+    USUAL_HEADERS.iter().any(|usual| is_same_header(name, usual))
 }
 
 /// Beside a placeholder, anything shorter is a user's name or a word such as `Bearer`, and so is a mail address.
 fn may_be_key(text: &str) -> bool {
     const MIN_KEY_BYTES: usize = 20;
     text.len() >= MIN_KEY_BYTES && !text.contains('@')
-}
-
-/// Some servers read `_` in a header's name as `-`.
-fn is_alike(name: &str, other: &str) -> bool {
-    let fold = |byte| if byte == b'_' { b'-' } else { byte };
-    name.len() == other.len() && (name == other || name.bytes().map(fold).eq(other.bytes().map(fold)))
 }
 
 impl<'a> Site<'a> {
@@ -106,8 +101,9 @@ impl<'a> Site<'a> {
         value: &str,
         used: &mut Vec<String>,
     ) -> Result<Option<String>, Denial> {
-        let is_listed =
-            |places: &Places| places.headers.iter().any(|listed| is_alike(name.as_str(), listed.as_str()));
+        let is_listed = |places: &Places| {
+            places.headers.iter().any(|listed| is_same_header(name.as_str(), listed.as_str()))
+        };
         let login = if name == AUTHORIZATION { basic(value) } else { None };
         let filled = substitute(login.as_deref().unwrap_or(value), |text, placeholder| {
             let Found { provider, key, range } = self.find(text, placeholder)?;

@@ -8,6 +8,7 @@ use http::{HeaderMap, Method};
 use reeve_control::Event;
 use reeve_control::counsel::MAX_PROPOSAL_BYTES;
 use reeve_policies::network::{self, Endpoint, Head, Transport};
+use smallvec::SmallVec;
 
 use super::{Denial, Passage, heed, is_itemised, middleware, protocol};
 use crate::credentials::{Injection, Site, signs_body};
@@ -66,7 +67,7 @@ impl Asked {
     }
 
     pub(super) fn with_head<T>(&self, read: impl FnOnce(&Head<'_>) -> T) -> T {
-        let headers: Vec<_> =
+        let headers: SmallVec<[_; 16]> =
             self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
         read(&Head { method: self.method.as_str(), target: &self.target, headers: &headers })
     }

@@ -83,10 +83,13 @@ impl Pipeline {
             examined = asked.examine(&settings, approval.as_ref(), &mut event);
         }
         let (passage, is_mcp) = (&asked.passage, event.protocol.as_deref() == Some("mcp"));
+        let mut lists_tools = false;
         let outcome = async {
             let mut examined = examined?;
             if is_mcp {
-                Box::pin(self.check_pins(&asked, event.target.as_deref().unwrap_or_default())).await?;
+                let (tools, path) = (asked.tool_use(), event.target.as_deref().unwrap_or_default());
+                lists_tools = tools.may_list;
+                self.check_pins(&asked, path, &tools.called).await?;
             }
             let reach = &examined.endpoint.reach;
             let naming = if asked.route.is_some() { Naming::Operator } else { Naming::Agent(reach) };
@@ -97,10 +100,11 @@ impl Pipeline {
                 lent = Box::pin(Lent::of(accounts, dialler)).await?;
                 examined = asked.examine(&settings, approval.as_ref(), &mut event)?;
             }
-            event.credentials.clone_from(&examined.injection.used);
+            event.credentials = std::mem::take(&mut examined.injection.used);
             Ok((examined, vetted, lent))
         };
         let outcome = outcome.await;
+        let has_credentials = !event.credentials.is_empty();
         let path = if outcome.is_err() { event.target.clone() } else { None };
         let outcome = self.note_outcome(&mut event, outcome, || asked.for_draft());
         let concluded = Recorded::with(outcome, self.record_among_others(event).await);
@@ -109,9 +113,9 @@ impl Pipeline {
         let Examined { target, injection, redacted, may_know_secrets, .. } = examined;
         let grant = Grant {
             scrubber: may_know_secrets.then(|| settings.scrubber.clone()),
-            has_credentials: !injection.used.is_empty(),
+            has_credentials,
             tokens,
-            lists_tools: is_mcp && asked.may_list_tools(),
+            lists_tools,
             asked,
             vetted,
             approval,

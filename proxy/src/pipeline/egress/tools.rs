@@ -11,24 +11,31 @@ use crate::mcp::headers::VERSION;
 use crate::pipeline::Pipeline;
 use crate::pipeline::pins::withheld;
 
+/// What an MCP request has to do with tools.
+#[derive(Default)]
+pub(super) struct ToolUse<'a> {
+    /// Whether its response may list them.
+    pub(super) may_list: bool,
+    pub(super) called: Vec<Cow<'a, str>>,
+}
+
 impl Asked {
-    /// A stream may replay any earlier reply.
-    pub(super) fn may_list_tools(&self) -> bool {
-        let is_list =
-            |call: &Json<'_>| call.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/list");
-        self.messages().is_none_or(|messages| messages.iter().any(is_list))
-    }
-
-    fn tools_called(&self) -> Vec<Cow<'_, str>> {
-        let calls = self.messages().unwrap_or_default().into_iter();
-        let calls =
-            calls.filter(|it| it.get("method").and_then(Json::as_str).is_some_and(|it| it == "tools/call"));
-        calls.filter_map(|call| call.get("params")?.get("name")?.as_str()).collect()
-    }
-
-    fn messages(&self) -> Option<Vec<Json<'_>>> {
-        let json = Json::parse(self.body.as_ref()?).ok()?;
-        Some(json.as_array().unwrap_or_else(|| vec![json]))
+    pub(super) fn tool_use(&self) -> ToolUse<'_> {
+        let Some(json) = self.body.as_ref().and_then(|body| Json::parse(body).ok()) else {
+            // A stream may replay any earlier reply.
+            return ToolUse { may_list: true, called: Vec::new() };
+        };
+        let mut found = ToolUse::default();
+        for message in json.as_array().unwrap_or_else(|| vec![json]).into_iter().filter_map(Json::as_object) {
+            match message.get_str("method").as_deref() {
+                Some("tools/list") => found.may_list = true,
+                Some("tools/call") => {
+                    found.called.extend(message.get_object("params").and_then(|it| it.get_str("name")));
+                }
+                _ => {}
+            }
+        }
+        found
     }
 
     /// What its tools are pinned under. `path` is canonical.
@@ -58,12 +65,17 @@ impl Pipeline {
     }
 
     /// Refuses a call to a tool that was left out of its last list for having changed.
-    pub(super) async fn check_pins(&self, asked: &Asked, path: &str) -> Result<(), Denial> {
+    pub(super) async fn check_pins(
+        &self,
+        asked: &Asked,
+        path: &str,
+        tools: &[Cow<'_, str>],
+    ) -> Result<(), Denial> {
         let server = asked.server_name(path);
-        for tool in asked.tools_called() {
-            match self.counsel.clone().pinning(&server, &tool).await {
+        for tool in tools {
+            match self.counsel.clone().pinning(&server, tool).await {
                 Ok(Pinning::Unpinned | Pinning::Kept) => {}
-                Ok(Pinning::Broken) => return Err(Denial::not_approved(withheld(&tool))),
+                Ok(Pinning::Broken) => return Err(Denial::not_approved(withheld(tool))),
                 Err(unchecked) => return Err(Denial::not_approved(unchecked.to_string())),
             }
         }
