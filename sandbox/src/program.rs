@@ -36,19 +36,20 @@ pub(crate) fn ask(arguments: &[impl AsRef<OsStr>]) -> Result<String, String> {
 pub(crate) fn path() -> io::Result<PathBuf> {
     use std::io::Write;
     use std::os::fd::AsRawFd;
-    use std::sync::OnceLock;
 
+    use parking_lot::Mutex;
     use rustix::fs::{SealFlags, fcntl_add_seals};
 
-    static LOADED: OnceLock<File> = OnceLock::new();
-    let file = match LOADED.get() {
+    static LOADED: Mutex<Option<File>> = Mutex::new(None);
+    let mut loaded = LOADED.lock();
+    let file = match &*loaded {
         Some(file) => file,
         None => {
             let mut file = memory_file("reeve-init")?;
             file.write_all(BYTES)?;
             crate::heap::release_init();
             fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL)?;
-            LOADED.get_or_init(|| file)
+            loaded.insert(file)
         }
     };
     Ok(format!("/proc/self/fd/{}", file.as_raw_fd()).into())

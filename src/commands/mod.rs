@@ -122,7 +122,10 @@ impl Cli {
     /// The two commands that every agent waits for are parsed without building the thirty others.
     pub(crate) fn read() -> Self {
         let alone = match env::args_os().nth(1) {
-            Some(name) if name == "run" => run::Args::augment_args(clap::Command::new("run")),
+            Some(name) if name == "run" => {
+                reeve_sandbox::native::load_ahead();
+                run::Args::augment_args(clap::Command::new("run"))
+            }
             Some(name) if name == "mcp" => mcp::Args::augment_args(clap::Command::new("mcp")),
             _ => return Cli::parse(),
         };
