@@ -46,6 +46,9 @@ pub struct Event {
     /// The `error` of a network refusal, such as `policy_denied`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// A refused connection that was accepted all the same, so that its requests can be refused in words.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deferred: bool,
     /// Each credential that the request was given, as `PROVIDER/KEY`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub credentials: Vec<String>,

@@ -30,6 +30,7 @@ pub(super) fn members(event: &Event) -> Option<String> {
         policy_revision,
         protocol,
         error,
+        deferred,
         credentials,
         operations,
         approval,
@@ -61,6 +62,9 @@ pub(super) fn members(event: &Event) -> Option<String> {
     out.key("policy_revision").text(policy_revision);
     out.if_any("protocol", protocol);
     out.if_any("error", error);
+    if *deferred {
+        out.key("deferred").literal("true");
+    }
     out.list("credentials", credentials);
     out.list("operations", operations);
     out.if_any("approval", approval);
@@ -152,7 +156,7 @@ mod tests {
                 method: text(7), target: some(8),
                 verdict: [Verdict::Allow, Verdict::Ask, Verdict::Deny][dice as usize % 3],
                 audited: has(22), rule: some(9), reason: text(10), policy_revision: text(11), protocol: some(12),
-                error: some(13), credentials: (14..16).filter_map(some).collect(),
+                error: some(13), deferred: has(23), credentials: (14..16).filter_map(some).collect(),
                 operations: some(16).into_iter().collect(), approval: some(17), trace_id: some(18),
             };
             prop_assert_eq!(members(&event), awkward.is_empty().then(|| record::members(&event).unwrap()));

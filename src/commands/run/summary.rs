@@ -26,16 +26,8 @@ pub(super) struct Refusals {
 struct Kind {
     what: String,
     count: u64,
-    is_connection: bool,
-    /// The place and the reason, for network traffic.
-    grounds: Option<(String, String)>,
-}
-
-impl Kind {
-    /// With the advisor on, a refused connection to a web port is accepted, and its requests are refused alike.
-    fn stands_for(&self, other: &Kind) -> bool {
-        other.is_connection && !self.is_connection && self.grounds.is_some() && self.grounds == other.grounds
-    }
+    /// The place of deferred connections. Each counts only until a request comes on it.
+    deferred: Option<String>,
 }
 
 impl Refusals {
@@ -62,21 +54,20 @@ impl Refusals {
                 Err(_) => break,
             }
         }
-        let counted_again =
-            |kind| self.kinds.iter().filter(|it| it.stands_for(kind)).map(|it| it.count).sum();
-        let kinds =
-            self.kinds.iter().map(|kind| (&kind.what, kind.count.saturating_sub(counted_again(kind))));
-        let kinds = kinds.filter(|(_, count)| *count > 0);
-        let total = self.others + kinds.clone().map(|(_, count)| count).sum::<u64>();
+        let total = self.total();
         if total == 0 {
             return;
         }
         let at_least = if self.has_missed_some { "at least " } else { "" };
         say(format_args!("refused {at_least}{total} request{}", if total == 1 { "" } else { "s" }));
-        for (what, count) in kinds.take(MAX_SHOWN) {
+        for Kind { what, count, .. } in self.kinds.iter().take(MAX_SHOWN) {
             say(format_args!("  {count} × {what}"));
         }
         say("review them with `reeve events --denied`");
+    }
+
+    fn total(&self) -> u64 {
+        self.others + self.kinds.iter().map(|kind| kind.count).sum::<u64>()
     }
 
     fn note(&mut self, record: &str) {
@@ -89,17 +80,28 @@ impl Refusals {
 
     fn add(&mut self, event: Event) {
         let place = event.place();
-        let Event { method, server, target, reason, .. } = event;
+        let Event { method, server, target, reason, deferred, .. } = event;
         let shown = place.clone().or(server.map(|server| server + " ")).unwrap_or_default();
         let what = format!("{method} {shown}{}: {reason}", target.unwrap_or_default());
         let what: String = what.trim_start_matches([' ', ':']).chars().take(MAX_LINE_CHARS).collect();
-        let (is_connection, grounds) = (method == "CONNECT", place.zip(Some(reason)));
+        if let Some(place) = place.as_ref().filter(|_| method != "CONNECT") {
+            self.take_back_connection_to(place);
+        }
         match self.kinds.iter().position(|kind| kind.what == what) {
             Some(at) => self.kinds[at].count += 1,
             None if self.kinds.len() < MAX_KINDS => {
-                self.kinds.push(Kind { what, count: 1, is_connection, grounds })
+                self.kinds.push(Kind { what, count: 1, deferred: place.filter(|_| deferred) });
             }
+            // It could not be taken back, so it is left for its requests to count.
+            None if deferred => {}
             None => self.others += 1,
+        }
+    }
+
+    fn take_back_connection_to(&mut self, place: &str) {
+        if let Some(kind) = self.kinds.iter_mut().find(|kind| kind.deferred.as_deref() == Some(place)) {
+            kind.count -= 1;
+            self.kinds.retain(|kind| kind.count > 0);
         }
     }
 }
@@ -116,4 +118,21 @@ pub(super) fn say(text: impl Display) {
     let text = text.to_string();
     let line = crate::logs::if_json("info", &text).unwrap_or_else(|| format!("reeve: {}", printable(&text)));
     let _ = writeln!(io::stderr(), "{line}");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_the_kinds_that_are_told_apart_each_request_still_counts_once() {
+        let (_, records) = tokio::sync::broadcast::channel(1);
+        let mut refusals = Refusals { records, kinds: Vec::new(), others: 0, has_missed_some: false };
+        for port in 1..=300 {
+            let to = Event { host: Some("a.test".into()), port: Some(port), ..Event::default() };
+            refusals.add(Event { method: "CONNECT".into(), deferred: true, ..to.clone() });
+            refusals.add(Event { method: "GET".into(), ..to });
+        }
+        assert_eq!((refusals.kinds.len(), refusals.total()), (256, 300));
+    }
 }

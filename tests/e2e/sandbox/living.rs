@@ -180,6 +180,19 @@ async fn with_the_advisor_on_a_refused_web_request_counts_once() {
         run.assert(0, line);
     }
     assert!(!run.stderr.contains("CONNECT api.test"), "{}", run.stderr);
+    assert_eq!(yard.audit_log().matches(r#""deferred":true"#).count(), 2);
+
+    let silent = "for i in 1 2; do bash -c ': <>/dev/tcp/api.test/80'; done; curl -s http://api.test/a";
+    let run = yard.sh(silent).await;
+    for line in ["refused 3 requests", "2 × CONNECT api.test:80", "1 × GET api.test:80/a"] {
+        run.assert(0, line);
+    }
+}
+
+#[tokio::test]
+async fn a_request_through_the_proxy_hides_no_refused_connection_to_its_host() {
+    let script = "curl -s http://api.test/a; curl -sx http://127.0.0.1:7411 http://api.test/a";
+    Yard::new().sh(script).await.assert(0, "refused 2 requests");
 }
 
 #[tokio::test]

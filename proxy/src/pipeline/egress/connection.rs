@@ -87,6 +87,7 @@ impl Pipeline {
         };
         let outcome = outcome.await;
         let is_put_off = outcome.as_ref().is_err_and(|denial| self.refuses_by_request(&passage, denial));
+        event.deferred = is_put_off;
         let for_draft = || {
             (!is_put_off)
                 .then(|| passage.as_data(&[("connect", JsonBuf::string(&passage.place.to_string()))]))
