@@ -10,6 +10,7 @@ use http_body_util::BodyExt;
 use crate::dial::{OWN_USER_AGENT, root_cause};
 use crate::framing::{Gather, Piece};
 use crate::http::body::Body;
+use crate::http::headers::media_type;
 use crate::mcp::upstream::Failure;
 use crate::mcp::upstream::inbox::Inbox;
 use crate::settings::Remote;
@@ -123,9 +124,7 @@ pub(super) async fn next_chunk(body: &mut Body) -> Result<Option<Bytes>, Failure
 }
 
 pub(super) fn is_event_stream(response: &Response<Body>) -> bool {
-    let media = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    response.status().is_success()
-        && media.is_some_and(|media| media.trim().eq_ignore_ascii_case("text/event-stream"))
+    response.status().is_success() && media_type(response.headers()) == "text/event-stream"
 }
 
 pub(super) fn refusal(status: StatusCode) -> Failure {
