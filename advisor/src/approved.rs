@@ -128,7 +128,8 @@ impl<'a> Approved<'a> {
     }
 
     fn failed(&self, action: &str, error: &io::Error) -> Error {
-        Error::Failed(format!("cannot {action} the approved rules at {}: {error}", self.path.display()))
+        let why = format!("cannot {action} the approved rules at {}: {error}", self.path.display());
+        Error::shortage(&why, error.raw_os_error()).unwrap_or(Error::Failed(why))
     }
 }
 

@@ -73,10 +73,11 @@ pub(crate) fn against_boundaries(situation: &Situation, policy: &str, approved: 
                             example.summary, example.reason
                         ),
                     ),
-                    Outcome::Undecided(why) => (
-                        BoundaryResult::Inconclusive,
-                        format!("it is not proved to be within the boundary: {}", why.reason),
-                    ),
+                    Outcome::Undecided(why) => {
+                        let detail = format!("it is not proved to be within the boundary: {}", why.reason);
+                        Error::shortage(&detail, why.os_error).map_or(Ok(()), Err)?;
+                        (BoundaryResult::Inconclusive, detail)
+                    }
                 };
             return Ok(Boundary { result, detail: Some(detail) });
         }
@@ -126,11 +127,12 @@ impl Advisor {
             return Err(Error::refused("no added rule would allow this request"));
         }
         let (diff, boundary) = thread::scope(|scope| {
-            let boundary = scope.spawn(|| against_boundaries(situation, &standing.name, &after));
-            (self.diffs.between(&current, &candidate), boundary.join())
+            let prove = || against_boundaries(situation, &standing.name, &after);
+            let boundary = thread::Builder::new().spawn_scoped(scope, prove);
+            (self.diffs.between(&current, &candidate), boundary.ok().and_then(|thread| thread.join().ok()))
         });
         let diff = diff.map_err(|why| Error::Failed(format!("the rules could not be proved: {why}")))?;
-        let boundary = boundary.map_err(|_| Error::Failed("the boundary could not be proved".into()))??;
+        let boundary = boundary.ok_or_else(|| Error::Failed("the boundary could not be proved".into()))??;
         // A rule that reads a body has one refused that can be read in two ways, where an ask rule only held it.
         let overrides_ask = rules::overrides_ask(&fragment);
         let was_only_held =

@@ -2,12 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use reeve_control::tells_of_shortage;
 use reeve_policies::Source;
 use reeve_policies::text::printable;
 
 use crate::assess::{against_boundaries, check};
 use crate::{Advisor, Error, Result, Situation, Standing, approved_rules, text};
+
+/// The last attempt at a policy's approved rules on disk.
+#[derive(Clone)]
+pub(crate) struct Tried {
+    digest: String,
+    failure: Option<String>,
+    may_pass: bool,
+}
 
 impl Advisor {
     /// Takes up what was answered through another instance. It fails while any approved rules cannot be loaded here.
@@ -17,15 +24,14 @@ impl Advisor {
         self.reread_broken_pins()?;
         let situation = self.situation();
         let unfollowed = self.unfollowed.lock();
-        let failure = unfollowed.iter().filter(|(policy, _)| situation.concerns(policy)).find_map(
-            |(policy, (_, why))| {
+        let failure =
+            unfollowed.iter().filter(|(policy, _)| situation.concerns(policy)).find_map(|(policy, tried)| {
                 Some(format!(
                     "under {}, the earlier rules of {policy} stay in force: {}",
                     situation.config,
-                    why.as_ref()?
+                    tried.failure.as_ref()?
                 ))
-            },
-        );
+            });
         failure.map_or(Ok(()), |why| Err(Error::Refused(why)))
     }
 
@@ -47,19 +53,19 @@ impl Advisor {
                 continue;
             }
             let digest = text::digest([format!("{seen:?}").as_str()]);
-            let last = self.unfollowed.lock().get(policy).filter(|(tried, _)| *tried == digest).cloned();
-            let last = last.map(|(_, failure)| failure);
-            if last.as_ref().is_some_and(|failure| !failure.as_deref().is_some_and(tells_of_shortage)) {
+            let last = self.unfollowed.lock().get(policy).filter(|last| last.digest == digest).cloned();
+            if last.as_ref().is_some_and(|last| !last.may_pass) {
                 continue;
             }
             let followed = on_disk.and_then(|source| self.follow(&situation, policy, source));
+            let may_pass = matches!(followed, Err(Error::Short(..)));
             let failure = followed.err().map(|why| printable(&why.to_string()).into_owned());
-            if let Some(why) = failure.as_ref().filter(|_| last.as_ref() != Some(&failure)) {
+            if let Some(why) = failure.as_ref().filter(|_| last.is_none_or(|last| last.failure != failure)) {
                 tracing::error!(
                     "the approved rules of {policy} have changed, and the earlier ones stay in force: {why}"
                 );
             }
-            self.unfollowed.lock().insert(policy.into(), (digest, failure));
+            self.unfollowed.lock().insert(policy.into(), Tried { digest, failure, may_pass });
         }
     }
 

@@ -51,8 +51,8 @@ pub struct Advisor {
     /// Held while a draft or a proposal is compared with the others and added.
     filing: Mutex<()>,
     steady: Mutex<()>,
-    /// By policy, a digest of the approved rules on disk that were last tried, and why they were not loaded.
-    unfollowed: Mutex<HashMap<String, (String, Option<String>)>>,
+    /// By policy.
+    unfollowed: Mutex<HashMap<String, following::Tried>>,
     proofs: proofs::Proofs,
     changes: watch::Sender<()>,
 }
@@ -70,6 +70,9 @@ pub enum Error {
     Full(String),
     #[error("{0}")]
     Failed(String),
+    /// The machine lacked descriptors, memory or processes, by the system's number for that.
+    #[error("{0}")]
+    Short(String, i32),
 }
 
 type Result<T, E = Error> = std::result::Result<T, E>;
@@ -88,8 +91,14 @@ impl Error {
             Error::Gone(_) => code::GONE,
             Error::Stale(_) => code::STALE,
             Error::Refused(_) | Error::Full(_) => code::REFUSED,
-            Error::Failed(_) => code::FAILED,
+            Error::Failed(_) | Error::Short(..) => code::FAILED,
         }
+    }
+
+    fn shortage(why: &str, os_error: Option<i32>) -> Option<Self> {
+        os_error
+            .filter(|_| reeve_control::is_shortage(os_error))
+            .map(|os_error| Error::Short(why.into(), os_error))
     }
 
     fn refused(why: impl ToString) -> Self {

@@ -26,7 +26,7 @@ pub use operator::{Operator, Peer};
 pub use pending::{
     Answered, Author, Boundary, BoundaryResult, Finding, Kind, Pending, Severity, Term, TermKind,
 };
-pub use shortage::tells_of_shortage;
+pub use shortage::{is_shortage, tells_of_shortage};
 pub use state::StateDir;
 pub use status::{Coverage, InstanceStatus, Mode, Protection, SandboxStatus, ServerState, ServerStatus};
 pub use turns::Turns;

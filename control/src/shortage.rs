@@ -4,9 +4,14 @@ use std::io;
 
 use rustix::io::Errno;
 
-/// Whether an error's text blames a lack of descriptors, memory or processes. Only text is left of a cause that has
-/// come through a diagnostic or a proof.
+const SHORTAGES: [Errno; 4] = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::AGAIN];
+
+/// Whether the system's number for an error blames a lack of descriptors, memory or processes.
+pub fn is_shortage(os_error: Option<i32>) -> bool {
+    SHORTAGES.into_iter().any(|errno| os_error == Some(errno.raw_os_error()))
+}
+
+/// The same, by an error's text, which is all that is left of a cause that has come through a diagnostic.
 pub fn tells_of_shortage(error: &str) -> bool {
-    let shortages = [Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::AGAIN];
-    shortages.into_iter().any(|errno| error.contains(&io::Error::from(errno).to_string()))
+    SHORTAGES.into_iter().any(|errno| error.contains(&io::Error::from(errno).to_string()))
 }

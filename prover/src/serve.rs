@@ -22,11 +22,12 @@ pub fn answer() -> io::Result<()> {
     setrlimit(Resource::Data, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     let mut asked = Vec::new();
     io::stdin().take(MAX_QUESTION_BYTES).read_to_end(&mut asked)?;
-    let work =
-        move || work_out(&asked, started).or_else(|why| reply(&Err::<(), _>(why)).map_err(io::Error::other));
-    let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(work)?;
-    let answer = worker.join().map_err(|_| io::Error::other("the proof failed"))??;
-    io::stdout().write_all(&answer)
+    let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || work_out(&asked, started));
+    let answer = match worker {
+        Ok(worker) => worker.join().map_err(|_| io::Error::other("the proof failed"))?,
+        Err(error) => Err(Undecided::no_thread(&error)),
+    };
+    io::stdout().write_all(&answer.or_else(|why| reply(&Err::<(), _>(why)))?)
 }
 
 fn work_out(asked: &[u8], started: Instant) -> Result<Vec<u8>, Undecided> {
@@ -56,7 +57,8 @@ fn reply<T: Serialize>(answer: &Result<T, Undecided>) -> serde_json::Result<Vec<
 
 fn load_both(first: &Input, second: &Input) -> Result<(Policy, Policy), Undecided> {
     thread::scope(|scope| {
-        let second = scope.spawn(|| load(second));
+        let second = thread::Builder::new().spawn_scoped(scope, || load(second));
+        let second = second.map_err(|error| Undecided::no_thread(&error))?;
         Ok((load(first)?, second.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?))
     })
 }

@@ -27,7 +27,7 @@ impl From<Error> for Response {
             Error::Gone(_) => error(404, "chunk_not_found", why),
             Error::Refused(_) | Error::Stale(_) => error(400, "invalid_proposal", why),
             Error::Full(_) => error(429, "too_many_proposals", why),
-            Error::Failed(_) => error(500, "advisor_unavailable", why),
+            Error::Failed(_) | Error::Short(..) => error(500, "advisor_unavailable", why),
         }
     }
 }

@@ -102,7 +102,9 @@ impl Advisor {
                     continue;
                 }
                 match self.draft_need(&attempt, need, times, Author::Reeve) {
-                    Err(Error::Failed(why)) => tracing::warn!("cannot draft a rule: {}", printable(&why)),
+                    Err(Error::Failed(why) | Error::Short(why, _)) => {
+                        tracing::warn!("cannot draft a rule: {}", printable(&why))
+                    }
                     Err(Error::Refused(why)) => {
                         tracing::debug!("no rule is drafted: {}", printable(&why));
                         self.backlog.give_up_on(key);

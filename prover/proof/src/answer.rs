@@ -60,6 +60,9 @@ pub struct Undecided {
     pub code: Reason,
     pub reason: String,
     pub rule: Option<Place>,
+    /// The system's number for the error that kept the prover from starting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub os_error: Option<i32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,7 +163,16 @@ impl Reason {
 
 impl Undecided {
     pub fn new(code: Reason, reason: impl fmt::Display) -> Self {
-        Undecided { code, reason: reason.to_string(), rule: None }
+        Undecided { code, reason: reason.to_string(), rule: None, os_error: None }
+    }
+
+    pub fn not_started(error: &std::io::Error, advice: &str) -> Self {
+        let reason = format!("cannot start `{}`: {error}; {advice}", crate::PROGRAM);
+        Undecided { os_error: error.raw_os_error(), ..Self::new(Reason::SolverUnknown, reason) }
+    }
+
+    pub fn no_thread(error: &std::io::Error) -> Self {
+        Self::not_started(error, "it needs a thread: see the limits on processes and memory")
     }
 
     pub fn timeout() -> Self {

@@ -60,8 +60,7 @@ impl Prover {
         let asked =
             serde_json::to_vec(&asked).map_err(|error| Undecided::new(Reason::InvalidInput, error))?;
         let mut child = self.start().map_err(|error| {
-            let fix = "install it beside `reeve`, as `cargo install --path .` does";
-            Undecided::new(Reason::SolverUnknown, format_args!("cannot start `{PROGRAM}`: {error}; {fix}"))
+            Undecided::not_started(&error, "install it beside `reeve`, as `cargo install --path .` does")
         })?;
         let answer = self.converse(&mut child, asked);
         // It has said all that it will. Freeing its memory by itself would only take longer.
@@ -87,7 +86,7 @@ impl Prover {
     fn converse(&self, child: &mut Child, asked: Vec<u8>) -> Result<Vec<u8>, Undecided> {
         let (started, (sender, answer)) = (Instant::now(), mpsc::channel());
         let pipes = child.stdin.take().zip(child.stdout.take());
-        thread::spawn(move || {
+        let exchange = move || {
             let mut answer = Vec::new();
             // A broken pipe leaves an answer that does not parse, which is reported with the process's last words.
             if let Some((mut stdin, stdout)) = pipes {
@@ -96,7 +95,8 @@ impl Prover {
                 let _ = stdout.take(MAX_ANSWER_BYTES).read_to_end(&mut answer);
             }
             sender.send(answer)
-        });
+        };
+        thread::Builder::new().spawn(exchange).map_err(|error| Undecided::no_thread(&error))?;
         loop {
             let left = self.timeout.saturating_sub(started.elapsed());
             match answer.recv_timeout(left.min(POLL)) {
