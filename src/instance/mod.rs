@@ -32,11 +32,11 @@ use desk::{Desk, Home};
 use reload::Reloader;
 use signals::Signals;
 use tls::Identity;
-use writer::Writer;
+use writer::Wait;
 
 /// How long an exit waits for the last refusals to become drafts.
 const DRAFT_TIMEOUT: Duration = Duration::from_secs(5);
-/// How often a start reads the files again, if they are being written.
+/// How often a start reads the files again because one changed as it was read.
 const MAX_REREADS: usize = 2;
 
 /// A config that has loaded, with what it takes to load it again.
@@ -78,23 +78,19 @@ impl Start {
     }
 
     pub(crate) fn try_load(location: Location, role: Role, state: &StateDir) -> Result<Self, Errors> {
-        let (sandboxes, mut inputs) = (Sandboxes::new(state), Inputs::default());
-        let load = |secrets: &Secrets, inputs: &mut Inputs| {
-            Config::load(&location, role, &sandboxes, secrets, inputs)
-        };
-        let mut loaded = load(&Secrets::default(), &mut inputs);
-        for _ in 0..MAX_REREADS {
-            // Before the look for changes, which then sees all that a writer did before it left.
-            match Writer::at_the_start(inputs.paths()) {
-                Some(writer) => writer.wait(),
-                None if inputs.changed() => {}
-                None => break,
+        let (sandboxes, mut wait) = (Sandboxes::new(state), Wait::at_the_start());
+        let (mut secrets, mut rereads) = (Secrets::default(), 0);
+        let (config, inputs) = loop {
+            let mut inputs = Inputs::default();
+            let loaded = Config::load(&location, role, &sandboxes, &secrets, &mut inputs);
+            match wait.find(inputs.paths()) {
+                Some(_) => wait.sit_out(),
+                None if rereads < MAX_REREADS && inputs.changed() => rereads += 1,
+                None => break (loaded?, inputs),
             }
-            inputs = Inputs::default();
-            // No credential's command is run twice.
-            loaded = load(&loaded.map(|config| config.secrets).unwrap_or_default(), &mut inputs);
-        }
-        let config = loaded?;
+            // The next reading then asks no password manager again.
+            secrets = loaded.map_or(secrets, |config| config.secrets);
+        };
         config.warnings.iter().for_each(|warning| tracing::warn!("{}", warning.one_line()));
         Ok(Start { location, role, sandboxes, inputs, config })
     }

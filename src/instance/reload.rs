@@ -13,12 +13,11 @@ use reeve_proxy::credentials::{Secret, Source};
 use tokio::sync::oneshot;
 
 use super::Instance;
-use super::writer::Writer;
+use super::writer::Wait;
 use crate::config::{Config, Errors, Inputs};
 
 /// How often the files are looked at, and so how long a changed file must stay the same before it is read.
 const POLL: Duration = Duration::from_millis(200);
-const MAX_WAIT_FOR_WRITERS: Duration = Duration::from_secs(20);
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(1);
 const TRIM_EVERY: Duration = Duration::from_secs(5);
 const MAX_WAITING_REQUESTS: usize = 16;
@@ -44,8 +43,7 @@ impl Reloader {
                 instance,
                 inputs,
                 unsettled: false,
-                writer: None,
-                held_up: None,
+                wait: Wait::default(),
                 run_commands: false,
                 refreshing: None,
             }
@@ -75,10 +73,7 @@ struct Watcher {
     inputs: Inputs,
     /// A file has changed, and has not been read since.
     unsettled: bool,
-    /// Who was still writing one when they were last read.
-    writer: Option<Writer>,
-    /// Since when writers have kept the files from being read.
-    held_up: Option<Instant>,
+    wait: Wait,
     /// The operator has asked for a reload, and the files have not been read whole since.
     run_commands: bool,
     /// Commands run apart from this thread, so that a slow one delays no change of policy.
@@ -99,8 +94,7 @@ impl Watcher {
                 Ok(Request::Soon) => self.unsettled = true,
                 Err(RecvTimeoutError::Disconnected) => return,
                 Err(RecvTimeoutError::Timeout) if self.inputs.changed() => self.unsettled = true,
-                Err(RecvTimeoutError::Timeout)
-                    if self.is_patient() && self.writer.as_ref().is_some_and(Writer::is_at_work) => {}
+                Err(RecvTimeoutError::Timeout) if self.wait.goes_on() => {}
                 Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
                 Err(RecvTimeoutError::Timeout) => self.refresh_commands(),
             }
@@ -139,11 +133,6 @@ impl Watcher {
         }
     }
 
-    /// A program that keeps a token's file open and fresh must not keep a change of policy out for ever.
-    fn is_patient(&self) -> bool {
-        self.held_up.is_none_or(|since| since.elapsed() < MAX_WAIT_FOR_WRITERS)
-    }
-
     fn reload(&mut self) -> Result<(), String> {
         let Instance { location, role, sandboxes, in_force, .. } = &*self.instance;
         let _steady = self.instance.advisor.steady();
@@ -154,14 +143,12 @@ impl Watcher {
         }
         let mut settled = std::mem::take(&mut self.inputs);
         let loaded = Config::load(location, *role, sandboxes, &secrets, &mut self.inputs);
-        // Before the look for changes, which then sees all that a writer did before it left.
-        self.writer = Writer::of_any(self.inputs.paths()).filter(|_| self.is_patient());
-        self.held_up = self.writer.as_ref().map(|_| self.held_up.unwrap_or_else(Instant::now));
-        self.unsettled = self.inputs.changed() || settled.changed() || self.writer.is_some();
-        if let Some(writer) = &self.writer {
-            tracing::info!("{writer}");
+        let writer = self.wait.find(self.inputs.paths());
+        self.unsettled = self.inputs.changed() || settled.changed() || writer.is_some();
+        if let Some(writer) = writer {
             return Err(writer.to_string());
         }
+        self.wait = Wait::default();
         if self.unsettled {
             return Err("a file changed while it was read; it is read again once it stays the same".into());
         }

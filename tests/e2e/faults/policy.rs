@@ -104,3 +104,14 @@ async fn half_a_policy_that_is_invalid_leaves_the_last_one_in_force() {
     assert!(agent.send(Way::Proxy, "/closed/a").await.unwrap_err().contains(DENIED));
     site.assert_accounted_for(&["/open", "/new"]).await;
 }
+
+#[tokio::test]
+async fn a_start_that_reads_a_changed_policy_again_runs_no_command_twice() {
+    let edit = json!({"command": ["sh", "-c", "echo >>runs; cp whole.yaml policy.yaml; echo a-long-secret"]});
+    let site = Site::new(json!({"providers": {"p": {"credentials": {"TOKEN": edit}}}})).await;
+    site.rig.write("whole.yaml", WHOLE);
+    let agent = site.start().await;
+    agent.passes("/new").await;
+    assert_eq!(std::fs::read_to_string(site.rig.path("runs")).unwrap(), "\n");
+    assert!(!agent.reeve.stderr().contains("reloaded"));
+}
