@@ -13,8 +13,9 @@ use serde::Serialize;
 /// Two policies of the largest size, with every byte escaped.
 const MAX_QUESTION_BYTES: u64 = 256 << 20;
 const MAX_MEMORY_BYTES: u64 = 4 << 30;
-/// Formulas nest as deep as a policy has endpoints. Only what is used is ever resident.
-const STACK_BYTES: usize = 512 << 20;
+/// The stack gets an eighth of that, or of a lower limit that is inherited: formulas nest as deep as a policy has
+/// endpoints. Only what is used is ever resident.
+const STACK_SHARE: u64 = 8;
 
 pub fn answer() -> io::Result<()> {
     let started = Instant::now();
@@ -22,7 +23,9 @@ pub fn answer() -> io::Result<()> {
     setrlimit(Resource::Data, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     let mut asked = Vec::new();
     io::stdin().take(MAX_QUESTION_BYTES).read_to_end(&mut asked)?;
-    let worker = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || work_out(&asked, started));
+    let worker = thread::Builder::new()
+        .stack_size((limit / STACK_SHARE) as usize)
+        .spawn(move || work_out(&asked, started));
     let answer = match worker {
         Ok(worker) => worker.join().map_err(|_| io::Error::other("the proof failed"))?,
         Err(error) => Err(Undecided::no_thread(&error)),
