@@ -10,6 +10,7 @@ mod history;
 pub mod ocsf;
 mod operator;
 mod pending;
+mod repeats;
 mod shortage;
 pub mod socket;
 mod state;
@@ -26,6 +27,7 @@ pub use operator::{Operator, Peer};
 pub use pending::{
     Answered, Author, Boundary, BoundaryResult, Finding, Kind, Pending, Severity, Term, TermKind,
 };
+pub use repeats::with_ids_as;
 pub use shortage::{is_shortage, tells_of_shortage};
 pub use state::StateDir;
 pub use status::{Coverage, InstanceStatus, Mode, Protection, SandboxStatus, ServerState, ServerStatus};

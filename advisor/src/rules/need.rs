@@ -1,13 +1,13 @@
-//! What a request needed of the policy, and the narrowest rule for it and its near repeats.
+//! What a request needed of the policy.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
-use reeve_control::{Event, Side};
+use reeve_control::{Event, Side, with_ids_as};
 use reeve_policies::network::WEBSOCKET_TEXT;
-use reeve_policies::pattern::escape;
-use reeve_policies::tools::{HOUSEKEEPING, SERVER_METHODS, TASK_METHODS};
-use reeve_policies::yaml::Tree;
+use reeve_policies::tools::{
+    CALL_TOOL, GET_PROMPT, HOUSEKEEPING, READ, SERVER_METHODS, SUBSCRIBE, TASK_METHODS, UNSUBSCRIBE,
+};
 use serde::{Deserialize, Serialize};
 
 /// Where what is spoken is not HTTP.
@@ -74,11 +74,7 @@ impl Need {
     pub(crate) fn shape(&self) -> Need {
         let mut shape = self.clone();
         if let Some(path) = shape.act.path_mut() {
-            *path = path
-                .split('/')
-                .map(|part| if is_id(part) { "\0" } else { part })
-                .collect::<Vec<_>>()
-                .join("/");
+            *path = with_ids_as("\0", path);
         }
         shape
     }
@@ -95,9 +91,9 @@ fn gateway_act(event: &Event) -> Act {
             .map_or(Act::Nothing, |kind| Act::ServerRequest(kind.into()));
     }
     let key = match method {
-        "tools/call" => "tool",
-        "prompts/get" => "prompt",
-        "resources/read" | "resources/subscribe" | "resources/unsubscribe" => "uri",
+        CALL_TOOL => "tool",
+        GET_PROMPT => "prompt",
+        READ | SUBSCRIBE | UNSUBSCRIBE => "uri",
         "completion/complete" => return Act::Nothing,
         _ if HOUSEKEEPING.contains(&method) || TASK_METHODS.contains(&method) => return Act::Nothing,
         _ => return Act::Call { method: method.into(), names: None },
@@ -130,7 +126,7 @@ fn network_needs(event: &Event, host: &str, port: u16) -> Vec<Need> {
     let operation = |text: &String| {
         let (first, rest) = text.split_once(' ').unwrap_or((text, ""));
         match protocol {
-            "mcp" if first == "tools/call" => {
+            "mcp" if first == CALL_TOOL => {
                 Act::Call { method: first.into(), names: Some(("tool".into(), rest.into())) }
             }
             "mcp" | "json-rpc" => Act::Call { method: text.clone(), names: None },
@@ -146,16 +142,6 @@ fn network_needs(event: &Event, host: &str, port: u16) -> Vec<Need> {
             named.map(|text| need(protocol, Some(path), operation(text))).collect()
         }
     }
-}
-
-/// A number, a hash or a UUID.
-fn is_id(part: &str) -> bool {
-    let is_hex = part.len() >= 7 && part.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-    part.bytes().any(|byte| byte.is_ascii_digit()) && (is_hex || is_number(part))
-}
-
-fn is_number(part: &str) -> bool {
-    !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit())
 }
 
 impl Act {
@@ -179,55 +165,6 @@ impl Act {
             _ => None,
         }
     }
-}
-
-/// A glob for paths of one length, with a wildcard only where they differ.
-fn common_glob(paths: &[&str]) -> String {
-    let split: Vec<Vec<&str>> = paths.iter().map(|path| path.split('/').collect()).collect();
-    let column = |at: usize| split.iter().map(move |parts| parts.get(at).copied().unwrap_or_default());
-    let parts = split.first().into_iter().flatten().enumerate().map(|(at, part)| match () {
-        () if column(at).all(|other| other == *part) => escape(part),
-        () if column(at).all(is_number) => "[0-9]*".into(),
-        () => "*".into(),
-    });
-    parts.collect::<Vec<_>>().join("/")
-}
-
-/// What goes under `allow`, for needs that differ at most in their paths. None where they need no rule.
-pub(crate) fn rule_of(needs: &[Need]) -> Option<Tree> {
-    let Need { owner, act } = needs.first()?;
-    let glob = Tree::text(&common_glob(&needs.iter().filter_map(|need| need.act.path()).collect::<Vec<_>>()));
-    let literal = |text: &String| Tree::text(&escape(text));
-    let on_server = matches!(owner, Owner::Server(_));
-    Some(match act {
-        Act::Nothing | Act::ServerRequest(_) => return None,
-        Act::Connect => Tree::map([("method", Tree::text("GET")), ("path", Tree::text("/**"))]),
-        // Neither takes an escape, and so neither may hold a wildcard.
-        Act::Http { method, .. } | Act::Call { method, .. } if method.contains('*') => return None,
-        Act::Http { method, .. } => Tree::map([("method", Tree::text(method)), ("path", glob)]),
-        Act::Call { method, names: None } => Tree::map([("method", literal(method))]),
-        Act::Call { method, names: Some((key, _)) } if key == "uri" => {
-            Tree::map([("method", literal(method)), (key, glob)])
-        }
-        Act::Call { names: Some((key, name)), .. } if on_server => Tree::map([(key, literal(name))]),
-        Act::Call { method, names: Some((key, name)) } => {
-            Tree::map([("method", literal(method)), (key, literal(name))])
-        }
-        Act::Operation { kind, fields } => Tree::map([
-            ("operation_type", Tree::text(kind)),
-            ("fields", Tree::List(fields.iter().map(literal).collect())),
-        ]),
-    })
-}
-
-/// With one more need among them, if it widens their rule. Once all places that can differ do, none does.
-pub(crate) fn samples(mut known: Vec<Need>, need: &Need, limit: usize) -> Vec<Need> {
-    let before = rule_of(&known);
-    known.push(need.clone());
-    if known.len() > 1 && (known.len() > limit || rule_of(&known) == before) {
-        known.pop();
-    }
-    known
 }
 
 /// One line for the queue.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use jiff::Timestamp;
+use reeve_control::with_ids_as;
 
 use super::Decision;
 use crate::app::Intent;
@@ -40,7 +41,7 @@ impl Groups {
     pub(crate) fn add(&mut self, denial: &Rc<Decision>) {
         let (event, request) = (denial.event(), denial.request());
         let who = (event.owner(), &event.binary, &event.rule, event.audited);
-        let key: Rc<str> = format!("{who:?} {} {}", denial.place(), pattern(&request)).into();
+        let key: Rc<str> = format!("{who:?} {} {}", denial.place(), with_ids_as("*", &request)).into();
         if self.groups.len() >= MAX_GROUPS && !self.groups.contains_key(&key) {
             self.forget_the_stalest();
         }
@@ -80,17 +81,6 @@ impl Groups {
     }
 }
 
-/// The request with `*` for each segment of its path that is a number, a hash or a UUID.
-fn pattern(request: &str) -> String {
-    let is_id = |segment: &str| {
-        let is_long_hex =
-            segment.len() >= 7 && segment.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
-        segment.contains(|digit: char| digit.is_ascii_digit())
-            && (is_long_hex || segment.bytes().all(|byte| byte.is_ascii_digit()))
-    };
-    request.split('/').map(|segment| if is_id(segment) { "*" } else { segment }).collect::<Vec<_>>().join("/")
-}
-
 impl Item for Group {
     const TITLE: &str = "Denials";
     const SHAPE: Shape = Shape::Table;
@@ -116,7 +106,7 @@ impl Item for Group {
             (verdict.to_owned(), style),
             (self.latest.who().to_owned(), theme::PLAIN),
             (self.latest.place(), theme::PLAIN),
-            (if self.samples.len() > 1 { pattern(&request) } else { request }, theme::FOREIGN),
+            (if self.samples.len() > 1 { with_ids_as("*", &request) } else { request }, theme::FOREIGN),
         ]
     }
 
@@ -148,14 +138,5 @@ impl Item for Group {
 
     fn offers(&self) -> Vec<Action> {
         self.latest.offers()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_ids_are_folded() {
-        let request = "GET /v1/repos/deadbeef/issues/12/3f2a9c1/0d9f1c2e-77aa-4b1e-9c53-2f6e1d0a8b47/k8s";
-        assert_eq!(super::pattern(request), "GET /v1/repos/deadbeef/issues/*/*/*/k8s");
     }
 }
