@@ -76,7 +76,7 @@ fn network_details(request: &Request, endpoint: Option<&Endpoint>) -> Value {
     let (scheme, rest) = request.url.as_deref().and_then(|url| url.split_once("://")).unwrap_or_default();
     let (authority, target) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     let (host, port) = Host::split_port(request.connect.as_deref().unwrap_or(authority));
-    let usual_port = if scheme.ends_with('s') && scheme != "ws" { 443 } else { 80 };
+    let usual_port = if matches!(scheme, "https" | "wss") { 443 } else { 80 };
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let mut parameters = Map::new();
     for (key, value) in query.split('&').filter_map(|pair| pair.split_once('=')) {

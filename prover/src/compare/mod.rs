@@ -3,6 +3,7 @@
 mod example;
 pub(crate) mod files;
 mod requests;
+mod search;
 mod servers;
 mod switches;
 

@@ -6,7 +6,7 @@ use reeve_proof::Domain;
 use serde_json::json;
 
 use super::example::of_setting;
-use super::requests::unconfirmed;
+use super::search::unconfirmed;
 use super::{Findings, Halt, Pair};
 use crate::encode::Space;
 use crate::request::{REPLY, Request, message};

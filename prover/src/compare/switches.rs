@@ -9,7 +9,7 @@ use reeve_policies::{Host, Verdict};
 use reeve_proof::Example;
 
 use super::example::of_request;
-use super::requests::{Search, search, unconfirmed};
+use super::search::{Search, search, unconfirmed};
 use super::{Findings, Halt, Pair};
 use crate::encode::{Role, Scene, Space};
 use crate::logic::{Formula, TRUE};

@@ -8,6 +8,7 @@ use reeve_policies::tools::{CALL_TOOL, GET_PROMPT, READ, SERVER_METHODS, SUBSCRI
 
 use super::route::Route;
 use crate::encode::tally::{Fit, Tally};
+use crate::encode::tools::{COMPLETE, LISTEN};
 use crate::encode::value::{Input, MISSING, NULL, OBJECT, STRING};
 use crate::encode::{Grade, Role, Space};
 use crate::logic::{FALSE, Field, Formula, Logic, Model, TRUE};
@@ -94,8 +95,8 @@ impl<'p> Space<'p> {
     fn is_shaped(&self) -> Formula {
         let required = [
             (&[READ, SUBSCRIBE, UNSUBSCRIBE][..], "uri", STRING),
-            (&["completion/complete"], "ref", OBJECT),
-            (&["subscriptions/listen"], "notifications", OBJECT),
+            (&[COMPLETE], "ref", OBJECT),
+            (&[LISTEN], "notifications", OBJECT),
         ];
         let has_each = required.map(|(methods, name, kind)| self.requires(methods, name, kind));
         let is_object = self.some(self.value.params, self.kind_in(&[MISSING, NULL, OBJECT]));
@@ -229,8 +230,8 @@ impl<'p> Space<'p> {
                 let arguments = self.write_json(model, self.value.arguments, &self.survey.arguments);
                 [("name", name)].into_iter().chain(arguments.map(|it| ("arguments", it))).collect()
             }
-            "completion/complete" => vec![("ref", object([("type", string("ref/prompt")), ("name", name)]))],
-            "subscriptions/listen" => vec![("notifications", "{}".into())],
+            COMPLETE => vec![("ref", object([("type", string("ref/prompt")), ("name", name)]))],
+            LISTEN => vec![("notifications", "{}".into())],
             _ => Vec::new(),
         }
     }

@@ -56,10 +56,7 @@ impl Space<'_> {
             let spellings = [name.clone()].into_iter().chain(other_cases(name));
             for (name, value) in spellings.zip(self.elements(model, *values)) {
                 let is_ambiguous = self.text(&value, self.value.kind) == BAD_STRING;
-                let swapped = name
-                    .chars()
-                    .map(|c| [('-', '_'), ('_', '-')].iter().find(|it| it.0 == c).map_or(c, |it| it.1));
-                let name = if is_ambiguous { swapped.collect() } else { name };
+                let name = if is_ambiguous { with_dashes_swapped(&name) } else { name };
                 request.headers.insert(name, self.write_text(&value));
             }
         }
@@ -119,6 +116,11 @@ impl Space<'_> {
             [(key.to_owned(), value)].into_iter().chain(others.into_iter().filter(|(other, _)| other != key)),
         )
     }
+}
+
+/// A name that some servers take for the same header, and others do not.
+fn with_dashes_swapped(name: &str) -> String {
+    name.split('-').map(|part| part.replace('_', "-")).collect::<Vec<_>>().join("_")
 }
 
 fn add_query(request: &mut Request, key: &str, value: &str) {

@@ -16,8 +16,8 @@ use super::{Grade, Method, Space};
 use crate::logic::{FALSE, Formula, Lang, Model, TRUE};
 use crate::request::{Request, message, object, string};
 
-const COMPLETE: &str = "completion/complete";
-const LISTEN: &str = "subscriptions/listen";
+pub(super) const COMPLETE: &str = "completion/complete";
+pub(super) const LISTEN: &str = "subscriptions/listen";
 
 /// What a call acts on.
 #[derive(Debug, Clone, Copy, PartialEq)]
