@@ -10,6 +10,8 @@ const MAX_PART_BYTES: usize = 1 << 20;
 #[derive(Default, PartialEq)]
 pub(crate) struct Doc {
     pub parts: Vec<Part>,
+    /// Whether anything is left out.
+    pub is_cut: bool,
 }
 
 #[derive(PartialEq)]
@@ -69,10 +71,7 @@ impl Doc {
 
     pub(crate) fn omission(&mut self, bytes: usize, remedy: &str) -> &mut Self {
         let warning = format!("NOT SHOWN: {}. {remedy}", text::count(bytes, "more byte"));
+        self.is_cut = true;
         self.note(warning.trim_end(), theme::badge(theme::WARNING))
-    }
-
-    pub(crate) fn is_cut(&self) -> bool {
-        self.parts.iter().any(|part| part.look == Look::Prose(theme::badge(theme::WARNING)))
     }
 }

@@ -68,7 +68,7 @@ impl Reader {
         self.height = inside.height.into();
         self.top = self.top.min(self.rows.len().saturating_sub(self.height));
         let below = self.rows.len().saturating_sub(self.top + self.height);
-        if self.doc.is_cut() {
+        if self.doc.is_cut {
             block = block.title_bottom(Span::styled(" Not all is shown ", theme::badge(theme::WARNING)));
         }
         for (arrow, hidden, style) in [('▲', self.top, theme::FAINT), ('▼', below, theme::WARNING.bold())]

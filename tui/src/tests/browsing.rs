@@ -24,6 +24,14 @@ fn a_filter_applies_as_it_is_typed_and_to_what_comes_later() {
 }
 
 #[test]
+fn a_filter_finds_the_subject_that_a_row_shows() {
+    let (mut desk, mut theirs) = (Desk::busy(80, 24), decision(9, Verdict::Allow, "GET", "/x"));
+    (theirs.event.subject, theirs.event.binary) = (Some("grace".into()), None);
+    desk.decide([theirs]);
+    desk.press("fgrace").shows("1 of 6");
+}
+
+#[test]
 fn a_search_goes_back_from_the_newest() {
     let mut desk = Desk::busy(80, 24);
     desk.press("/acme\r").shows("┃ GET /repos/acme/app/pulls").press("N").shows("┃ DELETE /repos/acme/app");

@@ -83,8 +83,9 @@ impl Decision {
     }
 
     fn texts(&self) -> impl Iterator<Item = &str> {
-        let Event { caller, session, server, host, binary, method, target, rule, reason, .. } = self.event();
-        let optional = [session, server, host, binary, target, rule].into_iter().flatten();
+        let Event { caller, subject, session, server, host, binary, method, target, rule, reason, .. } =
+            self.event();
+        let optional = [subject, session, server, host, binary, target, rule].into_iter().flatten();
         [caller, method, reason]
             .into_iter()
             .chain(optional)
