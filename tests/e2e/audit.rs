@@ -3,10 +3,10 @@
 use std::fs::{self, File};
 use std::path::PathBuf;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::control::{mode, ps, run};
+use crate::control::{mode, run};
 use crate::support::{Client, Process, Reeve, Rig, Upstream, until};
 
 const ECHO_ONLY: &str =
@@ -23,13 +23,6 @@ async fn start(rig: &Rig, more: Value) -> (Upstream, Reeve, Client) {
 
 async fn echo(client: &Client) {
     assert_eq!(client.call("echo", json!({"text": "hi"})).await.text(), "hi");
-}
-
-fn log_files(rig: &Rig) -> Vec<PathBuf> {
-    let paths = fs::read_dir(rig.path("state/audit")).unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = paths.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect();
-    files.sort();
-    files
 }
 
 fn verify(rig: &Rig) -> (i32, Value) {
@@ -52,7 +45,7 @@ async fn a_record_says_who_what_and_why_and_holds_no_argument() {
     client.call("sum\u{1b}[2J\u{202e}", json!({})).await;
 
     let [allowed, denied] = calls(&rig, &[]).try_into().unwrap();
-    let instance = &ps(&rig)[0];
+    let instance = &rig.ps()[0];
     let expected = json!({
         "version": 1, "kind": "decision", "instance": instance["id"], "door": "http", "server": "files", "from": "client",
         "target": "echo", "verdict": "allow", "audited": false, "policy_revision": instance["policy_revision"],
@@ -65,7 +58,7 @@ async fn a_record_says_who_what_and_why_and_holds_no_argument() {
     let (_, text, _) = run(&mut rig.reeve(&["events"]));
     assert!(text.contains(r"tools/call sum\u{1b}[2J\u{202e}"), "{text}");
     assert!(!rig.audit_log().contains("private words"));
-    assert_eq!((mode(&rig.path("state/audit")), mode(&log_files(&rig)[0])), (0o700, 0o600));
+    assert_eq!((mode(&rig.path("state/audit")), mode(&rig.audit_files()[0])), (0o700, 0o600));
 }
 
 #[tokio::test]
@@ -93,18 +86,14 @@ async fn a_disk_that_fills_mid_record_refuses_calls_until_it_has_room() {
     let rig = Rig::new();
     let (files, reeve, client) = start(&rig, json!({})).await;
     echo(&client).await;
-    let limit = |current| {
-        prlimit(Pid::from_raw(reeve.pid() as i32), Resource::Fsize, Rlimit { current, maximum: None })
-            .unwrap();
-    };
-    limit(Some(rig.audit_log().len() as u64 + 50));
+    reeve.limit_file_size(Some(rig.audit_log().len() as u64 + 50));
     let refused = client.call("echo", json!({"text": "unlogged"})).await;
     assert!(refused.raw.contains("audit") && !refused.raw.contains("unlogged"), "{refused:?}");
-    assert!(ps(&rig)[0]["audit_error"].is_string());
+    assert!(rig.ps()[0]["audit_error"].is_string());
 
-    limit(None);
+    reeve.limit_file_size(None);
     echo(&client).await;
-    assert!(!files.saw("unlogged") && ps(&rig)[0]["audit_error"].is_null());
+    assert!(!files.saw("unlogged") && rig.ps()[0]["audit_error"].is_null());
     let (code, report) = verify(&rig);
     assert_eq!((code, &report["warnings"], calls(&rig, &[]).len()), (0, &json!([]), 2));
 }
@@ -116,7 +105,7 @@ async fn a_folder_replaced_under_the_log_loses_nothing_in_silence() {
     echo(&client).await;
     // A checkpoint would make the folder again.
     until("a checkpoint", || {
-        let head = log_files(&rig)[0].display().to_string().replace("-000001.jsonl", ".head");
+        let head = rig.audit_files()[0].display().to_string().replace("-000001.jsonl", ".head");
         let last: Value = serde_json::from_str(rig.audit_log().lines().last().unwrap()).unwrap();
         fs::read_to_string(head).is_ok_and(|head| head.contains(last["hash"].as_str().unwrap()))
     })
@@ -145,7 +134,7 @@ async fn a_rotated_log_verifies_and_each_kind_of_tampering_is_named() {
     }
     reeve.signal(Signal::TERM);
     reeve.exited().await;
-    let files = log_files(&rig);
+    let files = rig.audit_files();
     assert!(files.len() > 3 && files.iter().all(|file| file.metadata().unwrap().len() <= 2048));
     assert_eq!((verify(&rig).0, calls(&rig, &[]).len()), (0, 20));
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::control::{ps, run};
+use crate::control::run;
 use crate::support::{Process, Reeve, Rig, Wire, until};
 
 /// Stands for a secret that somebody wrote into the config. No output may hold it.
@@ -153,7 +153,7 @@ async fn a_config_is_read_however_it_was_saved() {
     for saved in [format!("\u{feff}---\n{clean}").replace('\n', "\r\n").into_bytes(), utf16, json.into()] {
         rig.write("reeve.yaml", saved);
         let _reeve = rig.serve().await;
-        let servers = &ps(&rig)[0]["servers"];
+        let servers = &rig.ps()[0]["servers"];
         assert_eq!([&servers[0]["name"], &servers[1]["name"]], ["b", "a"]);
     }
 }
@@ -244,9 +244,9 @@ async fn an_edit_to_a_trusted_config_waits_for_trust() {
     let reeve = Reeve::start(&mut rig.reeve(&["serve"])).await;
     rig.write("reeve.yaml", "version: 1\nservers: { added: { command: [cat] } }");
     reeve.logged("has changed since it was trusted").await;
-    assert_eq!(ps(&rig)[0]["servers"], json!([]));
+    assert_eq!(rig.ps()[0]["servers"], json!([]));
     run(&mut rig.reeve(&["trust"]));
-    until("the new server", || ps(&rig)[0]["servers"][0]["name"] == "added").await;
+    until("the new server", || rig.ps()[0]["servers"][0]["name"] == "added").await;
 }
 
 #[test]

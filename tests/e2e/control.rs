@@ -9,16 +9,12 @@ use reeve_control::{ControlClient, RELOAD_REFUSED, socket};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Reeve, Rig, Upstream, http, in_time, is_running, programs, until};
+use crate::support::{Ran, Reeve, Rig, Upstream, http, in_time, is_running, programs, until, words};
 
 /// The exit code, stdout and stderr of a command that ends by itself.
 pub(crate) fn run(command: &mut Command) -> (i32, String, String) {
     let Ran { code, stdout, stderr } = command.output().unwrap().into();
     (code, stdout, stderr)
-}
-
-pub(crate) fn ps(rig: &Rig) -> Vec<Value> {
-    serde_json::from_str(&run(&mut rig.reeve(&["ps", "--output", "json"])).1).unwrap()
 }
 
 pub(crate) fn mode(path: &Path) -> u32 {
@@ -32,7 +28,7 @@ fn socket_of(instance: &Value) -> PathBuf {
 #[tokio::test]
 async fn ps_shows_every_instance_with_its_servers() {
     let rig = Rig::new();
-    assert!(ps(&rig).is_empty());
+    assert!(rig.ps().is_empty());
     let good = rig.fixture("good").stdio();
     let missing = Upstream::other("missing", json!({"command": ["no-such-program"]}));
     let reeve = rig.serve_all(&[&good, &missing]).await;
@@ -40,7 +36,7 @@ async fn ps_shows_every_instance_with_its_servers() {
     client.tools().await;
     let over_stdio = rig.mcp(&[]).connect().await;
 
-    let [serve, mcp] = ps(&rig).try_into().unwrap();
+    let [serve, mcp] = rig.ps().try_into().unwrap();
     assert_eq!(
         [&serve["mode"], &serve["url"], &serve["pid"]],
         [&json!("serve"), &json!(reeve.origin), &json!(reeve.pid())]
@@ -62,7 +58,7 @@ async fn the_api_gives_status_events_and_reloads() {
     let files = rig.fixture("files").stdio();
     let reeve = rig.serve_all(&[&files]).await;
     let client = reeve.client("/mcp/files").connect().await;
-    let api = socket::connect(&socket_of(&ps(&rig)[0])).await.unwrap();
+    let api = socket::connect(&rig.socket()).await.unwrap();
     assert_eq!(api.status().await.unwrap().pid, reeve.pid());
 
     let mut events = api.subscribe_events().await.unwrap();
@@ -91,9 +87,9 @@ async fn only_the_owner_can_open_the_socket_whatever_the_umask() {
     std::fs::set_permissions(rig.path("state/run"), PermissionsExt::from_mode(0o777)).unwrap();
     let serve = rig.instance("serve");
     let mut shell = Command::new("sh");
-    shell.args(["-c", r#"umask 0; exec "$@""#, "sh"]).arg(serve.get_program()).args(serve.get_args());
+    shell.args(["-c", r#"umask 0; exec "$@""#, "sh"]).args(words(&serve));
     let _reeve = Reeve::start(&mut shell).await;
-    assert_eq!((mode(&rig.path("state/run")), mode(&socket_of(&ps(&rig)[0]))), (0o700, 0o600));
+    assert_eq!((mode(&rig.path("state/run")), mode(&rig.socket())), (0o700, 0o600));
 }
 
 #[tokio::test]
@@ -103,7 +99,7 @@ async fn another_user_is_turned_away_even_if_the_modes_would_let_them_in() {
     }
     let rig = Rig::new();
     let reeve = rig.serve_all(&[]).await;
-    let socket = socket_of(&ps(&rig)[0]);
+    let socket = rig.socket();
     for path in socket.ancestors().take(4) {
         std::fs::set_permissions(path, PermissionsExt::from_mode(0o777)).unwrap();
     }
@@ -136,7 +132,7 @@ async fn the_agents_port_has_no_control_api() {
             assert!(answer.get("result").is_none(), "{answer:?}");
         }
     }
-    assert_eq!(ps(&rig)[0]["reloads"], 0);
+    assert_eq!(rig.ps()[0]["reloads"], 0);
 }
 
 #[tokio::test]
@@ -153,11 +149,11 @@ async fn a_state_folder_too_deep_for_a_socket_address_works() {
 async fn the_socket_of_a_killed_instance_is_cleared_away() {
     let rig = Rig::new();
     let reeve = rig.serve_all(&[]).await;
-    let socket = socket_of(&ps(&rig)[0]);
+    let socket = rig.socket();
     reeve.signal(Signal::KILL);
     reeve.exited().await;
     assert!(socket.exists());
-    assert!(ps(&rig).is_empty() && !socket.exists());
+    assert!(rig.ps().is_empty() && !socket.exists());
 }
 
 #[tokio::test]
@@ -171,7 +167,7 @@ async fn every_way_of_stopping_leaves_no_child_and_no_socket() {
         let client = if over_stdio { rig.mcp(&[]) } else { reeve.client("/mcp") }.connect().await;
         client.call("files__echo", json!({"text": "hi"})).await.text();
         let process = if over_stdio { client.process() } else { &reeve };
-        let socket = socket_of(ps(&rig).iter().find(|instance| instance["pid"] == process.pid()).unwrap());
+        let socket = socket_of(rig.ps().iter().find(|instance| instance["pid"] == process.pid()).unwrap());
         signal.map_or_else(|| client.close_stdin(), |signal| process.signal(signal));
         assert!(process.exited().await.success() && !socket.exists());
         until("the children to end", || !files.pids().into_iter().any(is_running)).await;

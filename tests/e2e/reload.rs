@@ -7,7 +7,6 @@ use jiff::{SignedDuration, Timestamp};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::control::ps;
 use crate::support::{Client, ERAS, Reeve, Rig, Upstream, eventually, http, is_running, until};
 
 const LIST_CHANGED: &str = "notifications/tools/list_changed";
@@ -33,11 +32,11 @@ async fn expect_change(client: &Client, tool: &str, change: impl FnOnce()) {
 }
 
 async fn reload_error(rig: &Rig, cause: &str) {
-    until(cause, || ps(rig)[0]["reload_error"].as_str().is_some_and(|error| error.contains(cause))).await;
+    until(cause, || rig.ps()[0]["reload_error"].as_str().is_some_and(|error| error.contains(cause))).await;
 }
 
 async fn reloads(rig: &Rig, count: u64) {
-    until("a reload", || ps(rig)[0]["reloads"] == count).await;
+    until("a reload", || rig.ps()[0]["reloads"] == count).await;
 }
 
 #[tokio::test]
@@ -114,7 +113,7 @@ async fn a_bad_file_leaves_the_last_good_one_in_force_and_says_so() {
     rig.policy("include: [later.yaml]");
     reload_error(&rig, "later.yaml").await;
     expect_change(&client, "sum", || drop(rig.write("later.yaml", allowing("sum")))).await;
-    assert_eq!(ps(&rig)[0]["reload_error"], Value::Null);
+    assert_eq!(rig.ps()[0]["reload_error"], Value::Null);
 }
 
 #[tokio::test]
@@ -164,7 +163,7 @@ async fn what_takes_a_restart_is_refused_whole() {
     ] {
         rig.write("reeve.yaml", format!("version: 1\n{keys}"));
         reload_error(&rig, cause).await;
-        assert_eq!((&ps(&rig)[0]["url"], &ps(&rig)[0]["servers"]), (&json!(origin), &json!([])));
+        assert_eq!((&rig.ps()[0]["url"], &rig.ps()[0]["servers"]), (&json!(origin), &json!([])));
     }
 }
 
@@ -244,7 +243,7 @@ async fn only_sighup_runs_commands_again_and_calls_go_on_meanwhile() {
     until("the command to run again", || runs() == 2).await;
     let client = reeve.client("/mcp").connect().await;
     assert_eq!(client.call("files__echo", json!({"text": "hi"})).await.text(), "hi");
-    assert_eq!(ps(&rig)[0]["reloads"], 1);
+    assert_eq!(rig.ps()[0]["reloads"], 1);
     fs::remove_file(hold).unwrap();
     reloads(&rig, 2).await;
 }

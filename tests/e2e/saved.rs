@@ -4,7 +4,6 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::control::ps;
 use crate::policy::run;
 use crate::support::{Identity, Rig, Wire, http, until};
 
@@ -149,9 +148,9 @@ async fn an_editors_backup_and_swap_files_are_never_loaded() {
     let reeve = rig.serve().await;
     let client = reeve.client("/mcp/files").connect().await;
     fs::rename(rig.path("policy.yaml"), rig.path("4913")).unwrap();
-    until("the gap to be noticed", || ps(&rig)[0]["reload_error"].is_string()).await;
+    until("the gap to be noticed", || rig.ps()[0]["reload_error"].is_string()).await;
     assert_eq!(client.tools().await, ["echo"]);
     rig.policy("tool_policies: { files: { rules: [{ allow: { tool: sum } }] } }");
-    until("the new file", || ps(&rig)[0]["reload_error"].is_null()).await;
+    until("the new file", || rig.ps()[0]["reload_error"].is_null()).await;
     assert_eq!(client.tools().await, ["sum"]);
 }

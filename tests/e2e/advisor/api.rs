@@ -29,7 +29,10 @@ async fn a_refused_request_tells_how_to_ask_and_passes_once_approved() {
     assert_eq!([&answer["status"], &answer["policy_reloaded"]], [&json!("approved"), &json!(true)]);
     assert_eq!(stage.curl(&put).await.status, 200);
     stage.origin.only();
-    assert_eq!(stage.records().last().unwrap()["policy_revision"], answer["candidate_effective_policy_hash"]);
+    assert_eq!(
+        stage.rig.records().last().unwrap()["policy_revision"],
+        answer["candidate_effective_policy_hash"]
+    );
     stage.refused(&["-X", "PUT", "https://api.test/src/a"], 403, "policy_denied").await;
 }
 

@@ -60,7 +60,7 @@ async fn the_agents_port_and_stdio_have_no_way_to_approve() {
     assert!(items.iter().all(|item| queue.iter().any(|still| still["id"] == item["id"])));
     assert!(rig.revisions().await.is_empty() && server.requests("tools/call").is_empty());
     // The same words do work on the control socket.
-    let socket = crate::control::ps(rig).remove(0);
+    let socket = rig.ps().remove(0);
     let params = json!({"id": asked, "token": items[0]["token"], "term": {"term": "always"}});
     let call = json!({"jsonrpc": "2.0", "id": 1, "method": "reeve_approve", "params": params}).to_string();
     stage

@@ -4,7 +4,7 @@ use reeve_control::counsel::{REQUEST_TOOL, WAIT_TOOL};
 use serde_json::{Value, json};
 
 use crate::egress::stage::{Stage, merged};
-use crate::support::{Client, Message, Reeve, Rig, Upstream, eventually, programs};
+use crate::support::{Client, Message, Reeve, Rig, Upstream, eventually};
 
 pub(super) const JSON: &str = "Content-Type: application/json";
 
@@ -102,23 +102,6 @@ pub(super) fn rest(host: &str, method: &str, path: &str) -> Value {
 }
 
 impl Rig {
-    /// The output of a command that must succeed.
-    pub(crate) async fn says(&self, args: &[&str]) -> String {
-        let (succeeded, stdout, stderr) = programs::run(self.reeve(args)).await;
-        assert!(succeeded, "{args:?}: {stderr}");
-        stdout
-    }
-
-    pub(crate) async fn reports(&self, args: &[&str]) -> Value {
-        self.says(&[args, &["--output", "json"]].concat()).await.parse().unwrap()
-    }
-
-    /// Checks that a command fails, and says why.
-    pub(crate) async fn fails(&self, args: &[&str], why: &str) {
-        let (succeeded, stdout, stderr) = programs::run(self.reeve(args)).await;
-        assert!(!succeeded && stderr.contains(why), "{args:?}: expected {why:?}: {stdout}{stderr}");
-    }
-
     pub(crate) async fn queue(&self) -> Vec<Value> {
         serde_json::from_value(self.reports(&["pending"]).await).unwrap()
     }

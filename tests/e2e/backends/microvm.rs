@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::sandbox::yard::{Fence, SECRET, User, Yard, ran};
-use crate::support::{Process, is_running, until};
+use crate::support::{Process, eventually, is_running, until};
 
 fn yard() -> Option<Yard> {
     Yard::of(User::Ordinary, Fence::MicroVm)
@@ -18,15 +18,7 @@ fn yard() -> Option<Yard> {
 
 /// The QEMU that a supervisor has started.
 async fn qemu_of(supervisor: &Process) -> u32 {
-    let read = |id: u32, name: &str| fs::read_to_string(format!("/proc/{id}/{name}")).unwrap_or_default();
-    let parent =
-        |id: &u32| read(*id, "status").lines().find_map(|it| it.strip_prefix("PPid:\t")?.parse().ok());
-    let find = || {
-        let ids = fs::read_dir("/proc").unwrap().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
-        let mut qemus = ids.filter(|id| read(*id, "cmdline").split('\0').any(|word| word == "-kernel"));
-        qemus.find(|id| std::iter::successors(Some(*id), parent).any(|above| above == supervisor.pid()))
-    };
-    crate::support::eventually("QEMU", async || find()).await
+    eventually("QEMU", async || supervisor.descendants_with("-kernel").into_iter().min()).await
 }
 
 #[tokio::test]

@@ -2,5 +2,6 @@
 
 mod appliance;
 mod containers;
+mod fleet;
 mod kubernetes;
 mod microvm;

@@ -23,7 +23,7 @@ async fn a_refusal_is_openshells_json_and_is_audited() {
     assert_eq!((&body["rule_missing"]["type"], &body["next_steps"]), (&json!("rest_allow"), &json!([])));
     assert!(body["detail"].as_str().unwrap().contains("the method must be"), "{body}");
 
-    let record = stage.records().pop().unwrap();
+    let record = stage.rig.records().pop().unwrap();
     let fields = ["door", "host", "method", "target", "verdict", "protocol"].map(|key| record[key].clone());
     assert_eq!(json!(fields), json!(["proxy", "api.test", "DELETE", "/b", "deny", "rest"]));
     assert!(!stage.rig.audit_log().contains("private"));

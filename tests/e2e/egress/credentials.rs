@@ -37,7 +37,7 @@ async fn a_secret_goes_to_the_places_that_its_credential_names() {
     assert_eq!(query.target, "/?a=b+c&key=ghp_r3al%3AS3cret%2BValue");
     let path = sent(&[&format!("https://api.test/bot{PLACEHOLDER}/send")]).await;
     assert_eq!(path.target, "/botghp_r3al:S3cret%2BValue/send");
-    assert_eq!(stage.records().last().unwrap()["credentials"], json!(["p/TOKEN"]));
+    assert_eq!(stage.rig.records().last().unwrap()["credentials"], json!(["p/TOKEN"]));
 
     for args in [
         ["-H", BEARER, "https://other.test/"],
@@ -147,7 +147,7 @@ async fn a_client_has_only_the_providers_that_it_lists() {
 
     stage.curl(&["-U", "with:with-0123456789abcdef", "-H", BEARER, "https://api.test/"]).await;
     assert_eq!(stage.origin.only().header("authorization"), format!("Bearer {SECRET}"));
-    assert_eq!(stage.records().last().unwrap()["caller"], "with");
+    assert_eq!(stage.rig.records().last().unwrap()["caller"], "with");
     stage
         .refused(&["-U", "with:without-0123456789abcdef", "-H", BEARER, "https://api.test/"], 403, MISMATCH)
         .await;

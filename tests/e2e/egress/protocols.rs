@@ -53,7 +53,7 @@ async fn a_body_that_a_rule_reads_is_judged_however_it_is_framed() {
 async fn audit_mode_forwards_and_records() {
     let stage = Stage::new(&api("protocol: rest, access: read-only"), json!({})).await;
     assert_eq!(stage.curl(&["-X", "DELETE", "https://api.test/a"]).await.status, 200);
-    assert_eq!(stage.records().last().unwrap()["audited"], true);
+    assert_eq!(stage.rig.records().last().unwrap()["audited"], true);
 }
 
 #[tokio::test]

@@ -67,7 +67,7 @@ impl Stage {
     }
 
     pub(crate) async fn before(origin: Origin, rig: Rig, policy: &str, config: Value) -> Self {
-        let hosts: Value = NAMES.iter().map(|name| (*name, origin.address.to_string())).collect();
+        let hosts = origin.hosts(&NAMES);
         rig.write("origin-ca.pem", &origin.ca);
         rig.write("token", SECRET);
         rig.configure(&[], merged(json!({"hosts": hosts, "upstream_ca": "origin-ca.pem"}), config));
@@ -121,9 +121,7 @@ impl Stage {
     }
 
     pub(crate) async fn port(&self) -> TcpStream {
-        let stream = TcpStream::connect(self.reeve.origin.trim_start_matches("http://")).await.unwrap();
-        stream.set_nodelay(true).unwrap();
-        stream
+        self.reeve.port().await
     }
 
     /// The error is the whole refusal.
@@ -156,10 +154,6 @@ impl Stage {
     pub(crate) async fn secure(&self, host: &'static str, protocol: &str) -> TlsStream<TcpStream> {
         let stream = self.connect(&format!("{host}:443")).await.unwrap();
         self.tls(&["ca.pem"], protocol).connect(host.try_into().unwrap(), stream).await.unwrap()
-    }
-
-    pub(crate) fn records(&self) -> Vec<Value> {
-        self.rig.audit_log().lines().map(|line| line.parse().unwrap()).collect()
     }
 
     #[track_caller]

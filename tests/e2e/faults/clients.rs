@@ -33,8 +33,7 @@ fn marked(agent: &Agent, way: Way, mark: &str) -> String {
 async fn connect(agent: &Agent) -> TcpStream {
     let socket = TcpSocket::new_v4().unwrap();
     socket.set_recv_buffer_size(128 << 10).unwrap();
-    let stream =
-        socket.connect(agent.reeve.origin.trim_start_matches("http://").parse().unwrap()).await.unwrap();
+    let stream = socket.connect(agent.reeve.address().parse().unwrap()).await.unwrap();
     stream.set_nodelay(true).unwrap();
     stream
 }

@@ -90,7 +90,7 @@ async fn a_jump_neither_refills_a_rate_limit_nor_breaks_the_audit_chain() {
     let events = site.rig.says(&["events", "--output", "json"]).await;
     assert_eq!(events, site.rig.audit_log());
     let time = |path: &str| -> Value {
-        site.records().iter().find(|it| it["target"] == path).unwrap()["time"].clone()
+        site.rig.records().iter().find(|it| it["target"] == path).unwrap()["time"].clone()
     };
     assert!(
         time("/open/2").as_str() < time("/open/0").as_str()
@@ -118,7 +118,7 @@ async fn a_jwt_and_what_it_opened_last_only_while_the_clock_is_within_its_times(
     let listen =
         agent.mcp.compose("subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}));
     let listen = in_time("a stream", agent.mcp.post(listen).send()).await.unwrap();
-    let mut tunnel = TcpStream::connect(agent.reeve.origin.trim_start_matches("http://")).await.unwrap();
+    let mut tunnel = TcpStream::connect(agent.reeve.address()).await.unwrap();
     let head = ask(
         &mut tunnel,
         &format!("CONNECT api.test:80 HTTP/1.1\r\nProxy-Authorization: Bearer {token}\r\n\r\n"),
@@ -154,7 +154,7 @@ async fn a_leaf_certificate_is_good_by_the_clock_of_the_moment() {
             "-servername",
             "api.test",
         ]);
-        client.arg("-proxy").arg(agent.reeve.origin.trim_start_matches("http://"));
+        client.arg("-proxy").arg(agent.reeve.address());
         client.arg("-CAfile").arg(site.rig.path("ca.pem")).arg("-attime").arg(in_seconds(offset).to_string());
         let (is_good, _, error) = programs::run(client).await;
         assert!(is_good, "{offset}: {error}");

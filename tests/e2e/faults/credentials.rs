@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use super::site::{Site, WAYS};
-use crate::support::{eventually, in_time, is_running, programs, until};
+use crate::support::{eventually, in_time, is_running, programs, until, words};
 
 const SCRIPT: &str = "if [ -e hang ]; then sleep 120 & echo $! >> sleepers; wait; fi; cat token";
 const BEARER: &str = "Bearer reeve:resolve:env:TOKEN";
@@ -42,7 +42,7 @@ async fn a_command_that_hangs_is_ended_with_all_that_it_started_and_its_last_sec
 
     let hang = rig.write("hang", "");
     let (mcp, mut second) = (rig.instance("mcp"), Command::new("setsid"));
-    second.arg(mcp.get_program()).args(mcp.get_args());
+    second.args(words(&mcp));
     let meanwhile = async {
         until("both to hang", || sleepers().len() == 2).await;
         std::fs::remove_file(hang).unwrap();

@@ -7,7 +7,6 @@ use std::process::Command;
 use serde_json::json;
 
 use super::site::{Site, WAYS};
-use crate::control::ps;
 use crate::support::http::agent;
 use crate::support::programs;
 
@@ -61,7 +60,7 @@ async fn survive<Fault>(cause: &str, begin: impl FnOnce(&Path) -> Fault) {
     // What is left of the last block or the last file takes a few more records.
     running.until_refused("/open/last", "audit log cannot be written").await;
     running.is_refused("/open/unrecorded").await;
-    assert!(ps(rig)[0]["audit_error"].to_string().contains(cause));
+    assert!(rig.ps()[0]["audit_error"].to_string().contains(cause));
     for id in &asked {
         rig.fails(&["approve", id], "cannot").await;
     }

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::site::{DENIED, Site, Way};
-use crate::support::{Client, MODERN, Process, programs, until};
+use crate::support::{Client, MODERN, Process, programs, until, words};
 
 /// Each deny rule is on a line of its own, and what comes before either is a valid policy that lets `/closed` through.
 const WHOLE: &str = "version: 1
@@ -84,7 +84,7 @@ async fn a_start_waits_for_a_policys_writer_unless_that_has_started_it() {
 
     let (mut shell, mcp) = (Command::new("sh"), site.rig.instance("mcp"));
     shell.args(["-c", r#"exec 3>>"$0"; echo >&3; "$@" 3>&-; exit $?"#]).arg(&path);
-    shell.arg(mcp.get_program()).args(mcp.get_args()).env_remove("REEVE_LOG");
+    shell.args(words(&mcp)).env_remove("REEVE_LOG");
     let (succeeded, _, said) = programs::run(shell).await;
     assert!(succeeded && !said.contains("still writing"), "{said}");
 }

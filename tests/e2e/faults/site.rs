@@ -79,7 +79,7 @@ impl Site {
     }
 
     pub(super) fn configure(&self, more: Value) {
-        let hosts: Value = NAMES.iter().map(|name| (*name, self.origin.address.to_string())).collect();
+        let hosts = self.origin.hosts(&NAMES);
         let config =
             json!({"hosts": hosts, "servers": {"main": self.server.entry}, "advisor": {"enabled": true}});
         self.rig.configure(&[], merged(config, more));
@@ -115,10 +115,6 @@ impl Site {
         Agent { mcp, http, reeve }
     }
 
-    pub(super) fn records(&self) -> Vec<Value> {
-        self.rig.audit_log().lines().map(|line| line.parse().unwrap()).collect()
-    }
-
     /// The marks that each upstream has got. The web server's are those since the last call.
     pub(super) fn arrivals(&self) -> [Vec<String>; 2] {
         let calls = self.server.calls_of("echo");
@@ -129,7 +125,7 @@ impl Site {
 
     /// Both upstreams have got only marks that start with one of `allowed`, each is on record, and the log is sound.
     pub(super) async fn assert_accounted_for(&self, allowed: &[&str]) {
-        let ([texts, paths], records) = (self.arrivals(), self.records());
+        let ([texts, paths], records) = (self.arrivals(), self.rig.records());
         let on_record = |target: &str| {
             records.iter().filter(|it| it["verdict"] == "allow" && it["target"] == target).count()
         };

@@ -31,13 +31,13 @@ async fn sigint_under_load_gives_each_held_request_its_outcome_and_notes_the_las
         assert!(agent.reeve.exited().await.success());
         let is_outcome =
             |it: &&Value| it["verdict"] == "deny" && it["reason"].to_string().contains("Reeve stopped");
-        assert_eq!(site.records().iter().filter(is_outcome).count(), 2 * round);
+        assert_eq!(site.rig.records().iter().filter(is_outcome).count(), 2 * round);
     }
 
     let files = std::fs::read_dir(site.rig.path("state/audit")).unwrap().map(|file| file.unwrap().path());
     let heads =
         files.filter(|path| path.extension().unwrap() == "head").map(|path| std::fs::read(path).unwrap());
     let noted = heads.map(|head| serde_json::from_slice::<Value>(&head).unwrap()["seq"].as_u64().unwrap());
-    assert_eq!(noted.sum::<u64>(), site.records().len() as u64);
+    assert_eq!(noted.sum::<u64>(), site.rig.records().len() as u64);
     site.assert_accounted_for(&["/open"]).await;
 }

@@ -115,7 +115,7 @@ impl Place {
     /// Writes `/srv/login/reeve.yaml`, whose server `crm` wants the issuer's tokens. It holds a port, so no fixture has it.
     pub(super) async fn issuer(&self) -> Issuer {
         let issuer = Issuer::start().await;
-        let hosts: Value = NAMES.iter().map(|name| (*name, issuer.origin.address.to_string())).collect();
+        let hosts = issuer.origin.hosts(&NAMES);
         let servers = json!({"crm": {"url": SERVER}});
         let config = json!({"version": 1, "policy": "policy.yaml", "servers": servers, "hosts": hosts, "upstream_ca": "ca.pem"});
         self.rig.write("login/reeve.yaml", config.to_string());

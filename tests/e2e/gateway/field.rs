@@ -11,15 +11,7 @@ in_every_setup!(lossy_relay, list_time_and_call_time, revision_mismatch, large_m
 
 /// What `reeve ps` says of a server.
 pub(super) fn status(rig: &Rig, server: &str) -> Value {
-    let output = rig.reeve(&["ps", "--output", "json"]).output().unwrap();
-    let instances: Value = serde_json::from_slice(&output.stdout).unwrap();
-    instances[0]["servers"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|status| status["name"] == server)
-        .unwrap()
-        .clone()
+    rig.ps()[0]["servers"].as_array().unwrap().iter().find(|status| status["name"] == server).unwrap().clone()
 }
 
 #[tokio::test]

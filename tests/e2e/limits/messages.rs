@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{TOO_MANY, cap, exchange, list, nested, port, post};
+use super::{TOO_MANY, cap, exchange, list, nested, post};
 use crate::operating::issuer::{Issuer, jwk, sign};
 use crate::support::{MODERN, Rig, Wire, eventually, http};
 
@@ -45,7 +45,7 @@ async fn a_message_past_a_limit_is_refused_with_that_limit() {
         (sent(list(500_000, |_| "0".into())), 400, "1 to 64 messages"),
         (post("/mcp/a", "", request("1", "initialize", hello)), 400, "over 262144 bytes"),
     ] {
-        let (got, said) = exchange(port(&reeve).await, &request).await;
+        let (got, said) = exchange(reeve.port().await, &request).await;
         assert!(got == status && said.contains(limit), "{status} {limit}: {got} {said:.300}");
         assert_eq!(client.call("echo", json!({"text": "hi"})).await.text(), "hi");
     }
@@ -108,7 +108,7 @@ async fn a_jwt_past_a_limit_is_refused() {
         (json!({"more": deep}), "nor a JWT"),
     ] {
         let bearer = format!("Authorization: Bearer {}\r\n", issuer.token(claims));
-        let (status, said) = exchange(port(&reeve).await, &post("/mcp/a", &bearer, call(1, "{}"))).await;
+        let (status, said) = exchange(reeve.port().await, &post("/mcp/a", &bearer, call(1, "{}"))).await;
         assert!(status == 401 && said.contains(limit), "{limit}: {status} {said}");
     }
     assert!(server.pids().is_empty());

@@ -14,10 +14,9 @@ use std::process::{Command, Stdio};
 
 use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use crate::egress::stage::ask;
-use crate::support::{Process, Reeve, in_time};
+use crate::support::{Process, Reeve, in_time, words};
 
 /// What a process may add to its data, and the CPU time that it gets. Past either, it dies.
 const MEMORY_BYTES: u64 = 192 << 20;
@@ -41,14 +40,10 @@ fn cap(process: &Process) {
 fn under_ulimit(limits: &[String], command: &Command) -> Command {
     let script: String = limits.iter().map(|limit| format!("ulimit {limit} && ")).collect();
     let mut shell = Command::new("sh");
-    shell.args(["-c", &(script + "exec \"$@\""), "sh"]).arg(command.get_program()).args(command.get_args());
+    shell.args(["-c", &(script + "exec \"$@\""), "sh"]).args(words(&command));
     shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))).env_remove("REEVE_LOG");
     shell.current_dir(command.get_current_dir().unwrap()).stdin(Stdio::null());
     shell
-}
-
-async fn port(reeve: &Reeve) -> TcpStream {
-    TcpStream::connect(reeve.origin.split_once("//").unwrap().1).await.unwrap()
 }
 
 /// The status and body of the response, which may come before all of the request is sent.

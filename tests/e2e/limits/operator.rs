@@ -8,21 +8,16 @@ use serde_json::json;
 use tokio::net::UnixStream;
 
 use super::{cap, exchange, list, post};
-use crate::control::ps;
 use crate::policy::run;
 use crate::support::origin::{Origin, reply};
 use crate::support::{Clock, Process, Rig, eventually};
-
-fn socket_of(rig: &Rig) -> std::path::PathBuf {
-    ps(rig)[0]["socket"].as_str().unwrap().into()
-}
 
 #[tokio::test]
 async fn the_control_socket_bounds_its_requests_and_its_connections() {
     let rig = Rig::new();
     let reeve = rig.serve_all(&[]).await;
     cap(&reeve);
-    let path = socket_of(&rig);
+    let path = rig.socket();
     for (bytes, status) in [(1 << 20, 200), ((1 << 20) + 1, 413)] {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "reeve_status"}).to_string();
         let request = post("/", "", request.clone() + &" ".repeat(bytes - request.len()));
@@ -72,7 +67,7 @@ async fn only_the_latest_past_secrets_stay_hidden() {
     rig.configure(&[&server], json!({"providers": {"p": provider}}));
     rig.allow_all(&[&server]);
     let reeve = rig.serve().await;
-    let api = socket::connect(&socket_of(&rig)).await.unwrap();
+    let api = socket::connect(&rig.socket()).await.unwrap();
     for number in 1..=65 {
         rig.write("token", secret(number));
         api.reload().await.unwrap();

@@ -1,7 +1,7 @@
 //! A noisy caller takes all that it can of something that callers share, and a quiet one is still served.
 
 use futures_util::{SinkExt, StreamExt};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio_tungstenite::WebSocketStream;
@@ -11,7 +11,9 @@ use super::{TOO_MANY, exchange, list, post, under_ulimit};
 use crate::egress::stage::{FULL, NAMES, Stage, ask, merged, policy, rest};
 use crate::operating::issuer::Issuer;
 use crate::support::origin::{Origin, echo};
-use crate::support::{Client, Reeve, Rig, UNAVAILABLE, Upstream, eventually, http, in_time, until};
+use crate::support::{
+    Client, Reeve, Rig, UNAVAILABLE, Upstream, eventually, http, in_time, send_signal, until,
+};
 
 /// With so many, there are 120 sockets, and one caller's share is 105.
 const OPEN_FILES: u32 = 160;
@@ -200,16 +202,16 @@ async fn memory_for_results_that_are_not_read() {
 async fn the_input_of_a_shared_child() {
     let team = Team::new(json!({}), true).await;
     let (noisy, quiet) = (team.client("noisy").await, team.client("quiet").await);
-    let child = Pid::from_raw(team.server.pids()[0].cast_signed()).unwrap();
+    let child = team.server.pids()[0];
     let allowed = |tool: &str| team.stage.rig.audit_log().matches(&format!(r#""target":"{tool}""#)).count();
-    kill_process(child, Signal::STOP).unwrap();
+    send_signal(child, Signal::STOP);
     for _ in 0..100 {
         noisy.start("tools/call", json!({"name": "sum", "more": "x".repeat(32 << 10)}));
     }
     until("the backlog", || allowed("sum") == 100).await;
     let call = quiet.start("tools/call", json!({"name": "echo"}));
     until("the quiet call", || allowed("echo") == 1).await;
-    kill_process(child, Signal::CONT).unwrap();
+    send_signal(child, Signal::CONT);
     quiet.response_to(&call.id).await.text();
     let ahead =
         team.server.requests("tools/call").iter().position(|call| call.body["params"]["name"] == "echo");

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 
-use super::{cap, port};
+use super::cap;
 use crate::egress::socket::Socket;
 use crate::egress::stage::{FULL, NAMES, Stage, api, ask, policy, rest};
 use crate::support::origin::{Origin, echo};
@@ -74,7 +74,7 @@ async fn a_tls_handshake_on_the_port_and_a_connection_for_metrics_have_ten_secon
     rig.allow_all(&[]);
     let reeve = rig.serve().await;
     let mut clock = Clock::of(&rig, &reeve);
-    assert_eq!(clock.times(10, rest(&mut port(&reeve).await)).await, "");
+    assert_eq!(clock.times(10, rest(&mut reeve.port().await)).await, "");
 
     let address = reeve.logged("metrics are at http://").await.replace("/metrics", "");
     let mut silent = Vec::new();

@@ -42,7 +42,7 @@ impl Site {
     /// With more keys for the server, and at the top.
     fn configure(&self, mut server: Value, mut more: Value) {
         server["url"] = SERVER.into();
-        more["hosts"] = NAMES.iter().map(|name| (*name, self.issuer.origin.address.to_string())).collect();
+        more["hosts"] = self.issuer.origin.hosts(&NAMES);
         more["upstream_ca"] = "origin-ca.pem".into();
         self.rig.configure(&[&Upstream::other("crm", server)], more);
     }

@@ -77,7 +77,7 @@ async fn a_websocket_message_gets_a_token_too() {
          protocol: websocket, enforcement: enforce, access: full, websocket_credential_rewrite: true }] } }",
     );
     let reeve = site.serve().await;
-    let stream = tokio::net::TcpStream::connect(reeve.origin.trim_start_matches("http://")).await.unwrap();
+    let stream = tokio::net::TcpStream::connect(reeve.address()).await.unwrap();
     let url = reeve.url("/routes/api/socket").replace("http://", "ws://");
     let (mut socket, _) = tokio_tungstenite::client_async(url, stream).await.unwrap();
     assert!(site.issuer.grants().is_empty());
@@ -124,7 +124,7 @@ async fn a_renewal_is_stored_though_its_caller_leaves_and_the_instance_is_stoppe
         () = until("the issuer to be asked", || !site.issuer.origin.take().is_empty()) => {}
     }
     reeve.signal(Signal::TERM);
-    let port = reeve.origin.trim_start_matches("http://");
+    let port = reeve.address();
     eventually("the port to close", async || tokio::net::TcpStream::connect(port).await.err()).await;
     write(&site.issuer.origin.feed(), r#"{"access_token": "access-next", "refresh_token": "refresh-next"}"#);
     reeve.exited().await;

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, geteuid, prlimit};
+use rustix::process::{Signal, geteuid};
 use serde_json::{Value, json};
 
 use super::{hi, lines, start, sum};
@@ -146,17 +146,13 @@ async fn an_answer_that_cannot_be_recorded_does_nothing() {
     let rig = Rig::new();
     let (server, reeve) = start(&rig, json!({})).await;
     let client = reeve.client("/mcp/main").connect().await;
-    let limit = |current| {
-        prlimit(Pid::from_raw(reeve.pid() as i32), Resource::Fsize, Rlimit { current, maximum: None })
-            .unwrap()
-    };
     let call = client.start("tools/call", json!({"name": "sum", "arguments": sum()}));
     let item = rig.held().await;
     let approve = ["approve", item["id"].as_str().unwrap()];
-    limit(Some(rig.audit_log().len() as u64));
+    reeve.limit_file_size(Some(rig.audit_log().len() as u64));
     rig.fails(&approve, "cannot be recorded").await;
     assert!(server.calls_of("sum").is_empty());
-    limit(None);
+    reeve.limit_file_size(None);
     rig.says(&approve).await;
     assert_eq!((client.response_to(&call.id).await.text(), answers(&rig).await.len()), ("3", 1));
 }

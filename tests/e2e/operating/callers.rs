@@ -242,7 +242,7 @@ async fn the_proxy_and_routes_take_a_jwt_and_pass_it_no_further() {
     ] {
         assert_eq!(stage.curl(args).await.status, 200);
         assert!(!format!("{:?}", stage.origin.only()).contains("eyJ"));
-        assert_eq!(stage.records().pop().unwrap()["subject"], "ada");
+        assert_eq!(stage.rig.records().pop().unwrap()["subject"], "ada");
     }
     let for_mcp = issuer.token(json!({"aud": format!("{AUDIENCE}/mcp")}));
     assert_eq!(stage.curl(&["-U", &format!("x:{for_mcp}"), "https://api.test/a"]).await.status, 407);

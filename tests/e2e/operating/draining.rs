@@ -1,6 +1,6 @@
 //! Readiness, and what SIGTERM lets finish.
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use rustix::process::Signal;
 use serde_json::json;
 use tokio::net::TcpStream;
 
@@ -10,7 +10,7 @@ use crate::support::origin::write;
 use crate::support::{ERAS, Reeve, Rig, eventually, in_time, is_running, until};
 
 async fn closed(reeve: &Reeve) {
-    let address = reeve.origin.trim_start_matches("http://");
+    let address = reeve.address();
     eventually("the port to close", async || TcpStream::connect(address).await.err()).await;
 }
 
@@ -27,7 +27,7 @@ async fn sigterm_lets_calls_finish_and_waits_for_nothing_else() {
         let held = client.start("tools/call", json!({"name": "sum", "arguments": sum()}));
         calls.push((era, client, waiting, held));
     }
-    let _idle = TcpStream::connect(reeve.origin.trim_start_matches("http://")).await.unwrap();
+    let _idle = TcpStream::connect(reeve.address()).await.unwrap();
     eventually("all four calls", async || {
         (server.calls_of("wait").len() == 2 && rig.queue().await.len() == 2).then_some(())
     })
@@ -101,15 +101,11 @@ async fn readiness_comes_back_with_the_audit_log_though_no_request_does() {
     let (_, reeve) = start(&rig, json!({})).await;
     let client = reeve.client("/mcp/main").connect().await;
     client.call("echo", hi()).await;
-    let limit = |current| {
-        prlimit(Pid::from_raw(reeve.pid() as i32), Resource::Fsize, Rlimit { current, maximum: None })
-            .unwrap()
-    };
-    limit(Some(rig.audit_log().len() as u64));
+    reeve.limit_file_size(Some(rig.audit_log().len() as u64));
     client.call("echo", hi()).await.error_code();
     assert_eq!(get(&reeve.url("/readyz")).await, (503, "the audit log cannot be written\n".into()));
     assert_eq!(get(&reeve.url("/healthz")).await.0, 200);
-    limit(None);
+    reeve.limit_file_size(None);
     assert_eq!([get(&reeve.url("/readyz")).await.0, get(&reeve.url("/readyz")).await.0], [200, 200]);
     assert_eq!(lines(&rig.audit_log()).iter().filter(|record| record["kind"] == "recovery").count(), 1);
     rig.says(&["audit", "verify"]).await;

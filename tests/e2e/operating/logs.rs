@@ -75,7 +75,7 @@ async fn every_kind_of_record_is_valid_ocsf() {
     }
 
     let text = rig.says(&["events", "--output", "ocsf"]).await;
-    let (events, records) = (lines(&text), stage.records());
+    let (events, records) = (lines(&text), stage.rig.records());
     assert!(text.is_ascii());
     assert_eq!(parsed(rig, "ocsf", events.clone().into()).await, records.len());
     assert!(events.iter().zip(&records).all(|(event, record)| event["unmapped"]["hash"] == record["hash"]));

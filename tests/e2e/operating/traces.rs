@@ -167,7 +167,7 @@ async fn a_held_request_that_is_sent_progress_is_traced_to_its_answer() {
     in_time("the outcome", response.text()).await.unwrap();
     let span = spans(&stage.rig, &stage.reeve, &collector).await.pop().unwrap();
     assert_eq!(json!([span["is_error"], span["attributes"]["reeve.verdict"]]), json!([false, "allow"]));
-    assert_eq!(stage.records().pop().unwrap()["trace_id"], span["trace"]);
+    assert_eq!(stage.rig.records().pop().unwrap()["trace_id"], span["trace"]);
 }
 
 #[tokio::test]

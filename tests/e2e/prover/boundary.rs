@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::{pair, server};
-use crate::control::ps;
 use crate::policy::run;
 use crate::support::{Process, Rig, until};
 
@@ -22,7 +21,7 @@ async fn a_reload_that_leaves_the_boundary_is_refused_until_the_boundary_moves()
     assert_eq!(client.tools().await, ["echo"]);
 
     rig.policy(&allowing("echo, sum"));
-    let error = || ps(&rig)[0]["reload_error"].as_str().map(String::from);
+    let error = || rig.ps()[0]["reload_error"].as_str().map(String::from);
     until("a refusal", || {
         error().is_some_and(|it| it.contains(r#"exceeds the boundary: s: tools/call {"name":"sum"}"#))
     })

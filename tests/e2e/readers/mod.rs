@@ -81,7 +81,7 @@ async fn agree(make: Make, families: &[Family], allowed: &str, forbidden: &str) 
     let (_rig, reeve) = before(&server.address, POLICY).await;
     let send = async |seed| {
         let (case, way) = case(seed);
-        case.send(way, reeve.origin.trim_start_matches("http://"), &seed.to_string()).await;
+        case.send(way, reeve.address(), &seed.to_string()).await;
         case.send(Way::Direct, &server.address, DIRECT).await;
     };
     stream::iter(first..first + count).for_each_concurrent(4, send).await;
@@ -148,7 +148,7 @@ async fn a_deny_rule_must_name_the_spellings_of_a_lenient_router() {
         let policy = crate::egress::stage::policy(&[&format!("host: {HOST}, port: 80, {keys}")]);
         let (_rig, reeve) = before(&server.address, &format!("version: 1\n{policy}")).await;
         for path in ["/admin/users", "/Admin/users", "/admin/users/"] {
-            Case::new("GET", path).send(Way::Tunnel, reeve.origin.trim_start_matches("http://"), tag).await;
+            Case::new("GET", path).send(Way::Tunnel, reeve.address(), tag).await;
         }
     }
     assert_eq!(Vec::from_iter(server.deeds().await.iter().map(|deed| deed.case.as_str())), ["exact"; 2]);

@@ -22,7 +22,7 @@ async fn received(upstream: &TcpListener, end: &str) -> String {
 async fn no_trailer_forwarding_header_or_second_length_is_passed_on() {
     let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let (_rig, reeve) = before(&upstream.local_addr().unwrap().to_string(), POLICY).await;
-    let address = reeve.origin.trim_start_matches("http://");
+    let address = reeve.address();
     let pass = async |case: Case, end| {
         tokio::join!(
             case.send(Way::Tunnel, address, "passed"),

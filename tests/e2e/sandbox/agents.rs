@@ -26,7 +26,7 @@ const ASK_CLAUDE: &str = r#"curl -sS -d {} -H "Authorization: Bearer $CLAUDE_COD
 /// The user's own config, which only says where the hosts are.
 async fn stage(yard: &Yard, providers: Value) -> Origin {
     let origin = Origin::start(&HOSTS, true, echo).await;
-    let hosts: Value = HOSTS.iter().map(|name| (*name, origin.address.to_string())).collect();
+    let hosts = origin.hosts(&HOSTS);
     let ca = yard.write("origin-ca.pem", &origin.ca);
     let config = json!({"version": 1, "hosts": hosts, "upstream_ca": ca, "providers": providers});
     yard.write("home/.config/reeve/reeve.yaml", config.to_string());

@@ -13,7 +13,7 @@ use std::thread;
 use serde_json::json;
 
 use super::yard::{Fence, Yard, on_every_backend, ran, rest, rule};
-use crate::support::{Process, programs};
+use crate::support::{Process, programs, words};
 
 on_every_backend!(
     files_outside_the_grants_are_out_of_reach,
@@ -238,7 +238,7 @@ async fn no_system_call_is_a_way_round(yard: Yard) {
 async fn the_workload_has_no_privilege_and_nothing_inherited(yard: Yard) {
     let with_a_descriptor = |command: std::process::Command| {
         let mut shell = yard.outside(&["sh", "-c", "exec \"$@\" 7</dev/null", "sh"]);
-        shell.arg(command.get_program()).args(command.get_args()).env("PRIVATE", "1").env("PASSED", "2");
+        shell.args(words(&command)).env("PRIVATE", "1").env("PASSED", "2");
         shell
     };
     let attempt = ["reeve-attempt", "descriptor", "7"];

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixListener;
 use serde_json::json;
 
 use super::yard::{Fence, User, Yard, ran};
-use crate::support::eventually;
+use crate::support::{eventually, words};
 
 #[tokio::test]
 async fn what_would_run_outside_is_protected_and_what_is_created_is_named() {
@@ -79,7 +79,7 @@ async fn a_secret_is_hidden_at_a_second_mount_too(yard: Yard) {
     let run = yard.run(&[], &["sh", "-c", "cat ../alias/notes ../alias/keys/token"]);
     let mut machine =
         yard.outside(&["bwrap", "--dev-bind", "/", "/", "--bind", "../data", &yard.text("alias")]);
-    machine.arg(run.get_program()).args(run.get_args());
+    machine.args(words(&run));
     let run = ran(machine).await;
     assert!(run.code == 1 && run.stdout == "some words", "{run:?}");
 }

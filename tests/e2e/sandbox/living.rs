@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::yard::{Fence, SECRET, User, Yard, in_every_yard, on_every_backend, ran, rest, rule, started};
-use crate::support::{Process, is_running, programs, until};
+use crate::support::{Process, is_running, programs, running_with, until, words};
 
 on_every_backend!(@on_this_machine streams_and_statuses_pass_through);
 // These look at the workload from the host. A guest has tests of its own for the same.
@@ -30,16 +30,8 @@ async fn streams_and_statuses_pass_through(yard: Yard) {
     ran(yard.run(&[], &["no-such-program"])).await.assert(127, "is not found in the sandbox");
     ran(yard.run(&[], &["/usr/lib"])).await.assert(126, "Permission denied");
     let (run, mut piped) = (yard.run(&[], &["yes"]), yard.outside(&["sh", "-c", "\"$@\" | head -n 1", "sh"]));
-    piped.arg(run.get_program()).args(run.get_args());
+    piped.args(words(&run));
     assert_eq!(ran(piped).await.ok(), "y\n");
-}
-
-/// The processes on this machine that have `mark` among their arguments.
-fn marked(mark: &str) -> Vec<u32> {
-    let ids =
-        std::fs::read_dir("/proc").unwrap().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
-    let arguments = |id: &u32| std::fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default();
-    ids.filter(|id| arguments(id).split('\0').any(|word| word == mark) && is_running(*id)).collect()
 }
 
 async fn the_workload_dies_with_its_supervisor(yard: Yard) {
@@ -48,9 +40,9 @@ async fn the_workload_dies_with_its_supervisor(yard: Yard) {
     let script = format!("({stubborn}); exec reeve-attempt serve 127.0.0.1:3000");
     for signal in [Signal::KILL, Signal::TERM] {
         let supervisor = started(&mut yard.run(&[], &["sh", "-c", &script])).await;
-        until("the workload's child", || !marked(&mark).is_empty()).await;
+        until("the workload's child", || !running_with(&mark).is_empty()).await;
         supervisor.signal(signal);
-        until("the workload to end", || marked(&mark).is_empty()).await;
+        until("the workload to end", || running_with(&mark).is_empty()).await;
         assert_eq!(supervisor.exited().await.code(), (signal == Signal::TERM).then_some(143));
     }
 }
@@ -61,7 +53,7 @@ async fn the_supervisor_raises_its_limit_on_open_files_and_the_workload_keeps_yo
                   printf 'GET /healthz HTTP/1.0\\r\\n\\r\\n' >&49; head -n 1 <&49";
     let run = yard.run(&[], &["bash", "-c", script]);
     let mut limited = yard.outside(&["sh", "-c", "ulimit -Sn 50; exec \"$@\"", "sh"]);
-    limited.arg(run.get_program()).args(run.get_args());
+    limited.args(words(&run));
     assert_eq!(ran(limited).await.ok(), "50\nHTTP/1.0 200 OK\r\n");
 }
 
@@ -240,5 +232,5 @@ async fn with_no_namespace_the_workload_dies_with_its_init_too() {
     let init = yard.exec(&["reeve-attempt", "parent"]).await.ok().trim().parse().unwrap();
     kill_process(Pid::from_raw(init).unwrap(), Signal::KILL).unwrap();
     assert_eq!(supervisor.exited().await.code(), Some(125));
-    assert_eq!(marked(&mark), [0; 0]);
+    assert_eq!(running_with(&mark), [0; 0]);
 }

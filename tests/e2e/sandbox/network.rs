@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::yard::{PLACEHOLDER, SECRET, Yard, on_every_backend, ran, rest, rule, started};
-use crate::support::eventually;
 use crate::support::origin::echo;
+use crate::support::{eventually, words};
 
 on_every_backend!(
     only_gh_writes_only_under_docs_and_an_edit_takes_effect,
@@ -138,7 +138,7 @@ async fn only_a_name_that_the_policy_allows_is_looked_up() {
     let machine = "bwrap --unshare-user --unshare-net --uid 0 --cap-add ALL --dev-bind / / --ro-bind";
     let mut machine = yard.outside(&machine.split(' ').collect::<Vec<_>>());
     machine.arg(resolver).arg(std::fs::canonicalize("/etc/resolv.conf").unwrap());
-    machine.args(["reeve-attempt", "with-resolver"]).arg(run.get_program()).args(run.get_args());
+    machine.args(["reeve-attempt", "with-resolver"]).args(words(&run));
 
     let said = ran(machine).await.ok();
     assert!(said.starts_with("198.18.0.") && said.contains("looked up allowed.test\n"), "{said}");

@@ -6,6 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::json;
 
 use super::yard::{SECRET, Yard, in_every_yard, ran};
+use crate::support::words;
 
 in_every_yard!(a_command_is_found_on_its_path_as_a_shell_finds_it);
 
@@ -48,7 +49,7 @@ async fn a_mount_that_goes_while_the_config_loads_is_not_in_the_sandbox() {
     let run = yard.run(&[], &["ls", "alias"]);
     let machine = "bwrap --unshare-user --uid 0 --cap-add ALL --dev-bind / / --bind";
     let mut machine = yard.outside(&machine.split(' ').collect::<Vec<_>>());
-    machine.args([yard.text("keys"), alias]).arg(run.get_program()).args(run.get_args());
+    machine.args([yard.text("keys"), alias]).args(words(&run));
     assert_eq!(ran(machine).await.ok(), "beneath\n");
 }
 

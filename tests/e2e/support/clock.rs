@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
+use super::process::is_at_rest;
 use super::programs::LIBFAKETIME;
 use super::{Process, Rig, eventually};
 
@@ -46,7 +47,7 @@ impl Clock {
         let (limit, mut steps, end) = (Duration::from_secs(seconds), 0, pin!(end));
         let what = format!("the end of a wait of {seconds} s");
         let stepping = eventually(&what, async || {
-            if steps < STEPS && self.is_at_rest() {
+            if steps < STEPS && is_at_rest(self.pid.as_raw_pid().cast_unsigned()) {
                 self.advance(limit / 10);
                 steps += 1;
             }
@@ -70,16 +71,6 @@ impl Clock {
         waitid(WaitId::Pid(self.pid), WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
             .unwrap();
         kill_process(self.pid, Signal::CONT).unwrap();
-    }
-
-    /// Every thread sleeps, so the process has taken in all that it was sent.
-    fn is_at_rest(&self) -> bool {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", self.pid.as_raw_pid()));
-        threads.is_ok_and(|threads| {
-            let mut stats =
-                threads.flatten().filter_map(|it| std::fs::read_to_string(it.path().join("stat")).ok());
-            stats.all(|stat| stat.contains(") S "))
-        })
     }
 }
 

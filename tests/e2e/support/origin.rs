@@ -134,6 +134,11 @@ impl Origin {
         origin
     }
 
+    /// The config's `hosts` that leads each of these names here.
+    pub(crate) fn hosts(&self, names: &[&str]) -> serde_json::Value {
+        names.iter().map(|name| (*name, self.address.to_string())).collect()
+    }
+
     /// What has arrived since the last call.
     pub(crate) fn take(&self) -> Vec<Seen> {
         std::mem::take(&mut self.shared.seen.lock().unwrap())

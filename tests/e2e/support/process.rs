@@ -1,5 +1,6 @@
 //! Child processes that a test owns.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
@@ -59,6 +60,28 @@ impl Process {
         kill_process(Pid::from_child(&self.child.lock().unwrap()), signal).unwrap();
     }
 
+    /// With a size, its disk seems to be full from there on.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn limit_file_size(&self, current: Option<u64>) {
+        use rustix::process::{Resource, Rlimit, prlimit};
+        prlimit(Pid::from_raw(self.pid().cast_signed()), Resource::Fsize, Rlimit { current, maximum: None })
+            .unwrap();
+    }
+
+    /// Every thread sleeps, so the process has taken in all that it will of what it was sent.
+    pub(crate) fn is_at_rest(&self) -> bool {
+        is_at_rest(self.pid())
+    }
+
+    /// Those that it has started, at any remove, with `word` among their arguments.
+    pub(crate) fn descendants_with(&self, word: &str) -> Vec<u32> {
+        let parent =
+            |pid: &u32| read(*pid, "status").lines().find_map(|it| it.strip_prefix("PPid:\t")?.parse().ok());
+        let descends =
+            |pid: &u32| std::iter::successors(parent(pid), parent).any(|above| above == self.pid());
+        running_with(word).into_iter().filter(descends).collect()
+    }
+
     pub(crate) async fn exited(&self) -> ExitStatus {
         eventually("the process to exit", async || self.child.lock().unwrap().try_wait().unwrap()).await
     }
@@ -78,6 +101,39 @@ impl Drop for Process {
 
 /// A zombie counts as ended: in a container, nothing may ever reap it.
 pub(crate) fn is_running(pid: u32) -> bool {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    stat.rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
+    read(pid, "stat").rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
+}
+
+pub(super) fn is_at_rest(pid: u32) -> bool {
+    let stats = threads_of(pid).into_iter().map(|thread| read(thread, "stat"));
+    is_running(pid) && stats.filter(|stat| !stat.is_empty()).all(|stat| stat.contains(") S "))
+}
+
+pub(crate) fn threads_of(pid: u32) -> Vec<u32> {
+    ids_in(&format!("/proc/{pid}/task"))
+}
+
+/// The processes on this machine that have `word` among their arguments.
+pub(crate) fn running_with(word: &str) -> Vec<u32> {
+    let has_it = |pid: &u32| read(*pid, "cmdline").split('\0').any(|it| it == word) && is_running(*pid);
+    ids_in("/proc").into_iter().filter(has_it).collect()
+}
+
+pub(crate) fn send_signal(pid: u32, signal: Signal) {
+    kill_process(Pid::from_raw(pid.cast_signed()).unwrap(), signal).unwrap();
+}
+
+/// A command's program and arguments, for another to run.
+pub(crate) fn words(command: &Command) -> impl Iterator<Item = &OsStr> {
+    [command.get_program()].into_iter().chain(command.get_args())
+}
+
+fn ids_in(folder: &str) -> Vec<u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Empty once the process has gone.
+fn read(pid: u32, name: &str) -> String {
+    std::fs::read_to_string(format!("/proc/{pid}/{name}")).unwrap_or_default()
 }

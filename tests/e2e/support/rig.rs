@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
+use tokio::net::TcpStream;
 
 use super::fixture::Fixture;
 use super::{Client, ClientBuilder, Identity, Process, Upstream};
@@ -105,13 +106,21 @@ impl Rig {
         Client::stdio(self.instance("mcp").args(args))
     }
 
-    /// The text of the whole audit log.
-    pub(crate) fn audit_log(&self) -> String {
+    pub(crate) fn audit_files(&self) -> Vec<PathBuf> {
         let entries = std::fs::read_dir(self.path("state/audit")).unwrap().map(|entry| entry.unwrap().path());
         let mut files: Vec<_> =
             entries.filter(|path| path.extension().is_some_and(|end| end == "jsonl")).collect();
         files.sort();
-        files.iter().map(|file| std::fs::read_to_string(file).unwrap()).collect()
+        files
+    }
+
+    /// The text of the whole audit log.
+    pub(crate) fn audit_log(&self) -> String {
+        self.audit_files().iter().map(|file| std::fs::read_to_string(file).unwrap()).collect()
+    }
+
+    pub(crate) fn records(&self) -> Vec<Value> {
+        self.audit_log().lines().map(|line| line.parse().unwrap()).collect()
     }
 }
 
@@ -130,6 +139,17 @@ impl Reeve {
     pub(crate) async fn start(command: &mut Command) -> Self {
         let process = Process::spawn(command.args(["--listen", "127.0.0.1:0"]));
         Reeve { origin: process.listening().await, process }
+    }
+
+    /// `127.0.0.1:PORT`
+    pub(crate) fn address(&self) -> &str {
+        self.origin.split_once("//").unwrap().1
+    }
+
+    pub(crate) async fn port(&self) -> TcpStream {
+        let stream = TcpStream::connect(self.address()).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        stream
     }
 
     pub(crate) fn url(&self, path: &str) -> String {

@@ -1,13 +1,13 @@
 //! Instances that come and go, and the terminal itself.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::Operator;
-use crate::support::{Rig, programs};
+use crate::support::{Rig, programs, send_signal};
 
 fn signal(operator: &Operator, signal: Signal) {
-    kill_process(Pid::from_raw(operator.0.pid().cast_signed()).unwrap(), signal).unwrap();
+    send_signal(operator.0.pid(), signal);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -144,7 +144,7 @@ impl Yard {
     }
 
     pub(crate) fn config_for(origin: &Origin) -> Value {
-        let hosts: Value = NAMES.iter().map(|name| (*name, origin.address.to_string())).collect();
+        let hosts = origin.hosts(&NAMES);
         let endpoints = json!([{"host": "api.test", "port": 443}, {"host": "api.github.com", "port": 443}]);
         let provider = json!({"credentials": {"TOKEN": {"file": "token"}}, "endpoints": endpoints});
         json!({"hosts": hosts, "upstream_ca": "origin-ca.pem", "providers": {"p": provider}})
