@@ -138,3 +138,62 @@ impl Address {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use jsonrpsee::core::client::{ClientT, SubscriptionClientT};
+    use jsonrpsee::core::{RpcResult, SubscriptionResult};
+    use jsonrpsee::{RpcModule, rpc_params};
+    use serde_json::value::{RawValue, to_raw_value};
+    use tokio::sync::Notify;
+
+    use super::*;
+
+    async fn client_of(methods: impl Into<Methods>) -> (Client, tempfile::TempDir) {
+        let (folder, methods) = (tempfile::tempdir().unwrap(), methods.into());
+        let socket = ControlSocket::bind(&StateDir::new(folder.path()), "a").unwrap();
+        let path = socket.path.clone();
+        tokio::spawn(socket.serve(move |_| methods.clone()));
+        (connect(&path).await.unwrap(), folder)
+    }
+
+    #[tokio::test]
+    async fn a_response_past_the_limit_is_an_error_and_the_connection_goes_on() {
+        let mut methods = RpcModule::new(to_raw_value(&"x".repeat(1 << 20)).unwrap());
+        methods
+            .register_method("large", |params, mebibyte, _| {
+                RpcResult::Ok(vec![mebibyte.clone(); params.one()?])
+            })
+            .unwrap();
+        let (client, _folder) = client_of(methods).await;
+        let ask = async |count: usize| client.request::<Box<RawValue>, _>("large", rpc_params![count]).await;
+        assert!(ask(128).await.unwrap_err().to_string().contains("max limit of 134217728"));
+        // More than the library's own limit, on either side.
+        assert!(ask(11).await.unwrap().get().len() > 11 << 20);
+    }
+
+    #[tokio::test]
+    async fn a_subscription_ends_when_its_reader_is_too_far_behind() {
+        let sent = Arc::new(Notify::new());
+        let mut methods = RpcModule::from_arc(sent.clone());
+        methods.register_method("ping", |_, _, _| true).unwrap();
+        let flood = methods.register_subscription("flood", "drop", "stop", async |_, pending, sent, _| {
+            let sink = pending.accept().await?;
+            for number in 0..=16_384 {
+                sink.send(to_raw_value(&number)?).await?;
+            }
+            sent.notify_one();
+            sink.closed().await;
+            SubscriptionResult::Ok(())
+        });
+        flood.unwrap();
+        let (client, _folder) = client_of(methods).await;
+        let drops = client.subscribe::<u32, _>("flood", rpc_params![], "stop").await.unwrap();
+        sent.notified().await;
+        // Its answer comes behind all of them.
+        client.request::<bool, _>("ping", rpc_params![]).await.unwrap();
+        assert_eq!(futures_util::StreamExt::count(drops).await, 16_384);
+    }
+}

@@ -124,3 +124,27 @@ pub async fn request_stop(
     let _ = stream.read(&mut [0]).await;
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_copy_back_is_given_up_after_six_hours() {
+        let ((ours, _silent), (original, _folder)) = (tokio::io::duplex(1 << 16), Original::sample());
+        let (reading, writing) = tokio::io::split(ours);
+        let (channel, _calls, driver) = Channel::new(Side::Outside, reading, writing);
+        let (alive, ending) = (oneshot::channel().0, tokio::spawn(driver.map(|_| None)));
+        let mut sandbox =
+            Sandbox { channel, protections: Vec::new(), original: Some(original), alive, ending };
+        let mut copying = Box::pin(sandbox.bring_back(std::future::pending()));
+        for seconds in [6 * 3600 - 1, 1] {
+            assert!(copying.as_mut().now_or_never().is_none());
+            advance(Duration::from_secs(seconds)).await;
+        }
+        assert!(copying.await.unwrap_err().cause.ends_with("copied back after 21600 s"));
+    }
+}

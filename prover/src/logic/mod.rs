@@ -260,3 +260,24 @@ impl Logic {
         self.bags.borrow()[bag.0 as usize]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use reeve_proof::{Reason, Undecided};
+
+    use super::*;
+
+    #[test]
+    fn a_search_ends_past_eight_million_terms() {
+        let logic = Logic::new(Instant::now() + std::time::Duration::from_secs(600));
+        let goal = logic.is(logic.choice(&["a", "b"]), "b");
+        logic.nodes.pad(8_000_000 - logic.nodes.len() - logic.langs.len());
+        assert!(logic.within_limits().is_ok());
+        logic.flag();
+        let why = Undecided::from(logic.solve(goal).err().unwrap());
+        assert_eq!(
+            (why.code, &*why.reason),
+            (Reason::ResourceLimit, "the proof needs more than 8000000 terms")
+        );
+    }
+}

@@ -51,3 +51,14 @@ impl<Term: Clone + Eq + Hash, Fact: Copy, Id: Clone> Table<Term, Fact, Id> {
         self.0.borrow().rows.len()
     }
 }
+
+#[cfg(test)]
+impl<Term: Clone, Fact: Clone, Id: Clone> Table<Term, Fact, Id> {
+    /// Adds rows that nothing refers to, which is far quicker than numbering as many terms.
+    pub(super) fn pad(&self, count: usize) {
+        let rows = &mut self.0.borrow_mut().rows;
+        // With room for a few more, so that they do not double it.
+        rows.reserve_exact(count + 1000);
+        rows.resize(rows.len() + count, rows[0].clone());
+    }
+}

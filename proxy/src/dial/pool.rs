@@ -103,3 +103,32 @@ impl Pool {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use reeve_policies::Host;
+
+    use super::*;
+    use crate::http::Peekable;
+
+    #[tokio::test]
+    async fn past_their_number_the_oldest_of_a_place_is_closed_and_a_new_place_is_not_kept() {
+        let (pool, host) = (Pool::default(), Host::parse("a.test").unwrap());
+        let keep = |port| {
+            let (ours, theirs) = tokio::io::duplex(1);
+            let label = Label {
+                place: Place { host: host.clone(), port },
+                wire: Wire::Plain,
+                hop: Hop::Parent(String::new()),
+            };
+            pool.keep(Sender::Http1(Connection::new(Peekable::new(Box::new(ours))).into()), label.into());
+            theirs
+        };
+        let mut servers: Vec<_> = [1; 256].into_iter().chain(1..=1025).map(keep).collect();
+        let mut closed = Vec::new();
+        for (at, server) in servers.iter_mut().enumerate() {
+            closed.extend(tokio::io::AsyncWriteExt::write(server, b"x").await.is_err().then_some(at));
+        }
+        assert_eq!(closed, [0, 256 + 1024]);
+    }
+}

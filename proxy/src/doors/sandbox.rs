@@ -59,3 +59,10 @@ impl Egress {
         providers.flat_map(|provider| provider.variables()).collect()
     }
 }
+
+#[cfg(test)]
+impl Egress {
+    pub(crate) fn gateway(&self) -> &Arc<Gateway> {
+        &self.gateway
+    }
+}

@@ -236,3 +236,5 @@ async fn an_upstream_that_never_answers_the_handshake_is_given_up_on() {
     assert!(answer.starts_with("HTTP/1.1 502") && answer.contains("no answer within 10 s"), "{answer}");
     assert_eq!((start.elapsed().as_secs(), world.dialled.len()), (10, 1));
 }
+
+mod limits;

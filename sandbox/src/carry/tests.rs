@@ -319,3 +319,24 @@ fn a_copy_ends_past_its_bytes_or_its_files() {
         assert!(tally.add(items, bytes).unwrap_err().to_string().contains("over 8 GiB or 1000000 files"));
     }
 }
+
+#[tokio::test]
+async fn a_copy_ends_after_five_minutes_with_no_progress() {
+    let (mut stream, _silent) = tokio::io::duplex(1);
+    let copy = super::over(&mut stream, std::future::pending(), |mut stream| {
+        let limits = [stream.read_timeout()?, stream.write_timeout()?];
+        assert_eq!(limits.map(|limit| limit.unwrap().as_secs()), [300; 2]);
+        // The kernel keeps this time, so no test's clock can hurry it.
+        stream.set_read_timeout(Some(std::time::Duration::from_millis(1)))?;
+        std::io::Read::read(&mut stream, &mut [0]).map_err(super::explained)
+    });
+    assert_eq!(copy.await.unwrap_err().to_string(), "nothing has moved for 300 s");
+}
+
+impl Original {
+    /// With the folder, which it needs.
+    pub(crate) fn sample() -> (Self, impl Sized) {
+        let scene = Scene::new();
+        (scene.send().0, scene)
+    }
+}

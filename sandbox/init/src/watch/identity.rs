@@ -152,3 +152,17 @@ fn sha256(mut file: File) -> io::Result<[u8; 32]> {
     }
     Ok(hash.finalize().into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn past_their_number_only_new_programs_are_refused() {
+        let identities = Identities::default();
+        assert!((0..65_536).all(|number| identities.pin_of(&format!("/{number}")).is_ok()));
+        assert!(identities.pin_of("/0").is_ok());
+        let refusal = identities.pinned(File::open("/proc/self/exe").unwrap()).unwrap_err();
+        assert_eq!(refusal, "more than 65536 programs have connected");
+    }
+}
