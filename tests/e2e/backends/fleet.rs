@@ -1,13 +1,14 @@
 //! Ten pods at once, each under a policy of its own.
 
 use futures_util::future::join_all;
+use reeve_terminal::Terminal;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use super::kubernetes::{is_gone, kubectl, object, pods, yard};
+use super::kubernetes::{kubectl, object, pods, yard};
 use crate::sandbox::yard::{Ran, Yard, ran, rule};
+use crate::support::eventually;
 use crate::support::origin::echo;
-use crate::support::{eventually, until};
 
 /// Kills the detached supervisors that a failed test has left.
 struct Fleet(Yard);

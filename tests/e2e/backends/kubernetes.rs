@@ -3,13 +3,10 @@
 use std::fs::{self, File};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use futures_util::future::join_all;
-use reeve_terminal::Terminal;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::sandbox::yard::{Fence, Ran, SECRET, User, Yard, ran, rule, started};
-use crate::support::origin::echo;
+use crate::sandbox::yard::{Fence, Ran, SECRET, User, Yard, ran, started};
 use crate::support::{Process, eventually, programs, until};
 
 const BUSYBOX: &str = "localhost/reeve-busybox";
@@ -26,7 +23,7 @@ pub(super) async fn object(yard: &Yard, kind: &str, name: &str) -> Option<Value>
     kubectl(yard, &["get", kind, name, "--ignore-not-found", "--output=json"]).await.ok().parse().ok()
 }
 
-pub(super) async fn is_gone(yard: &Yard, pod: &str) -> bool {
+async fn is_gone(yard: &Yard, pod: &str) -> bool {
     object(yard, "pod", pod).await.is_none() && object(yard, "networkpolicy", pod).await.is_none()
 }
 

@@ -6,16 +6,15 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio_tungstenite::tungstenite::Message;
 
-use super::{cap, exchange, post};
+use super::{exchange, post};
 use crate::egress::socket::Socket;
 use crate::egress::stage::{NAMES, Stage, api, policy};
 use crate::support::origin::{Origin, echo, reply};
-use crate::support::{Clock, Rig, eventually, until};
+use crate::support::{Clock, Rig, cap, eventually, until};
 
 const ASKING: &str = "host: api.test, port: 80, protocol: rest, enforcement: enforce, access: read-only, \
     ask_rules: [{ method: POST, path: /x }]";
 
-/// With no cap, which the prover would inherit: it reserves a stack of more than that.
 async fn stage(rig: Rig, more: Value) -> Stage {
     let config =
         json!({"routes": {"api": "http://api.test"}, "advisor": {"enabled": true}, "approvals": more});
@@ -76,7 +75,6 @@ async fn waits_for_an_answer_are_bounded_in_number_and_time() {
 #[tokio::test]
 async fn a_held_request_is_bounded_in_size_and_time() {
     let stage = stage(Rig::with_clock(), json!({})).await;
-    cap(&stage.reeve);
     let mut clock = Clock::of(&stage.rig, &stage.reeve);
     let (status, said) =
         exchange(stage.port().await, &post("/routes/api/x", "", " ".repeat((16 << 20) + 1))).await;
@@ -105,17 +103,66 @@ async fn a_notice_is_tried_three_more_times_however_long_its_webhook_asks_for() 
 }
 
 #[tokio::test]
-async fn a_websocket_is_closed_past_the_messages_that_may_wait_behind_a_held_one() {
+async fn a_websocket_is_closed_past_the_messages_or_the_bytes_that_may_wait_behind_a_held_one() {
     let keys = "protocol: websocket, enforcement: enforce, access: read-only, ask_rules: [{ method: WEBSOCKET_TEXT, path: /ws }]";
+    cap::raise_by(64);
     let stage = Stage::new(&api(keys), json!({})).await;
-    cap(&stage.reeve);
-    let mut socket = Socket::open(&stage).await;
-    for _ in 0..1023 {
-        socket.0.feed("a".into()).await.unwrap();
+    for (count, bytes) in [(1022, 1), (63, 1 << 20)] {
+        let (mut socket, behind) = (Socket::open(&stage).await, Message::binary(vec![0; bytes]));
+        socket.0.feed("held".into()).await.unwrap();
+        for _ in 0..count {
+            socket.0.feed(behind.clone()).await.unwrap();
+        }
+        // A ping waits behind it too, and its pong shows that the socket is still open.
+        socket.0.send(Message::Ping("open".into())).await.unwrap();
+        assert_eq!(socket.next().await, "open");
+        assert_eq!(socket.say(behind).await, "closed 1008");
     }
-    // A ping waits behind it too, and its pong shows that the socket is still open.
-    socket.0.send(Message::Ping("open".into())).await.unwrap();
-    assert_eq!(socket.next().await, "open");
-    assert_eq!(socket.say("a").await, "closed 1008");
     stage.origin.assert_untouched();
+}
+
+#[tokio::test]
+async fn a_refused_request_past_64_kibibytes_gets_no_draft() {
+    let stage = stage(Rig::new(), json!({})).await;
+    stage.rig.policy(&policy(&["host: api.test, port: 80, protocol: json-rpc, enforcement: enforce, rules: [{ allow: { method: a } }]"]));
+    stage.reeve.logged("reloaded").await;
+    // Drafts are made in order, so the second shows that the first has had its turn.
+    for (method, bytes) in [("large", (64 << 10) + 1), ("small", 64 << 10)] {
+        let call = json!({"jsonrpc": "2.0", "id": 1, "method": method}).to_string();
+        let request = post("/routes/api/", "", call.clone() + &" ".repeat(bytes - call.len()));
+        assert_eq!(exchange(stage.port().await, &request).await.0, 403);
+    }
+    stage.rig.waiting(|item| item["title"] == "api.test:80: small").await;
+    assert_eq!((stage.rig.queue().await.len(), stage.rig.audit_log().contains("large")), (1, true));
+    stage.origin.assert_untouched();
+}
+
+#[tokio::test]
+async fn nothing_is_automatic_past_128_kibibytes_of_approved_rules() {
+    let rig = Rig::new();
+    let server = rig.fixture("main").stdio();
+    rig.write(
+        "wide.yaml",
+        format!(
+            "version: 1\ntool_policies: {{ main: {{ access: full }} }}\n{}",
+            policy(&["host: a.test, port: 1"])
+        ),
+    );
+    rig.configure(
+        &[&server],
+        json!({"advisor": {"enabled": true, "approval": "auto"}, "boundary": "wide.yaml"}),
+    );
+    rig.policy("tool_policies: { main: {} }");
+    let client = rig.mcp(&["--server", "main"]).connect().await;
+    client.ask_to_echo("0").await;
+    let mut files = std::fs::read_dir(rig.path("state/approved")).unwrap().map(|file| file.unwrap().path());
+    let file = files.find(|path| path.extension().unwrap() == "yaml").unwrap();
+    // A long name takes room in the file, and no time in a proof.
+    let endpoints = json!([{"host": "a.test", "port": 1}]);
+    for (kibibytes, words, waiting) in [(127, "1", 0), (128, "2", 1)] {
+        let filler = json!({"filler": {"name": "x".repeat(kibibytes << 10), "endpoints": endpoints}});
+        rig.write(file.to_str().unwrap(), format!("version: 1\nnetwork_policies: {filler}\n"));
+        client.ask_to_echo(words).await;
+        assert_eq!(rig.queue().await.len(), waiting);
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{cap, exchange, post};
+use super::{exchange, post};
 use crate::egress::stage::{FULL, Stage, api, policy};
 use crate::support::{eventually, in_time};
 
@@ -59,7 +59,6 @@ async fn next(tunnel: &mut TcpStream, kind: u8) -> (u32, Vec<u8>) {
 #[tokio::test]
 async fn a_stream_past_those_that_were_offered_is_refused() {
     let stage = stage().await;
-    cap(&stage.reeve);
     let mut tunnel = connect(&stage).await;
     let (_, settings) = next(&mut tunnel, SETTINGS).await;
     let (streams, window) = ([0, 3, 0, 0, 1, 0], [0, 4, 0, 0x10, 0, 0]);
@@ -72,7 +71,6 @@ async fn a_stream_past_those_that_were_offered_is_refused() {
 #[tokio::test]
 async fn a_head_past_the_limit_is_refused() {
     let stage = Stage::new(&api(FULL), json!({})).await;
-    cap(&stage.reeve);
     let stream = TokioIo::new(stage.secure("api.test", "h2").await);
     let (mut sender, connection) = http2::handshake(TokioExecutor::new(), stream).await.unwrap();
     tokio::spawn(connection);

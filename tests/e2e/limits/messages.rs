@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{TOO_MANY, cap, exchange, list, nested, post};
+use super::{TOO_MANY, exchange, list, nested, post};
 use crate::operating::issuer::{Issuer, jwk, sign};
 use crate::support::{MODERN, Rig, Wire, eventually, http};
 
@@ -18,7 +18,6 @@ async fn a_message_past_a_limit_is_refused_with_that_limit() {
     let server = rig.fixture("a").stdio();
     let reeve = rig.serve_all(&[&server]).await;
     let client = reeve.client("/mcp/a").revision("2025-03-26").connect().await;
-    cap(&reeve);
     let long = "x".repeat(1025);
     let request = |id: &str, method: &str, params: Value| {
         json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}).to_string()
@@ -66,7 +65,6 @@ async fn requests_in_flight_are_refused_past_their_number_and_their_size() {
         rig.configure(&[&server], json!({"limits": {"max_buffered_bytes": "1MiB"}}));
         rig.allow_all(&[&server]);
         let client = rig.mcp(&["--server", "a"]).connect().await;
-        cap(client.process());
         let params = |name: &str| json!({"name": name, "arguments": {"text": "x".repeat(size)}});
         let stalled: Vec<_> = (0..count).map(|_| client.start("prompts/get", params("introduce"))).collect();
         assert_eq!(client.request("tools/call", params("sum")).await.error_code(), TOO_MANY);
@@ -89,7 +87,6 @@ async fn a_tools_schema_costs_no_more_than_its_size() {
     let tool = json!({"name": "wide", "inputSchema": schema}).to_string();
     let server = rig.fixture("a").revisions(&[MODERN]).args(&["--raw-tool", &tool]).over(Wire::Http).await;
     let reeve = rig.serve_all(&[&server]).await;
-    cap(&reeve);
     assert!(reeve.client("/mcp/a").connect().await.tools().await.contains(&"wide".into()));
 }
 
@@ -100,7 +97,6 @@ async fn a_jwt_past_a_limit_is_refused() {
     rig.configure(&[&server], issuer.for_anyone());
     rig.allow_all(&[&server]);
     let reeve = rig.serve().await;
-    cap(&reeve);
     let deep = (0..200).fold(json!(1), |inner, _| json!([inner]));
     for (claims, limit) in [
         (json!({"more": "x".repeat(48 << 10)}), "over 64 KiB"),
@@ -124,7 +120,6 @@ async fn an_issuers_keys_are_bounded_in_number_and_size() {
     rig.configure(&[&server], issuer.for_anyone());
     rig.allow_all(&[&server]);
     let reeve = rig.serve().await;
-    cap(&reeve);
     let status = async |key| {
         let client = reeve.client("/mcp/a").bearer(&sign(key, json!({}), &issuer.claims(json!({})))).build();
         http::exchange(client.post(client.greeting())).await.status

@@ -1,49 +1,49 @@
 //! Input past each limit is refused under a cap on memory and CPU, and a noisy caller leaves room for a quiet one.
 
 mod approvals;
+mod backends;
 mod http2;
 mod messages;
 mod operator;
 mod policies;
+mod proofs;
+mod queues;
 mod requests;
 mod servers;
 mod shares;
+mod telemetry;
 mod waits;
 
 use std::process::{Command, Stdio};
 
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::net::TcpListener;
 
 use crate::egress::stage::ask;
-use crate::support::{Process, Reeve, in_time, words};
-
-/// What a process may add to its data, and the CPU time that it gets. Past either, it dies.
-const MEMORY_BYTES: u64 = 192 << 20;
-const CPU_SECONDS: u64 = 30;
+use crate::support::{Process, in_time, words};
 
 const TOO_MANY: i64 = -31429;
 
-fn cap(process: &Process) {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.pid())).unwrap();
-    let data = status.lines().find_map(|line| line.strip_prefix("VmData:")).unwrap();
-    let data = data.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10;
-    for (resource, most) in
-        [(Resource::Data, data + MEMORY_BYTES), (Resource::Cpu, CPU_SECONDS), (Resource::Core, 0)]
-    {
-        let limit = Rlimit { current: Some(most), maximum: Some(most) };
-        prlimit(Pid::from_raw(process.pid().cast_signed()), resource, limit).unwrap();
-    }
-}
-
-/// The same command, after the shell's `ulimit` with each of these.
-fn under_ulimit(limits: &[String], command: &Command) -> Command {
-    let script: String = limits.iter().map(|limit| format!("ulimit {limit} && ")).collect();
+/// The same command, after the shell's `ulimit` with these words.
+fn under_ulimit(limit: &str, command: &Command) -> Command {
     let mut shell = Command::new("sh");
-    shell.args(["-c", &(script + "exec \"$@\""), "sh"]).args(words(&command));
+    shell.args(["-c", &format!("ulimit {limit} && exec \"$@\""), "sh"]).args(words(command));
     shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?)))).env_remove("REEVE_LOG");
     shell.current_dir(command.get_current_dir().unwrap()).stdin(Stdio::null());
     shell
+}
+
+/// The soft limit that is in force, by its name in `/proc`.
+fn limit_of(process: &Process, name: &str) -> String {
+    let limits = std::fs::read_to_string(format!("/proc/{}/limits", process.pid())).unwrap();
+    limits.split_once(name).unwrap().1.split_whitespace().next().unwrap().into()
+}
+
+/// A server that takes connections and never answers, and its URL.
+async fn silent_server() -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    (listener, url)
 }
 
 /// The status and body of the response, which may come before all of the request is sent.

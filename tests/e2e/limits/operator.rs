@@ -2,21 +2,20 @@
 
 use std::fs::File;
 
+use futures_util::FutureExt;
+use futures_util::future::select_all;
 use reeve_control::{ControlClient, socket};
-use rustix::process::Signal;
+use rustix::process::{Resource, Signal, getrlimit};
 use serde_json::json;
 use tokio::net::UnixStream;
 
-use super::{cap, exchange, list, post};
-use crate::policy::run;
-use crate::support::origin::{Origin, reply};
-use crate::support::{Clock, Process, Rig, eventually};
+use super::{exchange, limit_of, post, under_ulimit};
+use crate::support::{Clock, Process, Reeve, Rig, cap, eventually, http, threads_of, until};
 
 #[tokio::test]
 async fn the_control_socket_bounds_its_requests_and_its_connections() {
     let rig = Rig::new();
     let reeve = rig.serve_all(&[]).await;
-    cap(&reeve);
     let path = rig.socket();
     for (bytes, status) in [(1 << 20, 200), ((1 << 20) + 1, 413)] {
         let request = json!({"jsonrpc": "2.0", "id": 1, "method": "reeve_status"}).to_string();
@@ -41,21 +40,6 @@ async fn ps_leaves_out_an_instance_that_does_not_answer() {
     );
     assert!(Clock::of(&hasty, &ps).times(5, ps.exited()).await.success());
     ps.logged("does not answer").await;
-}
-
-#[tokio::test]
-async fn a_span_holds_a_kibibyte_of_a_long_name() {
-    let (rig, collector) =
-        (Rig::new(), Origin::start(&["localhost"], false, |_| reply(200, &[], "{}")).await);
-    let server = rig.fixture("a").stdio();
-    rig.configure(&[&server], json!({"traces": {"endpoint": format!("http://{}", collector.address)}}));
-    rig.allow_all(&[&server]);
-    let reeve = rig.serve().await;
-    reeve.client("/mcp/a").connect().await.call(&"~".repeat(100_000), json!({})).await;
-    let spans =
-        eventually("its span", async || collector.take().into_iter().find(|it| it.text().contains('~')))
-            .await;
-    assert_eq!(spans.text().split(|it| it != '~').map(str::len).max(), Some(1024));
 }
 
 #[tokio::test]
@@ -90,14 +74,50 @@ async fn a_file_of_requests_past_its_limit_is_bad_input() {
 }
 
 #[tokio::test]
-async fn a_diff_has_a_hundred_examples_and_a_proof_a_day() {
+async fn an_instance_under_the_cap_has_its_open_files_raised_and_its_threads_bounded() {
+    cap::raise_by(256);
     let rig = Rig::new();
-    rig.write("empty.yaml", "version: 1");
-    rig.policy(&format!(
-        "tool_policies: {{ a: {{ rules: {} }} }}",
-        list(101, |n| format!("{{ allow: {{ tool: t{n} }} }}"))
-    ));
-    let diff = run(&rig, "policy diff empty.yaml policy.yaml --timeout 1440m -o json", &[]);
-    assert_eq!((diff.code, diff.json()["gained"].as_array().unwrap().len()), (3, 100));
-    rig.fails(&["policy", "diff", "empty.yaml", "policy.yaml", "--timeout", "1441m"], "at most a day").await;
+    rig.configure(&[], json!({}));
+    rig.allow_all(&[]);
+    let reeve =
+        Reeve::start(under_ulimit("-Sn 1024", &rig.instance("serve")).env("TOKIO_WORKER_THREADS", "1000"))
+            .await;
+    let files = getrlimit(Resource::Nofile).maximum.map_or(65_536, |hard| hard.min(65_536));
+    assert_eq!(limit_of(&reeve, "Max open files"), files.to_string());
+    assert_eq!(limit_of(&reeve, "Max data size"), cap::bytes().to_string());
+    assert!((64..80).contains(&threads_of(reeve.pid()).len()));
+}
+
+#[tokio::test]
+async fn a_reload_past_those_that_may_wait_is_refused() {
+    let rig = Rig::new();
+    let script = "while [ -e slow ]; do touch begun; sleep .05; done; echo a-long-secret";
+    rig.configure(
+        &[],
+        json!({"providers": {"p": {"credentials": {"TOKEN": {"command": ["sh", "-c", script]}}}}}),
+    );
+    rig.allow_all(&[]);
+    let reeve = rig.serve().await;
+    let (api, slow) = (socket::connect(&rig.socket()).await.unwrap(), rig.write("slow", ""));
+    reeve.signal(Signal::HUP);
+    until("the first reload", || rig.path("begun").exists()).await;
+    let (refusal, _, waiting) = select_all((0..=16).map(|_| api.reload().boxed_local())).await;
+    assert!(refusal.unwrap_err().to_string().contains("too many reloads"));
+    std::fs::remove_file(slow).unwrap();
+    futures_util::future::try_join_all(waiting).await.unwrap();
+}
+
+#[tokio::test]
+async fn stop_gives_up_on_an_instance_that_does_not_end() {
+    let (rig, hasty) = (Rig::new(), Rig::with_clock());
+    rig.configure(&[], json!({"shutdown": {"delay": "1h"}}));
+    rig.allow_all(&[]);
+    let reeve = rig.serve().await;
+    let mut stop = hasty.reeve(&["stop", rig.ps()[0]["id"].as_str().unwrap()]);
+    let stop = Process::spawn(stop.env("REEVE_STATE_DIR", rig.path("state")));
+    let mut clock = Clock::of(&hasty, &stop);
+    let readiness = async || http::agent(None).get(reeve.url("/readyz")).send().await.unwrap().status();
+    eventually("the signal", async || (readiness().await == 503).then_some(())).await;
+    assert_eq!(clock.times(5 + 300, stop.exited()).await.code(), Some(1));
+    stop.logged("after 305 s").await;
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CPU_SECONDS, MEMORY_BYTES, cap, list, nested, under_ulimit};
+use super::{list, nested};
 use crate::support::{Rig, programs};
 
 /// It stands for 2 to the power of 61 values.
@@ -37,6 +37,7 @@ async fn a_policy_past_a_limit_is_refused_with_that_limit() {
         (format!("a: {}", nested(65)), "more than 64 levels"),
         (format!("a:\n{}a", "- ".repeat(100_000)), "more than 64 levels"),
         (format!("a: {}", nested(100_000)), "not valid YAML"),
+        (format!("{}: 1", "k".repeat(81)), &format!("`{}…`", "k".repeat(80))),
         (alias_bomb(), "more than 4000000 values or 64 MiB"),
         (format!("a: &a {}\nb: {}", "x".repeat(64 << 10), list(1025, |_| "*a".into())), "values or 64 MiB"),
         (
@@ -62,9 +63,8 @@ async fn a_policy_past_a_limit_is_refused_with_that_limit() {
         ),
     ] {
         rig.policy(&policy);
-        let limits = [format!("-d {}", MEMORY_BYTES >> 10), format!("-t {CPU_SECONDS}")];
-        let validate = under_ulimit(&limits, &rig.reeve(&["policy", "validate", "policy.yaml"]));
-        let (succeeded, stdout, stderr) = programs::run(validate).await;
+        let (succeeded, stdout, stderr) =
+            programs::run(rig.reeve(&["policy", "validate", "policy.yaml"])).await;
         let said = stdout + &stderr;
         assert!(!succeeded && said.contains(limit), "{limit}: {said:.1000}");
     }
@@ -76,10 +76,21 @@ async fn an_alias_bomb_in_a_reload_changes_nothing() {
         let rig = Rig::new();
         let server = rig.fixture("a").stdio();
         let reeve = rig.serve_all(&[&server]).await;
-        cap(&reeve);
         rig.write(file, format!("version: 1\n{}", alias_bomb()));
         reeve.logged("aliases expand the file").await;
         let client = reeve.client("/mcp/a").connect().await;
         assert_eq!(client.call("echo", json!({"text": "hi"})).await.text(), "hi");
     }
+}
+
+#[tokio::test]
+async fn a_name_past_its_length_is_refused() {
+    let [server, other] = [33, 65].map(|length| "n".repeat(length));
+    crate::config::assert_refused(&[
+        (&format!("servers: {{ {server}: {{ command: [cat] }} }}"), "the name of a server"),
+        (&format!("routes: {{ {other}: 'https://a.test' }}"), "the name of a route"),
+        (&format!("clients: {{ {other}: {{ token: {{ file: token }} }} }}"), "the name of a client"),
+    ])
+    .await;
+    Rig::new().fails(&["run", "--name", &other, "--", "true"], "64").await;
 }

@@ -5,7 +5,7 @@ use hyper::body::Bytes;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use super::{cap, exchange, list, nested, post};
+use super::{exchange, list, nested, post};
 use crate::egress::socket::Socket;
 use crate::egress::stage::{
     BEARER, FULL, NAMES, PLACEHOLDER, SECRET, Stage, api, ask, merged, policy, provider, rest,
@@ -39,7 +39,6 @@ async fn a_request_past_a_limit_is_refused_with_that_limit() {
     let endpoints = endpoints.map(|keys| format!("host: api.test, port: 80, enforcement: enforce, {keys}"));
     let config = json!({"routes": {"api": "http://api.test"}, "advisor": {"enabled": true}});
     let stage = Stage::new(&policy(&endpoints.each_ref().map(String::as_str)), config).await;
-    cap(&stage.reeve);
     let to = |path: &str, body: String| post(&format!("/routes/api{path}"), "", body);
     let with = |headers: String| post("/routes/api/rest", &headers, r#"{"a":1}"#);
     let query = |document: String| to("/graphql", json!({"query": document}).to_string());
@@ -96,7 +95,6 @@ async fn a_compressed_response_is_never_unpacked_whole() {
     let endpoints = policy(&[&format!("host: api.test, port: 443, {FULL}"), listed]);
     let config = merged(provider(json!({})), json!({"limits": {"max_message_bytes": "1MiB"}}));
     let stage = Stage::before(origin.await, Rig::new(), &endpoints, config).await;
-    cap(&stage.reeve);
 
     let get = |path| format!("GET {path} HTTP/1.1\r\nHost: api.test\r\n{BEARER}\r\n\r\n");
     let mut scrubbed = stage.secure("api.test", "http/1.1").await;
@@ -119,7 +117,6 @@ async fn a_compressed_response_is_never_unpacked_whole() {
 #[tokio::test]
 async fn a_websocket_message_past_the_limit_closes_its_socket() {
     let stage = Stage::new(&api("protocol: websocket, enforcement: enforce, access: full"), json!({})).await;
-    cap(&stage.reeve);
     for length in [(64 << 20) + 1, 1_u64 << 40] {
         let mut socket = Socket::open(&stage).await;
         let masked_text = [&[0x81, 0xff][..], &length.to_be_bytes(), &[0; 4]].concat();
@@ -132,7 +129,6 @@ async fn a_websocket_message_past_the_limit_closes_its_socket() {
 #[tokio::test]
 async fn a_first_line_that_does_not_end_is_not_taken_for_http() {
     let stage = Stage::new(&api(FULL), json!({})).await;
-    cap(&stage.reeve);
     let line = format!("GET /{}", "x".repeat(64 << 10));
     assert_eq!(exchange(stage.connect("api.test:443").await.unwrap(), line.as_bytes()).await.0, 403);
     stage.origin.assert_untouched();

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use super::cap;
 use crate::egress::stage::merged;
 use crate::support::origin::{Origin, Seen, reply};
 use crate::support::{Client, LEGACY, MODERN, Reeve, Rig, UNAVAILABLE, Upstream, Wire, until};
@@ -36,7 +35,6 @@ impl Scripted {
         rig.configure(&[&server, &other], json!({"limits": {"list_timeout": "25s"}}));
         rig.allow_all(&[&server, &other]);
         let reeve = rig.serve().await;
-        cap(&reeve);
         Scripted { origin, reeve, rig }
     }
 }
@@ -148,7 +146,6 @@ async fn requests_past_those_that_may_await_a_client_get_an_error() {
     let rig = Rig::new();
     let servers = ["a", "b", "c", "d", "e"].map(|name| rig.fixture(name).revisions(&[LEGACY]).stdio());
     let reeve = rig.serve_all(&servers.each_ref()).await;
-    cap(&reeve);
     let client = reeve.client("/mcp").connect().await;
     client.stop_answering();
     let errors =
@@ -174,7 +171,6 @@ async fn the_oldest_parked_call_is_cancelled_past_their_number() {
     let fixture = |name| rig.fixture(name).revisions(&[LEGACY]).over(Wire::Http);
     let (a, b) = (fixture("a").await, fixture("b").await);
     let reeve = rig.serve_all(&[&a, &b]).await;
-    cap(&reeve);
     let (client, mut retries) = (reeve.client("/mcp").revision(MODERN).connect().await, Vec::new());
     for number in 0..=64 {
         let params =
@@ -198,4 +194,19 @@ async fn a_servers_noise_is_cut_and_then_not_logged() {
     client.call("emit", json!({"text": "x".repeat(2007), "times": 401})).await.text();
     reeve.logged("is noisy").await;
     assert!((200..=400).contains(&reeve.stderr().matches("x [7 more bytes]").count()));
+}
+
+#[tokio::test]
+async fn a_line_of_stderr_past_the_limit_is_dropped() {
+    let rig = Rig::new();
+    // The fixture puts a bracket at each end.
+    let [fitting, long] = [("f", 2), ("l", 1)].map(|(letter, less)| letter.repeat((64 << 10) - less));
+    let server = rig.fixture("a").env("FITTING", &fitting).env("LONG", &long).stdio();
+    let reeve = rig.serve_all(&[&server]).await;
+    let client = reeve.client("/mcp/a").connect().await;
+    for name in ["LONG", "FITTING"] {
+        client.call("leak", json!({"name": name, "in": "stderr"})).await.text();
+    }
+    reeve.logged("<ffff").await;
+    assert!(reeve.stderr().contains("too long to log") && !reeve.stderr().contains("llll"));
 }

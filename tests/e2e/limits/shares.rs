@@ -48,7 +48,7 @@ impl Team {
 
     async fn with_few_files() -> Self {
         let mut team = Team::new(json!({}), false).await;
-        let mut serve = under_ulimit(&[format!("-n {OPEN_FILES}")], &team.stage.rig.instance("serve"));
+        let mut serve = under_ulimit(&format!("-n {OPEN_FILES}"), &team.stage.rig.instance("serve"));
         team.stage.reeve =
             Reeve::start(serve.env("SSL_CERT_FILE", "/dev/null").env_remove("SSL_CERT_DIR")).await;
         team

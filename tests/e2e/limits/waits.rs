@@ -5,19 +5,18 @@ use std::time::Duration;
 use futures_util::SinkExt;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpListener;
 
-use super::cap;
+use super::silent_server;
 use crate::egress::socket::Socket;
 use crate::egress::stage::{FULL, NAMES, Stage, api, ask, policy, rest};
+use crate::operating::issuer::Issuer;
 use crate::support::origin::{Origin, echo};
-use crate::support::{Clock, LEGACY, MODERN, Process, Rig, in_time, until};
+use crate::support::{Clock, LEGACY, MODERN, Rig, http, in_time, until};
 
 async fn stage(policy: &str, offers_h2: bool) -> (Stage, Clock) {
     let config = json!({"routes": {"api": "http://api.test"}});
     let stage =
         Stage::before(Origin::start(&NAMES, offers_h2, echo).await, Rig::with_clock(), policy, config).await;
-    cap(&stage.reeve);
     let clock = Clock::of(&stage.rig, &stage.reeve);
     (stage, clock)
 }
@@ -104,7 +103,7 @@ async fn an_idle_connection_to_an_upstream_is_not_used_again() {
             stage.origin.only().peer
         };
         let first = peer().await;
-        clock.advance(Duration::from_secs(seconds));
+        clock.skip(Duration::from_secs(seconds));
         assert_ne!(peer().await, first);
     }
 }
@@ -146,23 +145,18 @@ async fn a_parked_call_is_cancelled_after_a_quarter_of_an_hour() {
 }
 
 #[tokio::test]
-async fn a_clusters_api_server_that_does_not_answer_ends_the_run() {
-    let (rig, server) = (Rig::with_clock(), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let cluster = json!({"server": format!("http://{}", server.local_addr().unwrap())});
-    let kubeconfig = json!({
-        "clusters": [{"name": "c", "cluster": cluster}],
-        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
-        "current-context": "c",
-    });
-    rig.issue_certificate();
-    let work = rig.write("work/file", "").with_file_name("");
-    let mut run = rig.reeve(&["run", "--backend", "kubernetes", "--image", "any", "--", "true"]);
-    run.env_clear().envs(rig.reeve(&[]).get_envs().filter_map(|(name, value)| Some((name, value?))));
-    run.env("KUBECONFIG", rig.write("kubeconfig", kubeconfig.to_string()))
-        .env("SSL_CERT_FILE", rig.path("ca.pem"));
-    let run = Process::spawn(run.env("HOME", rig.path("home")).current_dir(work));
-    let mut clock = Clock::of(&rig, &run);
-    let _unanswered = in_time("a request", server.accept()).await.unwrap();
-    assert_eq!(clock.times(60, run.exited()).await.code(), Some(125));
-    run.logged("no answer has come in 60 s").await;
+async fn an_issuer_that_does_not_answer_holds_a_fetch_and_a_request_for_ten_seconds() {
+    let (rig, issuer, (silent, url)) = (Rig::with_clock(), Issuer::start().await, silent_server().await);
+    let mut config = issuer.for_anyone();
+    config["oidc"]["jwks_uri"] = url.into();
+    rig.configure(&[], config);
+    rig.allow_all(&[]);
+    let reeve = rig.serve().await;
+    let mut clock = Clock::of(&rig, &reeve);
+    let _unanswered = in_time("a fetch", silent.accept()).await.unwrap();
+    let failure = clock.times(10, reeve.logged("cannot fetch the keys")).await;
+    assert!(failure.contains("no answer within 10 s"), "{failure}");
+
+    let client = reeve.client("/mcp").bearer(&issuer.token(json!({}))).build();
+    assert_eq!(clock.times(10, http::exchange(client.post(client.greeting()))).await.status, 503);
 }

@@ -1,6 +1,9 @@
-//! A login that nobody finishes, and strangers at its listener.
+//! A login that nobody finishes, strangers at its listener, and a renewal that does not end.
 
-use serde_json::Value;
+use std::fs::File;
+use std::time::Duration;
+
+use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
 use super::Site;
@@ -26,4 +29,23 @@ async fn a_logins_listener_and_its_wait_are_bounded() {
     assert_eq!(clock.times(15 * 60, login.exited()).await.code(), Some(1));
     login.logged("not finished within 15 min").await;
     assert!(site.token_files().is_empty());
+}
+
+#[tokio::test]
+async fn a_renewal_that_hangs_holds_a_call_up_for_two_seconds_and_the_exit_for_five() {
+    let site = Site::in_rig(Rig::with_clock(), Value::Null).await;
+    site.issuer.books().lifetime = Some(600.0);
+    site.log_in(&[]).await;
+    let client = site.agent().await;
+    client.call("crm__read", json!({})).await.text();
+    // As another instance does while it renews.
+    let lock = File::open(site.token_files()[0].with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    let mut clock = Clock::of(&site.rig, client.process());
+    // Into the last quarter of its life.
+    clock.skip(Duration::from_secs(460));
+    clock.times(2, client.call("crm__read", json!({}))).await.text();
+    assert_eq!((site.issuer.grants().len(), site.issuer.books().calls.len()), (1, 2));
+    client.close_stdin();
+    assert!(clock.times(5, client.process().exited()).await.success());
 }

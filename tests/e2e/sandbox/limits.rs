@@ -1,10 +1,11 @@
 //! A workload that goes past each of a sandbox's limits.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::yard::{Fence, User, Yard, ran, rest, rule};
 use crate::support::origin::echo;
-use crate::support::programs;
+use crate::support::{Process, cap, is_at_rest, programs, threads_of, until};
 
 /// Python, with as many descriptors as it may have, and `connect` to give an error's name.
 async fn python(yard: &Yard, script: &str) -> String {
@@ -78,4 +79,41 @@ async fn a_workload_that_ignores_its_timeout_is_killed_and_its_refusals_are_coun
     let run = ran(yard.run(&[], &["python3", "-c", refused])).await;
     run.assert(0, "refused 300 requests");
     assert_eq!(run.stderr.matches("1 × CONNECT").count(), 5);
+}
+
+#[tokio::test]
+async fn connections_past_those_that_may_await_a_verdict_wait_their_turn() {
+    let script = "
+import concurrent.futures, os, socket, sys, threading, time
+print('listening on', 0, file=sys.stderr, flush=True)
+while not os.path.exists('go'): time.sleep(0.02)
+threading.stack_size(128 << 10)
+def connect(_): socket.create_connection(('127.0.0.1', 7411)).close()
+with concurrent.futures.ThreadPoolExecutor(300) as pool: list(pool.map(connect, range(300)))";
+    // The init has a thread for each, with a stack of 2 MiB.
+    cap::raise_by(600);
+    let yard = Yard::new();
+    let run = Process::spawn(&mut yard.run(&[], &["python3", "-c", script]));
+    run.listening().await;
+    let most_threads = |word| run.descendants_with(word).into_iter().map(|pid| threads_of(pid).len()).max();
+    run.signal(Signal::STOP);
+    yard.write("work/go", "");
+    until("every caller", || most_threads("python3") == Some(301)).await;
+    let is_settled = || run.descendants_with("reeve-init").into_iter().all(is_at_rest);
+    until("the init", || most_threads("reeve-init") >= Some(256) && is_settled()).await;
+    // It has a few for other work.
+    assert!(most_threads("reeve-init") < Some(256 + 8));
+    run.signal(Signal::CONT);
+    assert!(run.exited().await.success());
+}
+
+#[tokio::test]
+async fn a_dns_query_past_its_length_closes_its_connection() {
+    let script = r"
+query = b'id\x01\0\0\x01' + bytes(6) + b'\x01a\x04test\0\0\x01\0\x01'
+for length, body in (1500, query.ljust(1500, b'\0')), (1501, b''):
+    with socket.create_connection(('127.0.0.1', 53)) as resolver:
+        resolver.sendall(length.to_bytes(2, 'big') + body)
+        print(resolver.recv(4, socket.MSG_WAITALL)[2:])";
+    assert_eq!(python(&Yard::new(), script).await, "b'id'\nb''\n");
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use crate::support::{Rig, Upstream, eventually, in_time};
+use crate::support::{Rig, Upstream, cap, eventually, in_time};
 
 pub(super) const CONFIG: &str = ".config/reeve/reeve.yaml";
 pub(super) const POLICY: &str = ".config/reeve/policy.yaml";
@@ -74,7 +74,7 @@ impl Home {
     }
 
     pub(super) fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_reeve"));
+        let mut command = cap::command(env!("CARGO_BIN_EXE_reeve"));
         command.args(args).current_dir(self.path("app")).stdin(Stdio::null());
         // One by one, since a `Terminal` cannot see that an environment was cleared.
         std::env::vars_os().for_each(|(name, _)| _ = command.env_remove(name));

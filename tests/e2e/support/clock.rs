@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
-use super::process::is_at_rest;
 use super::programs::LIBFAKETIME;
-use super::{Process, Rig, eventually};
+use super::{Process, Rig, eventually, is_at_rest};
 
 /// A wait is gone through in tenths, and has this many to end in.
 const STEPS: u32 = 13;
@@ -61,7 +60,13 @@ impl Clock {
         outcome
     }
 
-    pub(crate) fn advance(&mut self, time: Duration) {
+    /// Lets time pass that is no part of the next wait.
+    pub(crate) fn skip(&mut self, time: Duration) {
+        self.advance(time);
+        self.mark = (Instant::now(), self.offset);
+    }
+
+    fn advance(&mut self, time: Duration) {
         self.offset += time;
         let draft = self.file.with_extension("new");
         std::fs::write(&draft, format!("+{:.3}", self.offset.as_secs_f64())).unwrap();

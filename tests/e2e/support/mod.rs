@@ -14,6 +14,7 @@
 //!
 //! Every wait has a deadline, and every process ends when its handle is dropped.
 
+pub(crate) mod cap;
 mod client;
 #[cfg(target_os = "linux")]
 mod clock;
@@ -36,7 +37,7 @@ pub(crate) use clock::Clock;
 pub(crate) use fixture::{BINARY as FIXTURE, Upstream, Wire};
 pub(crate) use identity::Identity;
 pub(crate) use message::Message;
-pub(crate) use process::{Process, is_running, running_with, send_signal, threads_of, words};
+pub(crate) use process::{Process, is_at_rest, is_running, running_with, send_signal, threads_of, words};
 pub(crate) use ran::{Ran, ran, started};
 pub(crate) use rig::{Reeve, Rig};
 pub(crate) use scene::{Door, EVERYTHING, Extras, Route, Scene, Setup, in_every_setup};

@@ -68,11 +68,6 @@ impl Process {
             .unwrap();
     }
 
-    /// Every thread sleeps, so the process has taken in all that it will of what it was sent.
-    pub(crate) fn is_at_rest(&self) -> bool {
-        is_at_rest(self.pid())
-    }
-
     /// Those that it has started, at any remove, with `word` among their arguments.
     pub(crate) fn descendants_with(&self, word: &str) -> Vec<u32> {
         let parent =
@@ -104,7 +99,8 @@ pub(crate) fn is_running(pid: u32) -> bool {
     read(pid, "stat").rsplit_once(") ").is_some_and(|(_, fields)| !fields.starts_with(['Z', 'X']))
 }
 
-pub(super) fn is_at_rest(pid: u32) -> bool {
+/// Every thread sleeps, so the process has taken in all that it will of what it was sent.
+pub(crate) fn is_at_rest(pid: u32) -> bool {
     let stats = threads_of(pid).into_iter().map(|thread| read(thread, "stat"));
     is_running(pid) && stats.filter(|stat| !stat.is_empty()).all(|stat| stat.contains(") S "))
 }

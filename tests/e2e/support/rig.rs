@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use tokio::net::TcpStream;
 
 use super::fixture::Fixture;
-use super::{Client, ClientBuilder, Identity, Process, Upstream};
+use super::{Client, ClientBuilder, Identity, Process, Upstream, cap};
 
 pub(crate) struct Rig {
     folder: TempDir,
@@ -76,10 +76,14 @@ impl Rig {
 
     /// `reeve ARGS`, run in this folder and kept away from the user's own config and state.
     pub(crate) fn reeve(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_reeve"));
+        let (reeve, is_plain) = (env!("CARGO_BIN_EXE_reeve"), self.variables.is_empty());
+        let mut command = cap::command(if is_plain { reeve } else { "/usr/bin/env" });
+        // Past the cap's shell, which must not load libfaketime.
+        command.args(self.variables.iter().map(|(name, value)| format!("{name}={value}")));
+        command.args((!is_plain).then_some(reeve));
         command.args(args).current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("REEVE_STATE_DIR", self.path("state")).env("XDG_CONFIG_HOME", self.path("xdg"));
-        command.env_remove("REEVE_LOG").envs(self.variables.clone());
+        command.env_remove("REEVE_LOG");
         command
     }
 

@@ -2,6 +2,7 @@
 
 mod answers;
 mod demo;
+mod limits;
 mod watching;
 
 use std::process::Command;

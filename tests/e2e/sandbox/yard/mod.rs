@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::cases::{Fence, User, in_every_yard, on_every_backend};
 use crate::support::origin::{Origin, Response, Seen};
-use crate::support::{Process, Rig, programs};
+use crate::support::{Process, Rig, cap, programs};
 pub(crate) use crate::support::{Ran, ran, started};
 
 pub(crate) const SECRET: &str = "ghp_r3al:S3cret+Value";
@@ -152,7 +152,7 @@ impl Yard {
 
     /// A program as this yard's user runs it, outside any sandbox.
     pub(crate) fn outside(&self, words: &[&str]) -> Command {
-        let mut command = Command::new(words[0]);
+        let mut command = cap::command(words[0]);
         command.args(&words[1..]).current_dir(self.path("work")).stdin(Stdio::null()).env_clear();
         let engines = engines().map_or(String::new(), |folder| format!("{folder}/bin:"));
         command
