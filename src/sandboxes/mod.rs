@@ -4,6 +4,7 @@ pub(crate) mod door;
 pub(crate) mod exposure;
 pub(crate) mod log;
 mod outside;
+pub(crate) mod ports;
 pub(crate) mod server;
 pub(crate) mod statics;
 

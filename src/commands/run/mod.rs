@@ -11,11 +11,10 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Context;
 use reeve_control::StateDir;
-use reeve_sandbox::{Backend, End, Limits, Sandbox, attach, native};
+use reeve_sandbox::{Backend, End, Limits, attach, native};
 use ring::rand::{SystemRandom, generate};
 use rustix::fs::{FlockOperation, flock};
 use tokio::net::TcpListener;
@@ -30,8 +29,7 @@ use crate::failure::{Failure, Outcome};
 use crate::instance::{Instance, Start};
 use crate::sandboxes::Wanted;
 use crate::sandboxes::door::{self, Door};
-
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+use crate::sandboxes::ports::publish;
 
 /// Run a command in a sandbox whose only way out is Reeve
 ///
@@ -177,9 +175,7 @@ impl Args {
             return Err(error).context("cannot detach");
         }
         let sandbox = &running.sandbox;
-        let publishing = futures_util::future::join_all(
-            ports.iter().map(|(port, inside)| publish(port, *inside, sandbox)),
-        );
+        let publishing = publish(&ports, sandbox);
         let command = async {
             agents::furnish(&self.presets, &running).await;
             attach(sandbox.open(), self.command.clone(), Vec::new(), true).await
@@ -242,19 +238,6 @@ fn interruption() -> std::io::Result<impl Future<Output = u8>> {
     let all =
         [listen(SignalKind::hangup())?, listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?];
     Ok(async { futures_util::future::select_all(all).await.0 })
-}
-
-/// Never returns.
-async fn publish(listener: &TcpListener, inside: u16, sandbox: &Sandbox) {
-    loop {
-        match listener.accept().await {
-            Ok((client, _)) => {
-                let _ = client.set_nodelay(true);
-                tokio::spawn(sandbox.dial(inside, client));
-            }
-            Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
-        }
-    }
 }
 
 fn fresh_name() -> Result<String, Failure> {

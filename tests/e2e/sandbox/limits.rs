@@ -1,38 +1,72 @@
 //! A workload that goes past each of a sandbox's limits.
 
-use rustix::process::Signal;
+use std::process::Command;
+
+use rustix::process::{Resource, Signal, getrlimit};
 use serde_json::json;
 
 use super::yard::{Fence, User, Yard, ran, rest, rule};
 use crate::support::origin::echo;
-use crate::support::{Process, cap, is_at_rest, programs, threads_of, until};
+use crate::support::{Process, cap, is_at_rest, programs, started, threads_of, until};
 
-/// Python, with as many descriptors as it may have, and `connect` to give an error's name.
-async fn python(yard: &Yard, script: &str) -> String {
-    let prelude = "
+/// Gives Python as many descriptors as it may have, and `connect`, which names an error.
+const PRELUDE: &str = "
 import errno, resource, socket
 most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
 resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 def connect(it):
     return errno.errorcode.get(it.connect_ex(('127.0.0.1', 7411)), 'connected')
 ";
-    ran(yard.run(&[], &["python3", "-c", &(prelude.to_owned() + script)])).await.ok()
+
+async fn python(yard: &Yard, script: &str) -> String {
+    ran(yard.run(&[], &["python3", "-c", &(PRELUDE.to_owned() + script)])).await.ok()
+}
+
+fn with_many_files() -> Option<Yard> {
+    match getrlimit(Resource::Nofile).maximum {
+        Some(..10_000) => programs::skip("it needs 10,000 open files"),
+        _ => Some(Yard::new()),
+    }
 }
 
 #[tokio::test]
 async fn a_connection_past_their_number_fails_until_another_ends() {
-    if rustix::process::getrlimit(rustix::process::Resource::Nofile)
-        .maximum
-        .is_some_and(|files| files < 10_000)
-    {
-        return programs::skip("it needs 10,000 open files").unwrap_or_default();
-    }
+    let Some(yard) = with_many_files() else { return };
     let script = "
 held = [socket.create_connection(('127.0.0.1', 7411)) for _ in range(4096)]
 print(connect(socket.socket()))
 held.clear()
 print(any(connect(socket.socket()) == 'connected' for _ in range(100_000)))";
-    assert_eq!(python(&Yard::new(), script).await, "ENOBUFS\nTrue\n");
+    assert_eq!(python(&yard, script).await, "ENOBUFS\nTrue\n");
+}
+
+#[tokio::test]
+async fn a_connection_to_a_published_port_past_their_number_is_closed_and_the_sandbox_goes_on() {
+    let Some(yard) = with_many_files() else { return };
+    let server = "
+import sys
+listener, held = socket.create_server(('127.0.0.1', 3000)), []
+print('listening on', 3000, file=sys.stderr, flush=True)
+while True:
+    held.append(listener.accept()[0])
+    held[-1].send(b'x')
+    if len(held) == 4096: held[0].recv(1); held[0].close()";
+    let client = "
+import sys
+held = []
+def is_served():
+    held.append(socket.create_connection(('127.0.0.1', int(sys.argv[1])), 20))
+    return held[-1].recv(1) == b'x' or held.pop().close()
+print(all(is_served() for _ in range(4096)), any(is_served() for _ in range(10)))
+held[0].close()
+print(any(is_served() for _ in range(10_000)))";
+    let [server, client] = [server, client].map(|script| PRELUDE.to_owned() + script);
+    let run =
+        started(&mut yard.run(&["--name", "box", "--publish", "0:3000"], &["python3", "-c", &server])).await;
+    let mut clients = Command::new("python3");
+    clients.args(["-c", &client, &run.logged("is published on 127.0.0.1:").await]);
+    assert_eq!(ran(clients).await.ok(), "True False\nTrue\n");
+    yard.exec(&["true"]).await.ok();
 }
 
 #[tokio::test]
