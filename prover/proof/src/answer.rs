@@ -166,7 +166,7 @@ impl Undecided {
         Undecided { code, reason: reason.to_string(), rule: None, os_error: None }
     }
 
-    pub fn not_started(error: &std::io::Error, advice: &str) -> Self {
+    pub(crate) fn not_started(error: &std::io::Error, advice: &str) -> Self {
         let reason = format!("cannot start `{}`: {error}; {advice}", crate::PROGRAM);
         Undecided { os_error: error.raw_os_error(), ..Self::new(Reason::SolverUnknown, reason) }
     }

@@ -35,10 +35,9 @@ impl App {
             return;
         }
         let messages = self.messages(area.width.into(), caption);
-        let form = matches!(&self.overlay, Some(Overlay::Form(form)) if !form.is_editor());
-        let heights = [1, 1, 0, messages.len() as u16, if form { FORM_HEIGHT } else { 0 }, 1];
-        let mut heights = heights.map(Length);
-        heights[2] = Fill(1);
+        let is_on_a_line = matches!(&self.overlay, Some(Overlay::Form(form)) if !form.is_editor());
+        let (below, line) = (messages.len() as u16, if is_on_a_line { FORM_HEIGHT } else { 0 });
+        let heights = [Length(1), Length(1), Fill(1), Length(below), Length(line), Length(1)];
         let [counts, tabs, body, below, line, footer] = area.layout(&Layout::vertical(heights));
 
         self.draw_counts(frame, counts);
@@ -50,7 +49,7 @@ impl App {
         frame.render_widget(Paragraph::new(messages), below);
         match &mut self.overlay {
             Some(Overlay::Dialog(dialog)) => dialog.draw(frame, body),
-            Some(Overlay::Form(typed)) => typed.draw(frame, if form { line } else { body }),
+            Some(Overlay::Form(form)) => form.draw(frame, if is_on_a_line { line } else { body }),
             None => {}
         }
         if self.overlay.is_some() {
