@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::office::{JSON, advised, findings, proposal, rest, text};
 use crate::egress::socket::Socket;
 use crate::egress::stage::{BEARER, READ_ONLY, SECRET, Stage, api, merged, provider};
+use crate::support::cap;
 
 #[tokio::test]
 async fn a_refused_request_tells_how_to_ask_and_passes_once_approved() {
@@ -62,6 +63,7 @@ async fn every_route_is_off_until_the_advisor_is_on() {
 
 #[tokio::test]
 async fn a_bad_proposal_is_refused_with_its_cause() {
+    cap::apply();
     let stage = Stage::new(&api(READ_ONLY), advised(json!({}))).await;
     let with = |keys: Value| proposal(merged(rest("other.test", "GET", "/"), keys));
     for (body, why) in [
@@ -150,6 +152,7 @@ async fn proposals_cover_every_protocol() {
 
 #[tokio::test]
 async fn proposals_that_fail_count_against_the_rate_too() {
+    cap::apply();
     let stage = Stage::new("", advised(json!({}))).await;
     let operations = vec![json!({"addToolRule": {"server": "none", "rules": []}}); 15];
     let body = json!({"operations": operations}).to_string();

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::office::{JSON, Office, advised, id, text};
 use crate::egress::stage::{Stage, api, policy};
+use crate::support::cap;
 
 const ZEN: &str = "protocol: rest, enforcement: enforce, rules: [{ allow: { method: GET, path: /zen } }]";
 
@@ -90,6 +91,7 @@ async fn a_body_is_drafted_by_its_operation() {
 
 #[tokio::test]
 async fn a_flood_of_refusals_is_bounded_and_leaves_room_for_proposals() {
+    cap::apply();
     let office = Office::new("{}").await;
     for number in 0..70 {
         office.client.call(&format!("tool_{number}"), json!({})).await.assert_denied();

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::office::{Office, id, text};
-use crate::support::{Door, LEGACY, MODERN, Rig, Route, Setup, Wire, in_every_setup, until};
+use crate::support::{Door, LEGACY, MODERN, Rig, Route, Setup, Wire, cap, in_every_setup, until};
 
 const ASK: &str = "{ ask_rules: [{ tool: echo }] }";
 
@@ -61,6 +61,7 @@ async fn the_client_gives_up_first(setup: Setup) {
 
 #[tokio::test]
 async fn a_call_that_nobody_answers_never_runs() {
+    cap::apply();
     let office = Office::in_rig(Rig::new(), ASK, json!({"approvals": {"timeout": "200ms"}})).await;
     assert!(office.client.call("echo", saying("hi")).await.assert_denied().contains("none answered"));
     assert!(office.rig.queue().await.is_empty() && office.server.calls_of("echo").is_empty());

@@ -4,7 +4,7 @@ use reeve_control::counsel::{REQUEST_TOOL, WAIT_TOOL};
 use serde_json::json;
 
 use super::office::{Office, advised, findings, id, text};
-use crate::support::{Extras, Rig, Setup, eventually, in_every_setup};
+use crate::support::{Extras, Rig, Setup, cap, eventually, in_every_setup};
 
 in_every_setup!(a_refused_client_asks_and_goes_on);
 
@@ -141,6 +141,7 @@ async fn a_grant_for_a_while_ends_by_itself() {
 
 #[tokio::test]
 async fn a_flood_is_bounded_and_pushes_nobody_out() {
+    cap::apply();
     let rig = Rig::new();
     let server = rig.fixture("main").stdio();
     let client = |name| json!({"token": {"file": rig.write(name, format!("the-token-of-{name}"))}});

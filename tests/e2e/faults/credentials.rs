@@ -5,13 +5,14 @@ use std::process::Command;
 use serde_json::json;
 
 use super::site::{Site, WAYS};
-use crate::support::{eventually, in_time, is_running, programs, until, words};
+use crate::support::{cap, eventually, in_time, is_running, programs, until, words};
 
 const SCRIPT: &str = "if [ -e hang ]; then sleep 120 & echo $! >> sleepers; wait; fi; cat token";
 const BEARER: &str = "Bearer reeve:resolve:env:TOKEN";
 
 #[tokio::test]
 async fn a_command_that_hangs_is_ended_with_all_that_it_started_and_its_last_secret_serves_meanwhile() {
+    cap::apply();
     let site = Site::new(json!({})).await;
     let rig = &site.rig;
     let provider = json!({

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::site::{DENIED, Site, Way};
-use crate::support::{Client, MODERN, Process, programs, until, words};
+use crate::support::{Client, MODERN, Process, cap, programs, until, words};
 
 /// Each deny rule is on a line of its own, and what comes before either is a valid policy that lets `/closed` through.
 const WHOLE: &str = "version: 1
@@ -53,6 +53,7 @@ async fn half_a_policy_that_is_valid_waits_for_its_writer() {
 
 #[tokio::test]
 async fn a_writer_that_never_ends_holds_a_reload_up_for_a_while_only() {
+    cap::apply();
     let site = Site::new(json!({})).await;
     let agent = site.start().await;
     let mut file = File::create(site.rig.path("policy.yaml")).unwrap();

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use super::site::{Agent, Site, WAYS, Way};
-use crate::support::{UNAVAILABLE, in_time, until};
+use crate::support::{UNAVAILABLE, cap, in_time, until};
 
 /// A flood ends here, so that a fault in Reeve cannot take the machine's memory.
 const MAX_FLOOD_BYTES: usize = 256 << 20;
@@ -142,6 +142,7 @@ async fn an_upstream_that_resets_fails_its_request_and_is_not_sent_it_again() {
 
 #[tokio::test]
 async fn an_upstream_that_floods_is_cut_off_or_read_no_faster_than_its_client_reads() {
+    cap::apply();
     let (site, agent, relay) = start().await;
     relay.set(Some(Fault::Flood));
     let failure = agent.send(Way::Gateway, "/open/flood").await.unwrap_err();

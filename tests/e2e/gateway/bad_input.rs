@@ -3,7 +3,7 @@
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
-use crate::support::{Client, ERAS, LEGACY, MODERN, Reeve, Rig, Upstream, http, until};
+use crate::support::{Client, ERAS, LEGACY, MODERN, Reeve, Rig, Upstream, cap, http, until};
 
 const LIMIT: usize = 64 << 10;
 const PARSE_ERROR: i64 = -32700;
@@ -134,6 +134,7 @@ async fn bad_messages_over_stdio() {
 
 #[tokio::test]
 async fn a_message_over_the_limit() {
+    cap::apply();
     for era in ERAS {
         let victim = Victim::new(era, true).await;
         let padded = |call: Value, size: usize| call.to_string() + &" ".repeat(size - call.to_string().len());

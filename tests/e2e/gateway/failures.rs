@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use crate::support::{ERAS, LEGACY, MODERN, Rig, UNAVAILABLE, Upstream, Wire, eventually, is_running, until};
+use crate::support::{
+    ERAS, LEGACY, MODERN, Rig, UNAVAILABLE, Upstream, Wire, cap, eventually, is_running, until,
+};
 
 #[tokio::test]
 async fn a_server_that_dies_in_a_call_fails_that_call_and_no_other() {
@@ -64,6 +66,7 @@ async fn a_server_that_keeps_crashing_is_restarted_ever_more_slowly() {
 
 #[tokio::test]
 async fn a_server_that_never_answers_is_given_up_on_and_stopped() {
+    cap::apply();
     let rig = Rig::new();
     let server = rig.fixture("a").args(&["--mute"]).stdio();
     rig.configure(&[&server], json!({"limits": {"start_timeout": "2s"}}));

@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::json;
 
-use crate::support::{ERAS, MODERN, Rig, http, programs};
+use crate::support::{ERAS, MODERN, Rig, cap, http, programs};
 
 const READER: &str = "the-token-of-the-reader-0123456789";
 const ADDER: &str = "the-token-of-the-adder-9876543210";
@@ -161,6 +161,7 @@ async fn a_stranger_that_is_still_sending_over_http2_is_told_why_it_is_refused()
 
 #[tokio::test]
 async fn a_servers_rate_limit_outlasts_a_session_and_spares_other_servers() {
+    cap::apply();
     let rig = Rig::new();
     let (limited, free) =
         (rig.fixture("limited").stdio().with("rate_limit", "2/hour"), rig.fixture("free").stdio());
@@ -182,6 +183,7 @@ async fn a_servers_rate_limit_outlasts_a_session_and_spares_other_servers() {
 
 #[tokio::test]
 async fn a_clients_rate_limit_spares_other_clients() {
+    cap::apply();
     let rig = Rig::new();
     let server = rig.fixture("a").stdio();
     let mut clients = two_clients(&rig);
@@ -202,6 +204,7 @@ async fn a_clients_rate_limit_spares_other_clients() {
 
 #[tokio::test]
 async fn past_the_limit_on_sessions_the_longest_idle_one_ends() {
+    cap::apply();
     let rig = Rig::new();
     rig.configure(&[], json!({"limits": {"max_sessions": 2}}));
     rig.policy("");

@@ -4,7 +4,7 @@ use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Client, MODERN, Rig, Upstream, http, is_running, until};
+use crate::support::{Client, MODERN, Rig, Upstream, cap, http, is_running, until};
 
 /// A server that ignores both the end of its stdin and TERM, and has a child that does the same.
 fn stubborn(rig: &Rig, limits: serde_json::Value) -> Upstream {
@@ -104,6 +104,7 @@ async fn after_a_server_crashes() {
 
 #[tokio::test]
 async fn after_the_idle_timeout() {
+    cap::apply();
     let rig = Rig::new();
     let server = stubborn(&rig, json!({"idle_timeout": "1s"}));
     let reeve = rig.serve().await;
@@ -115,6 +116,7 @@ async fn after_the_idle_timeout() {
 
 #[tokio::test]
 async fn past_the_limit_on_children_the_longest_idle_one_stops() {
+    cap::apply();
     let rig = Rig::new();
     let server = stubborn(&rig, json!({"max_children": 2}));
     let reeve = rig.serve().await;

@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, LEGACY, Rig, UNAVAILABLE, Wire, http, in_time, until};
+use crate::support::{Client, LEGACY, Rig, UNAVAILABLE, Wire, cap, http, in_time, until};
 
 #[tokio::test]
 async fn a_call_that_fails_with_the_status_of_a_lost_session_is_not_sent_again() {
@@ -84,6 +84,7 @@ async fn a_tool_of_the_wrong_shape_is_mended_on_the_merged_mount_only() {
 
 #[tokio::test]
 async fn a_server_that_never_lists_is_not_asked_again_for_every_read() {
+    cap::apply();
     let rig = Rig::new();
     let (slow, good) =
         (rig.fixture("slow").args(&["--stall=resources/list"]).stdio(), rig.fixture("good").stdio());
@@ -97,6 +98,7 @@ async fn a_server_that_never_lists_is_not_asked_again_for_every_read() {
 
 #[tokio::test]
 async fn a_flood_of_notifications_arrives_whole() {
+    cap::apply();
     let rig = Rig::new();
     let server = rig.fixture("a").stdio();
     rig.configure(&[&server], json!({}));
@@ -111,6 +113,7 @@ async fn a_flood_of_notifications_arrives_whole() {
 
 #[tokio::test]
 async fn an_unread_stderr_holds_up_no_call() {
+    cap::apply();
     let rig = Rig::new();
     let server = rig.fixture("a").stdio();
     rig.configure(&[&server], json!({}));

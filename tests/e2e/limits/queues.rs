@@ -1,9 +1,10 @@
-//! A client or a server on stdio that writes, and does not read.
+//! A client, a server or a log's reader that leaves its pipe unread.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
 
 use serde_json::{Value, json};
+use tokio::io::AsyncBufReadExt;
 
 use crate::support::{Client, Clock, LEGACY, MODERN, Process, Rig, in_time, is_at_rest, until};
 
@@ -62,4 +63,34 @@ async fn answers_wait_for_a_server_up_to_their_number_and_for_half_a_minute() {
         client.close_stdin();
         reeve.exited().await;
     }
+}
+
+#[tokio::test]
+async fn log_lines_past_those_that_may_wait_for_stderr_are_dropped_and_counted() {
+    let rig = Rig::new();
+    // One server may log only 200 lines.
+    let servers = Vec::from_iter((0..8).map(|number| rig.fixture(&format!("s{number}")).stdio()));
+    let servers = Vec::from_iter(&servers);
+    rig.configure(&servers, json!({}));
+    rig.allow_all(&servers);
+    let mut serve = tokio::process::Command::from(rig.instance("serve"));
+    serve.args(["--listen", "127.0.0.1:0"]).stderr(Stdio::piped()).kill_on_drop(true);
+    let mut reeve = serve.spawn().unwrap();
+    let mut log = tokio::io::BufReader::new(reeve.stderr.take().unwrap()).lines();
+    let mut read_to = async |words: &str| loop {
+        let line = in_time(words, log.next_line()).await.unwrap().unwrap();
+        if line.contains(words) {
+            break line;
+        }
+    };
+    let listening = read_to("listening on ").await;
+    let origin = listening.split_whitespace().find(|word| word.starts_with("http")).unwrap();
+    for server in servers {
+        let client = Client::http(&format!("{origin}/mcp/{}", server.name)).connect().await;
+        client.call("emit", json!({"text": "x".repeat(2000), "times": 190})).await.text();
+    }
+    let notice = read_to("log lines were dropped").await;
+    let dropped: usize = notice.split(' ').next().unwrap().parse().unwrap();
+    // The pipe holds a few dozen, and Reeve adds a few of its own.
+    assert!(dropped.abs_diff(8 * 190 - 1024) < 64, "{notice}");
 }

@@ -1,6 +1,7 @@
 //! Each wait for a client, a server or a person ends when it should.
 
-use std::time::Duration;
+use std::fs::File;
+use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::SinkExt;
 use serde_json::json;
@@ -159,4 +160,52 @@ async fn an_issuer_that_does_not_answer_holds_a_fetch_and_a_request_for_ten_seco
 
     let client = reeve.client("/mcp").bearer(&issuer.token(json!({}))).build();
     assert_eq!(clock.times(10, http::exchange(client.post(client.greeting()))).await.status, 503);
+}
+
+#[tokio::test]
+async fn a_list_that_could_not_be_read_is_asked_for_again_after_half_a_minute() {
+    let rig = Rig::with_clock();
+    let (slow, good) =
+        (rig.fixture("slow").args(&["--stall=resources/list"]).stdio(), rig.fixture("good").stdio());
+    rig.configure(&[&slow, &good], json!({"limits": {"list_timeout": "25s"}}));
+    rig.allow_all(&[&slow, &good]);
+    let reeve = rig.serve().await;
+    let (client, mut clock) = (reeve.client("/mcp").connect().await, Clock::of(&rig, &reeve));
+    let read = || client.start("resources/read", json!({"uri": "fixture://good/public/note"})).id;
+    let asked = || slow.requests("resources/list").len();
+    let first = read();
+    until("both lists", || asked() == 1 && !good.requests("resources/list").is_empty()).await;
+    clock.times(10, client.response_to(&first)).await.result();
+    client.response_to(&read()).await.result();
+    assert_eq!(asked(), 1);
+    clock.skip(Duration::from_secs(30));
+    read();
+    until("another request", || asked() == 2).await;
+}
+
+/// SQLite counts its own sleeps, so no clock can hurry it.
+#[tokio::test]
+async fn a_locked_database_is_waited_for_ten_seconds() {
+    let rig = Rig::new();
+    let (a, b) = (rig.fixture("a").stdio(), rig.fixture("b").stdio());
+    let reeve = rig.serve_all(&[&a, &b]).await;
+    assert!(!reeve.client("/mcp/a").connect().await.tools().await.is_empty());
+    let lock = rusqlite::Connection::open(rig.path("state/advisor/advisor.db")).unwrap();
+    lock.execute_batch("BEGIN IMMEDIATE").unwrap();
+    let (client, start) = (reeve.client("/mcp/b").connect().await, Instant::now());
+    assert!(!client.request("tools/list", json!({})).await.raw.contains("echo"));
+    assert!(start.elapsed() >= Duration::from_secs(10));
+    reeve.logged("database is locked").await;
+}
+
+#[tokio::test]
+async fn a_writer_that_has_been_silent_for_ten_seconds_is_not_waited_for() {
+    let rig = Rig::new();
+    let reeve = rig.serve_all(&[]).await;
+    let draft = rig.write("draft", "version: 1\ntool_policies: { a: {} }\n");
+    let writer = File::options().append(true).open(&draft).unwrap();
+    writer.set_modified(SystemTime::now() - Duration::from_secs(10)).unwrap();
+    std::fs::rename(draft, rig.path("policy.yaml")).unwrap();
+    reeve.logged("reloaded").await;
+    assert!(!reeve.stderr().contains("still writing"));
 }

@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 use super::{get, hi, lines, monitor, monitored, start, sum};
 use crate::egress::stage::{FULL, Stage, api, ask, merged};
 use crate::support::origin::write;
-use crate::support::{ERAS, Reeve, Rig, eventually, in_time, is_running, until};
+use crate::support::{ERAS, Reeve, Rig, cap, eventually, in_time, is_running, until};
 
 async fn closed(reeve: &Reeve) {
     let address = reeve.address();
@@ -78,6 +78,7 @@ async fn the_delay_serves_on_while_not_ready_and_a_second_signal_ends_it() {
 
 #[tokio::test]
 async fn the_timeout_or_sigint_cuts_a_call_off() {
+    cap::apply();
     for (signal, timeout) in [(Signal::TERM, "100ms"), (Signal::INT, "1h")] {
         let rig = Rig::new();
         let (server, reeve) = start(&rig, json!({"shutdown": {"delay": "0s", "timeout": timeout}})).await;

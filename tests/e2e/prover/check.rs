@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{check, pair, report, server};
 use crate::policy::run;
+use crate::support::cap;
 
 const PROVER: &str = env!("CARGO_BIN_EXE_reeve-prover");
 const READS: &str = "filesystem_policy:\n  read_only: [/usr, /etc]";
@@ -54,6 +55,7 @@ fn bad_input_is_an_error_with_its_place() {
 
 #[test]
 fn a_proof_that_takes_too_long_is_inconclusive() {
+    cap::apply();
     let allowing = |regex| {
         server(&format!("rules: [{{ allow: {{ tool: t, arguments: {{ x: {{ regex: '{regex}' }} }} }} }}]"))
     };

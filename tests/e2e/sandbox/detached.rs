@@ -1,6 +1,7 @@
 //! `--detach` and `reeve logs`.
 
 use super::yard::{Yard, ran};
+use crate::support::cap;
 
 #[tokio::test]
 async fn a_detached_sandbox_outlives_its_command_and_its_log_tells_how_it_ended() {
@@ -26,6 +27,7 @@ async fn a_detached_sandbox_outlives_its_command_and_its_log_tells_how_it_ended(
 
 #[tokio::test]
 async fn only_the_end_of_a_long_log_is_kept() {
+    cap::apply();
     let yard = Yard::new();
     ran(yard.run(&["--detach", "--name", "box"], &["head", "-c", "40000000", "/dev/zero"])).await.ok();
     ran(yard.reeve(&["logs", "--follow", "box"])).await.ok();

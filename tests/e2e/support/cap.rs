@@ -8,7 +8,15 @@ const CPU_SECONDS: u32 = 30;
 const MEBIBYTES: usize = 192;
 const MEBIBYTES_A_CORE: usize = 8;
 
-thread_local!(static MORE: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    static MORE: Cell<usize> = const { Cell::new(0) };
+    static IS_ASKED_FOR: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For a test of a limit that stands in another topic's module.
+pub(crate) fn apply() {
+    IS_ASKED_FOR.set(true);
+}
 
 /// For a test whose limit is itself that much memory.
 pub(crate) fn raise_by(mebibytes: usize) {
@@ -21,7 +29,7 @@ pub(crate) fn bytes() -> usize {
 
 /// Runs the program, under the cap if this is a test of a limit. A test's thread has the test's name.
 pub(crate) fn command(program: &str) -> Command {
-    if !std::thread::current().name().is_some_and(|test| test.contains("limits::")) {
+    if !IS_ASKED_FOR.get() && !std::thread::current().name().is_some_and(|test| test.contains("limits::")) {
         return Command::new(program);
     }
     let script =

@@ -1,7 +1,8 @@
-//! How much of the past the screen takes, and how often it is drawn.
+//! How much of the past the screen takes, how often it is drawn, and how long it waits for an instance.
 
 use std::time::{Duration, Instant};
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use super::Operator;
@@ -32,4 +33,16 @@ async fn fifty_frames_take_a_second() {
         operator.presses("4").sees("No instance is running").presses("3").sees("Nothing has been denied");
     }
     assert!(start.elapsed() >= Duration::from_secs(1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_instance_that_is_silent_for_five_seconds_is_shown_as_such() {
+    let rig = Rig::new();
+    let (reeve, start) = (rig.serve_all(&[]).await, Instant::now());
+    let operator = Operator::at(&rig);
+    operator.sees("1 instance");
+    reeve.signal(Signal::STOP);
+    operator.sees("does not answer");
+    assert!(start.elapsed() >= Duration::from_secs(5));
+    operator.presses("4").sees("said nothing for 5s");
 }

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::Operator;
-use crate::support::{Rig, programs, send_signal};
+use crate::support::{Rig, cap, programs, send_signal};
 
 fn signal(operator: &Operator, signal: Signal) {
     send_signal(operator.0.pid(), signal);
@@ -33,6 +33,7 @@ async fn one_screen_follows_instances_as_they_come_and_go() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stopped_screen_holds_up_no_request_and_accounts_for_each() {
     const REQUESTS: usize = 1500;
+    cap::apply();
     let rig = Rig::new();
     let files = rig.fixture("files").stdio();
     rig.configure(&[&files], json!({}));
