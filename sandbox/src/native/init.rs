@@ -10,9 +10,7 @@ use parking_lot::Mutex;
 use reeve_init::message::{self, Started};
 use reeve_init::plan::Plan;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Resource, getrlimit};
 use tokio::net::UnixStream;
-use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -40,10 +38,7 @@ pub(crate) struct Init {
 
 /// Has another thread write the init's program out, which takes a millisecond.
 pub fn load_ahead() {
-    // Nothing handles `SIGXFSZ` yet, so a write past that limit would end the process without a word.
-    if getrlimit(Resource::Fsize).current.is_none() {
-        drop(thread::Builder::new().spawn(program::path));
-    }
+    drop(thread::Builder::new().spawn(program::path));
 }
 
 /// Starts the next sandbox's init now, on another thread. It waits for its plan, and ends if this process does.
@@ -86,36 +81,6 @@ impl Init {
         drop(self.stream);
         let _ = timeout(END_TIMEOUT, self.process.wait()).await;
     }
-}
-
-/// Returns once no process of the workload is left. That is known sooner with a socket that was made by the first
-/// process of its namespace, which the kernel ends last. `keeper` then still has the mounts to let go of.
-pub(super) fn end_of(
-    mut keeper: Child,
-    made_by_first: Option<&UnixStream>,
-) -> impl Future<Output = ()> + use<> {
-    let first = made_by_first.and_then(maker_of);
-    let reaped = tokio::spawn(async move { keeper.wait().await });
-    async move {
-        tokio::select! {
-            Some(Ok(())) = async { Some(first?.readable().await) } => {}
-            _ = reaped => {}
-        }
-    }
-}
-
-/// A process's descriptor, which is waited on as a pipe is: it is readable once the process has ended.
-#[cfg(target_os = "linux")]
-fn maker_of(socket: &UnixStream) -> Option<pipe::Receiver> {
-    use rustix::process::{Pid, PidfdFlags, pidfd_open};
-
-    let process = pidfd_open(Pid::from_raw(socket.peer_cred().ok()?.pid()?)?, PidfdFlags::empty()).ok()?;
-    pipe::Receiver::from_owned_fd_unchecked(process).ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-fn maker_of(_: &UnixStream) -> Option<pipe::Receiver> {
-    None
 }
 
 fn spawn(arguments: &[&str]) -> io::Result<Waiting> {

@@ -16,7 +16,6 @@ pub use init::{load_ahead, start_ahead};
 pub use probe::{Feature, probe};
 use reeve_init::limits::OUT_OF_MEMORY;
 use reeve_init::message::Started;
-use reeve_init::plan::Around;
 pub use shield::Shield;
 use tokio::time::timeout;
 
@@ -65,13 +64,12 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
         }
     };
     protections.extend(Protection::of_the_init(landlock_abi, spec.limits));
-    let Init { process, stream } = init;
+    let Init { mut process, stream } = init;
     let exchange = timeout(START_TIMEOUT, calls::receive_unix(&stream)).await.map_err(Into::into).flatten();
     let exchange = exchange.map_err(Refusal::cannot("start the sandbox's init"))?;
     let (from_init, to_init) = stream.into_split();
-    let end = init::end_of(process, matches!(plan.around, Around::Namespaces(_)).then_some(&exchange));
     let removal = Box::pin(async move {
-        let _ = timeout(END_TIMEOUT, end).await;
+        let _ = timeout(END_TIMEOUT, process.wait()).await;
         drop(scratch);
         cgroups.ran_out_of_memory().then(|| OUT_OF_MEMORY.into())
     });

@@ -63,3 +63,25 @@ async fn a_run_with_nothing_to_note_leaves_no_notes() {
     supervisor.exited().await;
     assert_eq!(notes(), 0);
 }
+
+#[tokio::test]
+async fn a_run_leaves_no_process_for_another_to_reap() {
+    let yard = Yard::new();
+    let script = "
+import ctypes, os, subprocess, sys
+PR_SET_CHILD_SUBREAPER = 36
+assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+for _ in range(5): subprocess.run(sys.argv[1:], check=True)
+print(open(f'/proc/self/task/{os.getpid()}/children').read())";
+    let mut parent = yard.outside(&["python3", "-c", script]);
+    parent.args(words(&yard.run(&[], &["true"])));
+    assert_eq!(ran(parent).await.ok(), "\n");
+}
+
+#[tokio::test]
+async fn a_limit_on_files_that_the_init_does_not_fit_is_named() {
+    let yard = Yard::new();
+    let mut shell = yard.outside(&["sh", "-c", "ulimit -f 100 && exec \"$@\"", "sh"]);
+    shell.args(words(&yard.run(&[], &["true"])));
+    ran(shell).await.assert(125, "File too large");
+}

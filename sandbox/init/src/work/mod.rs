@@ -47,6 +47,8 @@ struct Sandbox {
 /// With `ahead`, it makes the namespaces for that user before it has its plan.
 pub(crate) fn run(ahead: Option<User>) -> io::Result<()> {
     sys::close_inherited_descriptors()?;
+    // Or `ps` would show the number of the descriptor that it was started from.
+    rustix::thread::set_name(c"reeve-init")?;
     // Off the operator's terminal and its signals. Where this fails, the init leads a session already.
     let _ = rustix::process::setsid();
     sys::ignore_hangup();
