@@ -1,6 +1,8 @@
 //! Compiles the system call filters as the init is built, so that no sandbox's start waits for that.
 
 #[cfg(target_os = "linux")]
+mod check;
+#[cfg(target_os = "linux")]
 mod compile;
 #[cfg(target_os = "linux")]
 mod table;

@@ -7,7 +7,7 @@ use std::path::Path;
 use libseccomp::error::SeccompError;
 use libseccomp::{ScmpAction, ScmpArgCompare, ScmpCompareOp, ScmpFilterContext, ScmpSyscall};
 
-use super::table;
+use super::{check, table};
 
 /// The level of libseccomp's API that has notifications.
 const WITH_NOTIFICATIONS: u32 = 5;
@@ -45,11 +45,13 @@ pub(super) enum Action {
 /// The rules that always hold, and these.
 pub(super) fn compile(tables: &[&[Rule]], to: &Path) -> io::Result<()> {
     let mut filter = new_filter().map_err(io::Error::other)?;
-    for rule in table::ALWAYS.iter().chain(tables.iter().copied().flatten()) {
+    let rules: Vec<_> = table::ALWAYS.iter().chain(tables.iter().copied().flatten()).collect();
+    for rule in &rules {
         let refused = |error| io::Error::other(format!("cannot filter {}: {error}", rule.why));
         rule.add_to(&mut filter).map_err(refused)?;
     }
-    filter.export_bpf(File::create(to)?).map_err(io::Error::other)
+    filter.export_bpf(File::create(to)?).map_err(io::Error::other)?;
+    check::does_as(&std::fs::read(to)?, &rules).map_err(io::Error::other)
 }
 
 fn new_filter() -> Result<ScmpFilterContext, SeccompError> {
