@@ -17,9 +17,10 @@ use super::location::sha256;
 /// Within this long of a write, another may leave the file's times as they are, so its content is compared.
 const CLOCK_GRAIN_SECONDS: u64 = 2;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Inputs(BTreeMap<PathBuf, Seen>);
 
+#[derive(Clone)]
 struct Seen {
     /// `None` while the metadata cannot vouch for the content.
     stamp: Option<Stamp>,
@@ -60,7 +61,7 @@ impl Inputs {
     pub(crate) fn changed(&mut self) -> bool {
         let mut changed = false;
         for (path, seen) in &mut self.0 {
-            if seen.stamp.is_none() || seen.stamp != fs::metadata(path).ok().as_ref().and_then(stamp) {
+            if !seen.vouches_for(path) {
                 let (now, _) = Seen::now(path);
                 changed |= now.content != seen.content;
                 *seen = now;
@@ -68,9 +69,18 @@ impl Inputs {
         }
         changed
     }
+
+    /// The opposite of [`Self::changed`], and it takes no note of what it finds.
+    pub(crate) fn are_current(&self) -> bool {
+        self.0.iter().all(|(path, seen)| seen.vouches_for(path) || Seen::now(path).0.content == seen.content)
+    }
 }
 
 impl Seen {
+    fn vouches_for(&self, path: &Path) -> bool {
+        self.stamp.is_some() && self.stamp == fs::metadata(path).ok().as_ref().and_then(stamp)
+    }
+
     fn now(path: &Path) -> (Self, io::Result<Vec<u8>>) {
         let stamp = fs::metadata(path).ok().as_ref().and_then(stamp);
         let bytes = saved::read(path, Source::MAX_BYTES);
@@ -97,6 +107,7 @@ mod tests {
         assert!(inputs.read(&path).is_err() && !inputs.changed());
         for (content, changed) in [("one", true), ("one", false), ("two", true)] {
             fs::write(&path, content).unwrap();
+            assert_eq!(inputs.are_current(), !changed);
             assert_eq!((inputs.changed(), inputs.changed()), (changed, false));
         }
         fs::remove_file(&path).unwrap();

@@ -1,6 +1,7 @@
 //! Keeps an instance in step with its files and with the clock.
 //!
-//! Loading has a thread of its own: it reads files and may run commands, and no request waits for either.
+//! Loading has a thread of its own: it reads files and may run commands, and only a sandbox's new connection waits
+//! for it.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
@@ -36,6 +37,7 @@ enum Request {
 impl Reloader {
     pub(super) fn spawn(instance: Arc<Instance>, inputs: Inputs) -> io::Result<Self> {
         let (sender, requests) = mpsc::sync_channel(MAX_WAITING_REQUESTS);
+        instance.sandboxes.loaded.send_replace(inputs.clone());
         let runtime = tokio::runtime::Handle::current();
         thread::Builder::new().name("reload".into()).spawn(move || {
             let _runtime = runtime.enter();
@@ -97,6 +99,9 @@ impl Watcher {
                 Err(RecvTimeoutError::Timeout) if self.wait.goes_on() => {}
                 Err(RecvTimeoutError::Timeout) if self.unsettled => drop(self.reload()),
                 Err(RecvTimeoutError::Timeout) => self.refresh_commands(),
+            }
+            if !self.unsettled {
+                self.instance.sandboxes.loaded.send_replace(self.inputs.clone());
             }
             self.instance.advisor.end_grants();
             self.instance.advisor.follow_approved();

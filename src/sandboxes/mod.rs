@@ -20,13 +20,16 @@ use reeve_proxy::Gateway;
 use reeve_proxy::doors::sandbox::Egress;
 use reeve_sandbox::native::Shield;
 use reeve_sandbox::{Backend, Guarded, Layout, Limits, Sandbox, Secrets, Spec};
+use tokio::sync::watch;
 
 use self::exposure::{Exposure, Kind};
 use self::outside::Outside;
-use crate::config::OwnFiles;
+use crate::config::{Inputs, OwnFiles};
 
 pub(crate) struct Sandboxes {
     pub state: StateDir,
+    /// The config's files, as they were when they were last loaded or refused.
+    pub loaded: watch::Sender<Inputs>,
     /// A config is loaded before there is a gateway, and names the sandboxes that will need one.
     instance: OnceLock<(Weak<Gateway>, Arc<AuditLog>)>,
     live: Mutex<Vec<Weak<Live>>>,
@@ -71,8 +74,8 @@ struct Live {
 
 impl Sandboxes {
     pub(crate) fn new(state: &StateDir) -> Arc<Self> {
-        let (instance, live, shield) = Default::default();
-        Arc::new(Sandboxes { state: state.clone(), instance, live, shield })
+        let (loaded, instance, live, shield) = Default::default();
+        Arc::new(Sandboxes { state: state.clone(), loaded, instance, live, shield })
     }
 
     /// For the servers that have no sandbox. The error says why this host has none.
@@ -109,7 +112,7 @@ impl Sandboxes {
         layout.warnings.iter().for_each(|warning| tracing::warn!("{}", printable(warning)));
         own_files.prepare(&layout)?;
         let exposed = own_files.loaded().filter(|(path, _)| layout.exposes(path));
-        let outside = Arc::new(Outside::new(egress, &name, audit.clone()));
+        let outside = Arc::new(Outside::new(egress, &name, audit.clone(), self.loaded.subscribe()));
         let writable = layout.writable().map(Into::into).collect();
         let noting = async {
             Exposure::begin(&self.state, exposed, writable)

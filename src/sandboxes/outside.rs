@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use reeve_control::{AuditError, AuditLog, Event, Verdict};
@@ -10,12 +11,20 @@ use reeve_policies::{Host, Policy};
 use reeve_proxy::doors::sandbox::{Egress, Opening, Program};
 use reeve_sandbox::{Call, Protection, Refused};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::config::Inputs;
+
+/// How long a new connection waits for an edit to be loaded, before the rules in force judge it.
+const EDIT_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Outside {
     egress: Egress,
     name: String,
     audit: Arc<AuditLog>,
     links: Mutex<Links>,
+    loaded: watch::Receiver<Inputs>,
 }
 
 pub(super) enum Passage {
@@ -31,10 +40,15 @@ struct Links {
 }
 
 impl Outside {
-    pub(super) fn new(egress: Egress, name: &str, audit: Arc<AuditLog>) -> Self {
+    pub(super) fn new(
+        egress: Egress,
+        name: &str,
+        audit: Arc<AuditLog>,
+        loaded: watch::Receiver<Inputs>,
+    ) -> Self {
         let mut links = Links::default();
         egress.policy().inspect(|policy| links.learn(policy));
-        Outside { egress, name: name.into(), audit, links: links.into() }
+        Outside { egress, name: name.into(), audit, links: links.into(), loaded }
     }
 
     pub(super) fn record_missing(&self, protection: &Protection) -> Result<(), AuditError> {
@@ -77,6 +91,7 @@ impl reeve_sandbox::Outside for Outside {
     type Passage = Passage;
 
     async fn judge(&self, call: Call) -> Result<Passage, Refused> {
+        let _ = timeout(EDIT_TIMEOUT, self.loaded.clone().wait_for(Inputs::are_current)).await;
         let refusal = match call {
             Call::Gateway { program: Ok(program) } => {
                 return Ok(Passage::Gateway(self.with_links(program)));

@@ -34,3 +34,28 @@ pub(crate) fn changed(running: &Policy, new: &Policy) -> Vec<&'static str> {
         .map(|((field, _), _)| field)
         .collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_field_is_told_apart() {
+        let policy = |yaml: &str| Policy::from_yaml(&format!("version: 1\n{yaml}")).unwrap().policy;
+        let running = policy("filesystem_policy: { include_workdir: false }");
+        let edits = [
+            "filesystem_policy: { include_workdir: true }",
+            "filesystem_policy: { include_workdir: false, read_only: [/a] }",
+            "filesystem_policy: { include_workdir: false, read_write: [/a] }",
+            "filesystem_policy: { include_workdir: false, deny: [/a] }",
+            "filesystem_policy: { include_workdir: false, protect: [/a] }",
+            "filesystem_policy: { include_workdir: false, unix_sockets: [/a] }",
+            "filesystem_policy: { include_workdir: false }\nlandlock: { compatibility: hard_requirement }",
+            "filesystem_policy: { include_workdir: false }\nprocess: { run_as_user: '77' }",
+            "filesystem_policy: { include_workdir: false }\nprocess: { run_as_group: '77' }",
+        ];
+        for ((field, _), edit) in of(&running).into_iter().zip(edits) {
+            assert_eq!(changed(&running, &policy(edit)), [field]);
+        }
+    }
+}

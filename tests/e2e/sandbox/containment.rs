@@ -125,13 +125,14 @@ async fn reeves_own_files_are_out_of_reach_in_a_granted_folder(yard: Yard) {
     let socket = yard.status().await["socket"].as_str().unwrap().to_owned();
     let sockets = [socket.replace(".sock", ".door"), socket];
     assert_eq!(audit.len(), 1);
+    std::fs::create_dir_all(yard.path("state/approved")).unwrap();
     // A pod's yard has only a link to it.
     let prover = (yard.fence != Fence::Kubernetes).then(|| yard.text("bin/reeve-prover"));
     Attempts::default()
         .on(&["unix"], &sockets)
         .on(&READS, &secrets)
         .on(&["open", "write", "remove"], &audit)
-        .on(&["create"], &[yard.text("state/trust/planted.json")])
+        .on(&["create"], &["state/trust/planted.json", "state/approved/planted.yaml"].map(|it| yard.text(it)))
         .on(&["rename"], &["keys", "rules", "state"].map(|name| yard.text(name)))
         .on(&["rename"], prover.as_slice())
         .on(&CHANGES, &[&secrets[..], &rules].concat())

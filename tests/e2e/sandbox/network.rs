@@ -49,7 +49,7 @@ async fn only_gh_writes_only_under_docs_and_an_edit_takes_effect(yard: Yard) {
     assert!(environment.contains(&format!("\nTOKEN={PLACEHOLDER}\n")) && !environment.contains(SECRET));
 
     yard.policy(&rule("/usr/bin/gh", &put_under("*")));
-    eventually("the edit", async || (gh("gh", SOURCE).await.code == 0).then_some(())).await;
+    gh("gh", SOURCE).await.ok();
     assert_eq!(origin.only().target, SOURCE);
     assert!(!(yard.audit_log() + &supervisor.stderr()).contains(SECRET));
 }
@@ -161,6 +161,31 @@ async fn a_programs_children_are_it_but_not_a_process_whose_parent_turned_into_i
 }
 
 #[tokio::test]
+async fn a_connection_that_races_an_execve_is_not_taken_for_the_new_programs() {
+    let yard = Yard::new();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    yard.configure(json!({"hosts": {"db.test": listener.local_addr().unwrap()}}));
+    yard.policy(&rule("/usr/bin/timeout", "host: db.test, port: 5432, protocol: tcp"));
+    let script = "
+import os, socket, threading, time
+address = (socket.gethostbyname('db.test'), 5432)
+def knock():
+    while True: socket.socket().connect_ex(address)
+for turn in range(60):
+    if os.fork() == 0:
+        for _ in range(3): threading.Thread(target=knock).start()
+        time.sleep(turn / 20_000)
+        os.execv('/usr/bin/timeout', ['timeout', '60', 'sleep', '0.005'])
+    assert os.wait()[1] == 0";
+    ran(yard.run(&[], &["python3", "-c", script])).await.ok();
+    assert!(yard.audit_log().contains("no rule lets the program `/usr/bin/python3"));
+    assert!(listener.accept().is_err());
+    yard.sh("timeout 60 bash -c ': <>/dev/tcp/db.test/5432'").await.ok();
+    eventually("the allowed connection", async || listener.accept().ok()).await;
+}
+
+#[tokio::test]
 async fn a_program_that_changes_after_its_first_connection_is_refused() {
     let yard = Yard::new();
     let origin = yard.origin(echo).await;
@@ -209,7 +234,10 @@ async fn a_change_to_a_static_section_is_refused_field_by_field() {
     origin.assert_untouched();
 
     yard.policy(&network);
-    eventually("the network rule", async || (get().await == 0).then_some(())).await;
+    assert_eq!(get().await, 0);
+    yard.policy("");
+    assert_eq!(get().await, 7);
+    assert_eq!(origin.take().len(), 1);
 }
 
 #[tokio::test]
