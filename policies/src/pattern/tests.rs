@@ -189,8 +189,10 @@ proptest! {
 
 #[test]
 fn a_folder_matches_as_its_expression_does() {
-    for ignore_case in [false, true] {
-        let folder = Pattern::glob("/a/é", Dialect::Text).unwrap().ignoring_case(ignore_case).or_below();
+    let path = || Pattern::glob("/a/é", Dialect::Text).unwrap();
+    for folder in
+        [path().or_below(), path().ignoring_case(true).or_below(), path().or_below().ignoring_case(true)]
+    {
         for text in ["", "/a", "/a/é", "/a/é/", "/a/é/b\n/c", "/a/éb", "/A/É/b", "x/a/é"] {
             assert_eq!(folder.matches(text), folder.compiled().is_match(text), "{text}");
         }
