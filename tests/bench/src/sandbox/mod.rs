@@ -55,7 +55,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let mut rows =
         vec![compare_starts(options, "`reeve run -- true`, ms", "bubblewrap", starts)?.at_most(2.0)];
     let find = vec![["sh", "-c", FIND].map(String::from).into()];
-    for (work, steps, rounds) in [("`find` over /usr/share", find, 41), ("A C build", build(options), 9)] {
+    for (work, steps, rounds) in [("`find` over /usr/share", find, 21), ("A C build", build(options), 5)] {
         let work = format!("{work} in the sandbox, ms");
         let runner = |is_confined| Runner::start(workload(&["steps"], is_confined)?);
         let rounds = options.calls.min(rounds) as usize;
@@ -87,8 +87,12 @@ fn compare_starts(
     name: &str,
     [bare, confined]: [&mut Command; 2],
 ) -> anyhow::Result<Row> {
-    let millis = |command: &mut Command| anyhow::Ok(median_micros(options, || job::succeed(command))? / 1e3);
-    Ok(Row::beside(work, name, options.repeat(work, || Ok([millis(confined)?, millis(bare)?]))?))
+    let mut commands = [confined, bare];
+    let runs = options.repeat(work, || {
+        let micros = median_micros(options, |side| job::succeed(commands[side]).map(drop))?;
+        Ok(micros.map(|micros| micros / 1e3))
+    })?;
+    Ok(Row::beside(work, name, runs))
 }
 
 fn sources(options: &Options) -> impl Iterator<Item = String> {

@@ -9,6 +9,9 @@ use anyhow::{Context, ensure};
 
 use super::job::succeed;
 
+/// The same on both sides, so that neither searches a longer `PATH` or has its temporary files in memory.
+const ENVIRONMENT: [(&str, &str); 2] = [("PATH", "/usr/bin:/bin"), ("TMPDIR", ".")];
+
 /// A program and its arguments.
 pub(super) type Step = Vec<String>;
 
@@ -19,13 +22,13 @@ pub(super) struct Runner {
     times: BufReader<ChildStdout>,
 }
 
-/// The runner's own side: answers each step with its time in milliseconds.
+/// The runner's own side: answers each step with its time in milliseconds, and what it printed.
 pub(crate) fn run_steps() -> anyhow::Result<()> {
     for line in io::stdin().lines() {
         let step: Step = serde_json::from_str(&line?)?;
         let ((program, arguments), start) = (step.split_first().context("a step is empty")?, Instant::now());
-        succeed(Command::new(program).args(arguments))?;
-        writeln!(io::stdout(), "{}", start.elapsed().as_secs_f64() * 1e3)?;
+        let printed = succeed(Command::new(program).args(arguments).env_clear().envs(ENVIRONMENT))?;
+        writeln!(io::stdout(), "{}", serde_json::json!([start.elapsed().as_secs_f64() * 1e3, printed]))?;
     }
     Ok(())
 }
@@ -37,11 +40,11 @@ impl Runner {
         Ok(Runner { steps: process.stdin.take(), times, process })
     }
 
-    fn time(&mut self, step: &Step) -> anyhow::Result<f64> {
+    fn time(&mut self, step: &Step) -> anyhow::Result<(f64, String)> {
         writeln!(self.steps.as_mut().context("it has no input")?, "{}", serde_json::to_string(step)?)?;
         let mut time = String::new();
         ensure!(self.times.read_line(&mut time)? > 0, "{step:?} failed");
-        Ok(time.trim().parse()?)
+        Ok(serde_json::from_str(&time)?)
     }
 }
 
@@ -61,10 +64,17 @@ pub(super) fn median_round(
     let mut rounds = vec![[0.0; 2]; count + 1];
     for (round, totals) in rounds.iter_mut().enumerate() {
         for (at, step) in steps.iter().enumerate() {
-            // Whichever goes second finds the caches warm.
-            for side in [0, 1].map(|turn| (round + at + turn) % 2) {
-                totals[side] += runners[side].time(step)?;
+            // Each side goes first once, since the second finds the caches warm.
+            let mut printed = Vec::new();
+            for side in [0, 1, 1, 0].map(|turn| (round + at + turn) % 2) {
+                let (millis, output) = runners[side].time(step)?;
+                totals[side] += millis / 2.0;
+                printed.push(output);
             }
+            ensure!(
+                printed.iter().all(|it| *it == printed[0]),
+                "{step:?} did other work inside: {printed:?}"
+            );
         }
     }
     let rounds = &mut rounds[1..];
