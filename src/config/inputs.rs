@@ -4,11 +4,10 @@
 //! above it alike, on any file system, where a kernel watch would need a case for each.
 
 use std::collections::BTreeMap;
-use std::fs::{self, Metadata};
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
+use std::{fs, io};
 
 use reeve_policies::{Source, saved};
 
@@ -22,8 +21,9 @@ pub(crate) struct Inputs(BTreeMap<PathBuf, Seen>);
 
 #[derive(Clone)]
 struct Seen {
-    /// `None` while the metadata cannot vouch for the content.
     stamp: Option<Stamp>,
+    /// Whether the same stamp will mean the same content.
+    is_vouched_for: bool,
     /// A hash of the content.
     content: Result<String, io::ErrorKind>,
 }
@@ -61,7 +61,7 @@ impl Inputs {
     pub(crate) fn changed(&mut self) -> bool {
         let mut changed = false;
         for (path, seen) in &mut self.0 {
-            if !seen.vouches_for(path) {
+            if !seen.is_vouched_for || seen.stamp != stamp(path) {
                 let (now, _) = Seen::now(path);
                 changed |= now.content != seen.content;
                 *seen = now;
@@ -70,29 +70,29 @@ impl Inputs {
         changed
     }
 
-    /// The opposite of [`Self::changed`], and it takes no note of what it finds.
+    /// Whether each file has the metadata that it had. No file is read, so a second write within one tick of the
+    /// disk's clock is left for [`Self::changed`] to find.
     pub(crate) fn are_current(&self) -> bool {
-        self.0.iter().all(|(path, seen)| seen.vouches_for(path) || Seen::now(path).0.content == seen.content)
+        self.0.iter().all(|(path, seen)| seen.stamp == stamp(path))
     }
 }
 
 impl Seen {
-    fn vouches_for(&self, path: &Path) -> bool {
-        self.stamp.is_some() && self.stamp == fs::metadata(path).ok().as_ref().and_then(stamp)
-    }
-
     fn now(path: &Path) -> (Self, io::Result<Vec<u8>>) {
-        let stamp = fs::metadata(path).ok().as_ref().and_then(stamp);
+        let stamp = stamp(path);
+        let is_settled =
+            stamp.zip(SystemTime::UNIX_EPOCH.elapsed().ok()).is_some_and(|((.., seconds, _), now)| {
+                now.as_secs().abs_diff(seconds.unsigned_abs()) > CLOCK_GRAIN_SECONDS
+            });
         let bytes = saved::read(path, Source::MAX_BYTES);
         let content = bytes.as_ref().map(|bytes| sha256(bytes)).map_err(io::Error::kind);
-        (Seen { stamp: stamp.filter(|_| content.is_ok()), content }, bytes)
+        (Seen { stamp, is_vouched_for: is_settled && content.is_ok(), content }, bytes)
     }
 }
 
-fn stamp(file: &Metadata) -> Option<Stamp> {
-    let now = SystemTime::UNIX_EPOCH.elapsed().ok()?.as_secs();
-    let is_settled = now.abs_diff(file.ctime().unsigned_abs()) > CLOCK_GRAIN_SECONDS;
-    is_settled.then(|| (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+fn stamp(path: &Path) -> Option<Stamp> {
+    let file = fs::metadata(path).ok()?;
+    Some((file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 #[cfg(test)]
@@ -107,10 +107,11 @@ mod tests {
         assert!(inputs.read(&path).is_err() && !inputs.changed());
         for (content, changed) in [("one", true), ("one", false), ("two", true)] {
             fs::write(&path, content).unwrap();
-            assert_eq!(inputs.are_current(), !changed);
             assert_eq!((inputs.changed(), inputs.changed()), (changed, false));
         }
+        assert!(inputs.are_current());
         fs::remove_file(&path).unwrap();
+        assert!(!inputs.are_current());
         assert!(inputs.changed());
     }
 }

@@ -241,6 +241,23 @@ async fn a_change_to_a_static_section_is_refused_field_by_field() {
 }
 
 #[tokio::test]
+async fn an_edit_that_is_not_finished_holds_a_connection_up_only_for_a_while() {
+    let yard = Yard::new();
+    let origin = yard.origin(echo).await;
+    let edited = std::fs::read(yard.path("policy.yaml")).unwrap();
+    yard.policy(&rule("/**", &rest("api.test", "full")));
+    let _supervisor = yard.start(&[]).await;
+    let get = async || yard.exec(&["curl", "-sSf", "https://api.test/"]).await.code;
+
+    let mut writer = std::fs::File::create(yard.path("policy.yaml")).unwrap();
+    std::io::Write::write_all(&mut writer, &edited).unwrap();
+    assert_eq!(get().await, 0);
+    drop(writer);
+    assert_eq!(get().await, 7);
+    assert_eq!(origin.take().len(), 1);
+}
+
+#[tokio::test]
 async fn an_allowed_server_that_is_down_refuses_as_it_would_outside() {
     let yard = Yard::new();
     // Bound, so that no other test listens there.
