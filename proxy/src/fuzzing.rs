@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::stream;
-use http::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::{CONTENT_RANGE, CONTENT_TYPE, RANGE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
@@ -16,6 +16,7 @@ use tokio::io::AsyncRead;
 use crate::credentials::{Cover, Injection, Provider, Scrubber, Site, StreamScrubber};
 use crate::dial::Place;
 use crate::framing::{EventReader, Lines, Piece, Sighting, Sniffer};
+use crate::http::range::Wanted;
 use crate::http::{body, listing};
 pub use crate::http1::oracle::{check_requests, check_response};
 use crate::oauth::Challenge;
@@ -67,11 +68,32 @@ pub async fn filter_tools(
 ) -> (Vec<u8>, bool) {
     let (mut head, ()) = Response::new(()).into_parts();
     head.headers.insert(CONTENT_TYPE, HeaderValue::from_static(media_type));
+    read(listing::filter_with(route, limit, &head, body_of(pieces))).await
+}
+
+/// What a client that sent this `Range` gets of an upstream's part: a `Content-Range`, and bytes.
+pub async fn narrow(
+    range: HeaderValue,
+    part: HeaderValue,
+    pieces: &[&[u8]],
+) -> Option<(HeaderValue, Vec<u8>)> {
+    let wanted = Wanted::widen(&mut HeaderMap::from_iter([(RANGE, range)]))?;
+    let (mut head, ()) = Response::new(()).into_parts();
+    head.headers.insert(CONTENT_RANGE, part);
+    let (bytes, _) = read(wanted.narrow(&mut head, body_of(pieces))?).await;
+    Some((head.headers.remove(CONTENT_RANGE)?, bytes))
+}
+
+fn body_of(pieces: &[&[u8]]) -> body::Body {
     let frames = pieces.iter().map(|piece| Ok::<_, body::Error>(Frame::data(Bytes::copy_from_slice(piece))));
-    let sent = body::boxed(StreamBody::new(stream::iter(frames.collect::<Vec<_>>())));
-    let (mut filtered, mut got) = (listing::filter_with(route, limit, &head, sent), Vec::new());
+    body::boxed(StreamBody::new(stream::iter(frames.collect::<Vec<_>>())))
+}
+
+/// Its bytes, and whether it ended well.
+async fn read(mut body: body::Body) -> (Vec<u8>, bool) {
+    let mut got = Vec::new();
     loop {
-        match filtered.frame().await {
+        match body.frame().await {
             Some(Ok(frame)) => got.extend(frame.into_data().unwrap_or_default()),
             end => return (got, end.is_none()),
         }

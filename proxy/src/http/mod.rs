@@ -13,7 +13,7 @@ pub(crate) mod headers;
 pub(crate) mod listing;
 mod meter;
 mod opening;
-mod range;
+pub(crate) mod range;
 mod refuse;
 mod relay;
 mod reply;

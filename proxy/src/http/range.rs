@@ -13,14 +13,14 @@ use super::body::{self, Body, Error, Filter};
 const MARGIN: u64 = 16 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Wanted {
+pub(crate) enum Wanted {
     From(u64, Option<u64>),
     Last(u64),
 }
 
 impl Wanted {
     /// Anything but one range of bytes is dropped, which asks for the whole.
-    pub(super) fn widen(request: &mut HeaderMap) -> Option<Self> {
+    pub(crate) fn widen(request: &mut HeaderMap) -> Option<Self> {
         let value = request.remove(RANGE)?;
         let (wanted, wider) = match value.to_str().ok()?.strip_prefix("bytes=")?.trim().split_once('-')? {
             ("", count) => {
@@ -40,7 +40,7 @@ impl Wanted {
     }
 
     /// None if the response does not hold the start of what was wanted, with its margins.
-    pub(super) fn narrow(self, parts: &mut Parts, body: Body) -> Option<Body> {
+    pub(crate) fn narrow(self, parts: &mut Parts, body: Body) -> Option<Body> {
         let given = parts.headers.get(CONTENT_RANGE)?.to_str().ok()?.strip_prefix("bytes ")?.to_owned();
         let ((start, end), total) =
             given.split_once('/').and_then(|(it, total)| Some((it.split_once('-')?, total)))?;
