@@ -84,6 +84,7 @@ async fn an_edit_or_a_rollback_that_could_not_be_proved_takes_hold_once_it_can_b
     drop(shortage);
     agent.until_refused("/open/a", DENIED).await;
     agent.passes("/other/a").await;
+    site.assert_accounted_for(&["/granted", "/open/a", "/other/a"]).await;
 }
 
 #[tokio::test]
@@ -100,4 +101,5 @@ async fn the_systems_certificates_are_read_again_if_there_was_no_descriptor_for_
     agent.send(Way::Tunnel, "/open/during").await.ok();
     drop(shortage);
     assert_eq!(agent.send(Way::Tunnel, "/open/after").await, Ok(()));
+    site.assert_accounted_for(&["/open"]).await;
 }

@@ -200,4 +200,5 @@ async fn a_hundred_kills_under_load_and_during_approvals_lose_nothing_and_let_no
         begun - told,
         KILLS - begun
     );
+    assert!(0 < begun && begun < KILLS, "the kills all fell on one side of the answer's record");
 }
