@@ -57,6 +57,7 @@ pub(crate) use outline::{CredentialOutline, Outline};
 pub(crate) use own_files::OwnFiles;
 pub(crate) use schema::json_schema;
 pub(crate) use secrets::Secrets;
+pub(crate) use servers::MAX_SERVER_NAME_CHARS;
 use timeline::Timeline;
 pub(crate) use timeline::name_of_file;
 pub(crate) use trust::Trust;

@@ -15,7 +15,7 @@ use url::Url;
 use super::loader::{Loader, check_words};
 use super::schema::{self, Server, Text};
 
-const MAX_NAME_CHARS: usize = 32;
+pub(crate) const MAX_SERVER_NAME_CHARS: usize = 32;
 
 /// All that a child inherits from Reeve's environment, along with `LC_*`.
 const BASE_ENV: &[&str] =
@@ -228,11 +228,11 @@ fn check_name(name: &Text) -> Result<(), Diagnostic> {
     let is_word = |word: &str| {
         !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     };
-    if name.len() <= MAX_NAME_CHARS && name.split('_').all(is_word) {
+    if name.len() <= MAX_SERVER_NAME_CHARS && name.split('_').all(is_word) {
         return Ok(());
     }
     Err(Diagnostic::error("this cannot be the name of a server").at(name).help(format!(
-        "use up to {MAX_NAME_CHARS} letters, digits, `-` and single `_`, with no `_` at either end"
+        "use up to {MAX_SERVER_NAME_CHARS} letters, digits, `-` and single `_`, with no `_` at either end"
     )))
 }
 

@@ -5,3 +5,6 @@ mod revision;
 
 pub use request::{Request, Subject};
 pub use revision::Revision;
+
+/// Messages in one batch, in the revision that has them.
+pub const MAX_BATCH: usize = 64;

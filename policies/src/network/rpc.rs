@@ -11,8 +11,6 @@ use crate::schema::Protocol;
 use crate::text::{Quoted, printable};
 use crate::tools::SERVER_METHODS;
 
-const MAX_MCP_BATCH: usize = 64;
-
 /// The first and last revisions that have a method.
 type Era = (Revision, Revision);
 const ALWAYS: Era = (Revision::V2024_11_05, Revision::LATEST);
@@ -77,8 +75,11 @@ pub(super) fn calls(endpoint: &Inspection, head: &Head<'_>, bytes: &[u8]) -> Res
     if revision.is_modern() && !head.is("POST") {
         return Err(Decision::deny(format!("MCP {revision} has only POST")).with_code("method_not_allowed"));
     }
-    if is_batch && (!revision.has_batches() || messages.len() > MAX_MCP_BATCH) {
-        return Err(invalid(format!("only MCP 2025-03-26 has batches, of up to {MAX_MCP_BATCH} messages")));
+    if is_batch && (!revision.has_batches() || messages.len() > mcp::MAX_BATCH) {
+        return Err(invalid(format!(
+            "only MCP 2025-03-26 has batches, of up to {} messages",
+            mcp::MAX_BATCH
+        )));
     }
     for message in &messages {
         check_message(endpoint, head, message, revision).map_err(invalid)?;

@@ -10,13 +10,12 @@ pub mod stdio;
 
 use reeve_policies::json::{Json, JsonBuf, JsonError, Kind};
 use reeve_policies::jsonrpc::{Malformed, Message, Reply};
+use reeve_policies::mcp::MAX_BATCH;
 
 use crate::Gateway;
 use crate::framing::{Sighting, Sniffer};
 use crate::mcp::session::Mount;
 use crate::pipeline::{Caller, Origin};
-
-const MAX_BATCH: usize = 64;
 
 /// What a client has sent in one line or one body.
 enum Input {

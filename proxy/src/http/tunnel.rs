@@ -16,6 +16,7 @@ use super::sniff::{Kind, Peekable};
 use super::{serve, turn_away};
 use crate::Gateway;
 use crate::dial::Stream;
+use crate::http1::LINGER;
 use crate::pipeline::{Carriage, ConnectionPermit, Denial, Passage};
 
 pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -150,9 +151,7 @@ impl Tunnel {
                 .write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).as_bytes())
                 .await?;
             client.shutdown().await?;
-            return timeout(FIRST_LINE_TIMEOUT, tokio::io::copy(&mut client, &mut tokio::io::sink()))
-                .await?
-                .map(drop);
+            return timeout(LINGER, tokio::io::copy(&mut client, &mut tokio::io::sink())).await?.map(drop);
         }
         let server = match server {
             Some(server) => server,

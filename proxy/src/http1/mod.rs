@@ -21,7 +21,7 @@ mod tests;
 
 pub(crate) use client::send;
 pub(crate) use connection::Connection;
-pub(crate) use server::serve;
+pub(crate) use server::{LINGER, serve};
 
 /// Of a head, and of a body's trailers.
 const MAX_FIELDS: usize = 100;

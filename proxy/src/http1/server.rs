@@ -16,7 +16,8 @@ use super::{Connection, Fault};
 use crate::http::body::Body;
 use crate::http::{HEAD_TIMEOUT, switch};
 
-const LINGER: Duration = Duration::from_secs(1);
+/// How long a client that is being hung up on is still read, so that no reset takes its response away.
+pub(crate) const LINGER: Duration = Duration::from_secs(1);
 
 #[derive(PartialEq)]
 enum Parting {

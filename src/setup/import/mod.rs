@@ -20,11 +20,10 @@ use super::connection::unconnected;
 use super::document::Document;
 use super::records::{Imported, Records, fingerprint};
 use super::switches::Switches;
+use crate::config::MAX_SERVER_NAME_CHARS;
 use crate::failure::Failure;
 use variables::Variables;
 
-/// The config allows 32, and a name that is taken gets more.
-const MAX_NAME_CHARS: usize = 32;
 const MAX_SERVERS: usize = 256;
 
 /// One entry of a client's.
@@ -173,7 +172,7 @@ fn fit_name(name: &str, ending: &str) -> String {
             _ => fitted.push(if c == '_' { c } else { '-' }),
         }
     }
-    fitted.truncate(MAX_NAME_CHARS - ending.len());
+    fitted.truncate(MAX_SERVER_NAME_CHARS - ending.len());
     let stem = Some(fitted.trim_end_matches(['-', '_'])).filter(|stem| !stem.is_empty());
     [stem.unwrap_or("server"), ending].concat()
 }
