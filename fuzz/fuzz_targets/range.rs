@@ -24,10 +24,12 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     let [range, part] = fields(input);
     let (Ok(range_header), Ok(part_header)) = (range.parse(), part.parse()) else { return };
     let pieces: Vec<_> = SENT.chunks(1000 + dice(input.as_bytes()) as usize % 30_000).collect();
-    let Some((told, bytes)) = narrow(range_header, part_header, &pieces).now_or_never().unwrap() else {
+    let Some((told, bytes)) =
+        narrow(range_header, part_header, &pieces).now_or_never().expect("nothing waits")
+    else {
         return;
     };
-    let told = told.to_str().unwrap();
+    let told = told.to_str().expect("it is text");
     if told.starts_with("bytes */") {
         return assert_eq!(bytes, b"");
     }
@@ -38,7 +40,7 @@ libfuzzer_sys::fuzz_target!(|input: &str| {
     };
     match numbers(range) {
         [Some(from), to, _] => assert!(first == from && to.is_none_or(|to| last <= to), "{told}"),
-        [None, count, _] => assert!(last - first < count.unwrap(), "{told}"),
+        [None, count, _] => assert!(Some(last - first) < count, "{told}"),
     }
     assert!(start == 0 || start + MARGIN <= first, "{told}");
     assert!(total == Some(end + 1) && last <= end || last + MARGIN <= end, "{told}");

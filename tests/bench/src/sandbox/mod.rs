@@ -23,8 +23,8 @@ use crate::stage::{Stage, built};
 use crate::table::Row;
 
 const BUBBLEWRAP: &str = "--unshare-all --ro-bind / / --proc /proc --dev /dev --die-with-parent true";
-/// It may meet a folder that it cannot read.
-const FIND: &str = "find /usr/share -type f -size +1 2>/dev/null | grep -c .";
+/// It leaves private folders out, which root can read outside the sandbox but not inside.
+const FIND: &str = "find /usr/share -type d ! -perm -o=rx -prune -o -type f -size +1 -print | grep -c .";
 const HOST: &str = "db.bench.test";
 const PORT: u16 = 5432;
 
