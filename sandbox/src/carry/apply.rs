@@ -146,7 +146,7 @@ impl Applier<'_> {
                 }
                 let is_file = now.is_some_and(|now| matches!(now.content, Content::File(_)))
                     && was.as_ref().is_none_or(|was| matches!(was.content, Content::File(_)));
-                fs::fchmod(&file, Mode::from_raw_mode(if is_file { mode(new) } else { new.mode }))?;
+                fs::fchmod(&file, disk::permissions(if is_file { mode(new) } else { new.mode }))?;
                 spot.replace_with(self.landed()?, number)?;
             }
             _ => return Err(CHANGED_HERE.into()),
@@ -266,5 +266,5 @@ impl Spot<'_> {
 
 /// What it holds must still be put into it.
 fn folder_mode(mode: u32) -> Mode {
-    Mode::from_raw_mode(mode) | Mode::RWXU
+    disk::permissions(mode) | Mode::RWXU
 }

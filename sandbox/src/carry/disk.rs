@@ -10,6 +10,11 @@ use ring::digest::{Context, SHA256};
 use rustix::fs::{self, AtFlags, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
+#[cfg(target_os = "linux")]
+const HANDLE: OFlags = OFlags::PATH;
+#[cfg(not(target_os = "linux"))]
+const HANDLE: OFlags = OFlags::RDONLY;
+
 /// What is at a path, as far as a copy keeps it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct State {
@@ -73,7 +78,23 @@ pub(super) fn kind(file: &Stat) -> FileType {
 }
 
 pub(super) fn mode(file: &Stat) -> u32 {
-    Mode::from_raw_mode(file.st_mode).bits() & 0o777
+    (file.st_mode & 0o777) as _
+}
+
+/// The system's own type for them is narrower on some.
+pub(super) fn permissions(mode: u32) -> Mode {
+    Mode::from_raw_mode(mode as _)
+}
+
+/// Writes out all that the disk of this folder has yet to write.
+#[cfg(target_os = "linux")]
+pub(super) fn flush(folder: &File) -> io::Result<()> {
+    Ok(fs::syncfs(folder)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn flush(_: &File) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 pub(super) fn link(parent: &File, name: &OsStr) -> io::Result<PathBuf> {
@@ -109,7 +130,7 @@ pub(super) fn state(parent: &File, name: &OsStr, found: &Stat) -> io::Result<Sta
 
 /// A handle on a folder, by an absolute path that has no symlink in it. The folders need not be readable.
 pub(super) fn reach(path: &std::path::Path) -> io::Result<File> {
-    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let flags = HANDLE | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let root = fs::open("/", flags, Mode::empty())?;
     Ok(path
         .iter()

@@ -99,7 +99,7 @@ impl<'a> Landing<'a> {
             OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
             Mode::RUSR,
         )?;
-        Ok(fs::syncfs(&self.folder)?)
+        disk::flush(&self.folder)
     }
 
     /// All that matters has taken its place, or has been set aside.
