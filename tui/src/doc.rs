@@ -75,3 +75,18 @@ impl Doc {
         self.note(warning.trim_end(), theme::badge(theme::WARNING))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_text_past_its_limit_is_cut_at_a_character_and_marked() {
+        let mut doc = Doc::default();
+        doc.field("whole", &"x".repeat(1 << 20));
+        assert!(!doc.is_cut);
+        doc.field("cut", &("x".repeat((1 << 20) - 1) + "é"));
+        assert!(doc.is_cut && doc.parts[1].text.len() == (1 << 20) - 1);
+        assert!(doc.parts[2].text.starts_with("NOT SHOWN: 2 more bytes"));
+    }
+}

@@ -196,6 +196,7 @@ fn a_path_that_leads_out_or_a_copy_that_is_cut_short_changes_nothing() {
         ".",
         "a/",
         "a\0",
+        &["a"; 2049].join("/"),
     ] {
         assert!(begun().file(path, "planted").onto(scene.send().0).is_err(), "{path}");
         assert!(begun().gone(path).onto(scene.send().0).is_err(), "{path}");

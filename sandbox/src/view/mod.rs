@@ -225,3 +225,17 @@ fn sockets_in(path: &Path, depth: u32) -> Vec<PathBuf> {
         _ => Vec::new(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sockets_are_looked_for_three_levels_down() {
+        let top = tempfile::tempdir().unwrap();
+        fs::create_dir_all(top.path().join("a/b/c")).unwrap();
+        let paths = ["a/b/near", "a/b/c/far"].map(|name| top.path().join(name));
+        let _sockets = paths.each_ref().map(|path| std::os::unix::net::UnixListener::bind(path).unwrap());
+        assert_eq!(sockets_in(top.path(), SOCKET_DEPTH), paths[..1]);
+    }
+}

@@ -1,10 +1,11 @@
 //! Proofs that find too much, or need too much.
 
+use std::fs::File;
 use std::process::{Command, Stdio};
 
 use super::{limit_of, list};
 use crate::policy::run;
-use crate::support::{Process, Rig, until};
+use crate::support::{Process, Rig, cap, until};
 
 #[tokio::test]
 async fn a_diff_has_a_hundred_examples_and_a_proof_a_day() {
@@ -24,6 +25,27 @@ async fn the_prover_holds_itself_to_four_gibibytes() {
     let mut answer = Command::new(env!("CARGO_BIN_EXE_reeve-prover"));
     let prover = Process::spawn(answer.arg("answer").stdin(Stdio::piped()));
     until("its own limit", || limit_of(&prover, "Max data size") == (4_u64 << 30).to_string()).await;
+}
+
+#[test]
+fn a_question_with_no_end_gets_no_proof() {
+    cap::raise_by(512);
+    let mut answer = cap::command(env!("CARGO_BIN_EXE_reeve-prover"));
+    let output = answer.arg("answer").stdin(File::open("/dev/zero").unwrap()).output().unwrap();
+    assert!(output.stdout.starts_with(br#"{"Err":"#), "{output:?}");
+}
+
+#[tokio::test]
+async fn an_answer_with_no_end_proves_nothing() {
+    let (rig, folder) = (Rig::new(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    rig.write("empty.yaml", "version: 1");
+    let reeve = folder.path().join("reeve");
+    std::fs::hard_link(env!("CARGO_BIN_EXE_reeve"), &reeve).unwrap();
+    std::os::unix::fs::symlink("/usr/bin/yes", folder.path().join("reeve-prover")).unwrap();
+    cap::raise_by(128);
+    let mut diff = cap::command(reeve.to_str().unwrap());
+    diff.args(["policy", "diff", "empty.yaml", "empty.yaml", "--timeout", "60m"]).current_dir(rig.path(""));
+    assert_eq!(Process::spawn(&mut diff).exited().await.code(), Some(3));
 }
 
 /// The cap is the lower limit here.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 
-use super::Site;
+use super::{Site, cause};
 use crate::egress::stage::ask;
 use crate::support::{Clock, Rig};
 
@@ -48,4 +48,26 @@ async fn a_renewal_that_hangs_holds_a_call_up_for_two_seconds_and_the_exit_for_f
     assert_eq!((site.issuer.grants().len(), site.issuer.books().calls.len()), (1, 2));
     client.close_stdin();
     assert!(clock.times(5, client.process().exited()).await.success());
+}
+
+#[tokio::test]
+async fn a_device_login_ends_after_three_questions_with_no_answer() {
+    let site = Site::new(Value::Null).await;
+    site.issuer.books().rebuff = Some((503, Value::Null));
+    let (login, _) = site.begin(&mut site.command("login", &["crm", "--device"])).await;
+    assert_eq!((login.exited().await.code(), site.issuer.grants().len()), (Some(1), 3));
+    assert!(site.token_files().is_empty());
+}
+
+#[tokio::test]
+async fn a_file_of_tokens_is_read_only_up_to_its_limit() {
+    let site = Site::new(Value::Null).await;
+    site.log_in(&[]).await;
+    let file = &site.token_files()[0];
+    let record = std::fs::read_to_string(file).unwrap().trim_end().to_owned();
+    let pad_to = |size: usize| std::fs::write(file, " ".repeat(size - record.len()) + &record).unwrap();
+    pad_to(2 << 20);
+    site.agent().await.call("crm__read", json!({})).await.text();
+    pad_to((2 << 20) + 1);
+    assert!(cause(&site.agent().await.call("crm__read", json!({})).await).contains("login needed"));
 }

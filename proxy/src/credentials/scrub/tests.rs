@@ -184,3 +184,12 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn base64_is_followed_across_eighty_bytes_of_wrapping() {
+    let encoded = BASE64_STANDARD.encode("abcdef");
+    for (indent, is_found) in [(79, true), (80, false)] {
+        let wrapped = format!("{}\n{}{}", &encoded[..4], " ".repeat(indent), &encoded[4..]);
+        assert_eq!(scrubber("abcdef").scrub_text(&wrapped).contains(LABEL), is_found, "{indent}");
+    }
+}

@@ -67,3 +67,21 @@ async fn a_peer_that_breaks_a_rule_ends_the_channel() {
         assert!(driver.await.unwrap_err().to_string().contains(why), "{why}");
     }
 }
+
+#[tokio::test]
+async fn a_message_past_its_limit_is_refused_by_its_length_alone() {
+    use crate::message::{receive, receive_blocking, receive_call, send_blocking};
+
+    let past = |limit: u32| (limit + 1).to_be_bytes();
+    let errors = [
+        receive_call(&mut &past(64 << 10)[..]).await.err(),
+        receive::<String>(&mut &past(16 << 20)[..]).await.err(),
+        receive_blocking::<String>(&mut &past(16 << 20)[..]).err(),
+        send_blocking(&mut io::sink(), &"x".repeat(16 << 20)).err(),
+    ];
+    let limits = [64, 16 << 10, 16 << 10, 16 << 10];
+    assert_eq!(
+        errors.map(|it| it.unwrap().to_string()),
+        limits.map(|it| format!("a message is over {it} KiB"))
+    );
+}
