@@ -1,6 +1,7 @@
 //! Warns of rules that name tools or arguments which the server does not have. Such a deny blocks nothing.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -13,9 +14,10 @@ use crate::mcp::upstream::Link;
 /// Past this many, what was checked is forgotten, and is warned of again.
 const MAX_REMEMBERED: usize = 4096;
 
-/// The pairs of policy revision and server that have been checked.
+/// The pairs of policy revision and server that have been checked. Each is a hash: a string kept from every
+/// reload would hold on to the page of the heap around it.
 #[derive(Default)]
-pub(crate) struct Lint(Mutex<HashSet<(String, String)>>);
+pub(crate) struct Lint(Mutex<HashSet<u64>>);
 
 impl Lint {
     /// `tools` is the server's whole list, if that is at hand.
@@ -30,7 +32,8 @@ impl Lint {
         if checked.len() >= MAX_REMEMBERED {
             checked.clear();
         }
-        if !checked.insert((policy.revision().into(), server.into())) {
+        let pair = checked.hasher().hash_one((policy.revision(), server));
+        if !checked.insert(pair) {
             return;
         }
         drop(checked);
