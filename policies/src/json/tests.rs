@@ -50,6 +50,8 @@ fn a_syntax_error_says_what_was_expected_where_and_comes_before_any_other() {
         (r#""\x""#, "a valid escape at line 1, column 2"),
         (r#""\u123g""#, "a valid escape at line 1, column 2"),
         ("\"0123456789abcdef0123\u{1f}56789abcdef\"", "a valid escape at line 1, column 22"),
+        ("\"\t\"", "a valid escape at line 1, column 2"),
+        ("\"a\t\tb\"", "a valid escape at line 1, column 3"),
     ] {
         assert_eq!(strict(text), Err(JsonError::Syntax(format!("expected {words}"))), "{text}");
     }
