@@ -128,6 +128,16 @@ fn patterns_overlap_when_some_string_matches_both() {
     }
 }
 
+#[test]
+fn patterns_that_are_too_costly_to_compare_count_as_overlapping() {
+    // Each `?` doubles the states, as the automaton must remember which of those places held an `a`.
+    for (places, known) in [(8, Some(false)), (14, None)] {
+        let globs = [format!("/*a{}x", "?".repeat(places)), "/*y".into()];
+        let [a, b] = globs.map(|glob| Pattern::glob(&glob, Dialect::Path).unwrap());
+        assert_eq!((a.overlaps(&b), a.may_overlap(&b)), (known, known.is_none()), "{places}");
+    }
+}
+
 /// `/` globs of `a`, `b`, `*`, `?` and whole-segment `**`, matched the slow and obvious way.
 fn reference(glob: &[&str], text: &[&str]) -> bool {
     fn segment(glob: &[u8], text: &[u8]) -> bool {
