@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use super::{limit_of, list};
 use crate::policy::run;
-use crate::support::{Process, Rig, cap, until};
+use crate::support::{Process, Rig, cap, programs, until};
 
 #[tokio::test]
 async fn a_diff_has_a_hundred_examples_and_a_proof_a_day() {
@@ -37,13 +37,11 @@ fn a_question_with_no_end_gets_no_proof() {
 
 #[tokio::test]
 async fn an_answer_with_no_end_proves_nothing() {
-    let (rig, folder) = (Rig::new(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+    let (rig, folder) = (Rig::new(), programs::reeve_alone());
     rig.write("empty.yaml", "version: 1");
-    let reeve = folder.path().join("reeve");
-    std::fs::hard_link(env!("CARGO_BIN_EXE_reeve"), &reeve).unwrap();
     std::os::unix::fs::symlink("/usr/bin/yes", folder.path().join("reeve-prover")).unwrap();
     cap::raise_by(128);
-    let mut diff = cap::command(reeve.to_str().unwrap());
+    let mut diff = cap::command(folder.path().join("reeve").to_str().unwrap());
     diff.args(["policy", "diff", "empty.yaml", "empty.yaml", "--timeout", "60m"]).current_dir(rig.path(""));
     assert_eq!(Process::spawn(&mut diff).exited().await.code(), Some(3));
 }

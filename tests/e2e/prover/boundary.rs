@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{pair, server};
 use crate::policy::run;
-use crate::support::{Process, Rig, until};
+use crate::support::{Process, Rig, programs, until};
 
 fn allowing(tools: &str) -> String {
     server(&format!("rules: [{{ allow: {{ tool: {{ any: [{tools}] }} }} }}]"))
@@ -75,8 +75,7 @@ async fn without_a_boundary_that_loads_or_a_prover_nothing_starts() {
     reeve.logged("boundary.yaml").await;
 
     rig.write("boundary.yaml", "version: 1");
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    std::fs::hard_link(env!("CARGO_BIN_EXE_reeve"), folder.path().join("reeve")).unwrap();
+    let folder = programs::reeve_alone();
     let mut alone = std::process::Command::new(folder.path().join("reeve"));
     alone
         .args(["mcp", "--config", "reeve.yaml", "--state-dir", "state"])

@@ -6,6 +6,8 @@ use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
+use tempfile::TempDir;
+
 use super::{Ran, ran};
 
 pub(super) static LIBFAKETIME: LazyLock<String> = LazyLock::new(|| {
@@ -76,4 +78,12 @@ pub(crate) async fn run(mut command: Command) -> (bool, String, String) {
     command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
     let Ran { code, stdout, stderr } = ran(command).await;
     (code == 0, stdout, stderr)
+}
+
+/// A folder that holds `reeve`, with no prover beside it.
+pub(crate) fn reeve_alone() -> TempDir {
+    // A hard link must stay on its file system, and `reeve` would see through a symbolic one.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    std::fs::hard_link(env!("CARGO_BIN_EXE_reeve"), folder.path().join("reeve")).unwrap();
+    folder
 }
