@@ -123,6 +123,7 @@ impl Cli {
     pub(crate) fn read() -> Self {
         let alone = match env::args_os().nth(1) {
             Some(name) if name == "run" => {
+                reeve_sandbox::native::make_room_for_files(1024);
                 reeve_sandbox::native::load_ahead();
                 run::Args::augment_args(clap::Command::new("run"))
             }

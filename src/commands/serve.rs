@@ -38,6 +38,7 @@ impl Args {
             state,
         )?;
         let address = start.config.listen.context("the config has no address to listen on")?;
+        reeve_sandbox::native::make_room_for_files(u16::MAX);
         let (runtime, lanes) = Lanes::start().context("cannot start")?;
         let listener = runtime.block_on(TcpListener::bind(address)).map_err(|error| {
             Failure::runtime(format_args!(

@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use rustix::io::fcntl_dupfd_cloexec;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Enough for every connection that is allowed. Servers inherit it, and some close each descriptor up to it.
@@ -18,6 +19,14 @@ pub fn raise_open_files() {
             Rlimit { current: maximum.unwrap_or(WANTED).min(WANTED).into(), maximum },
         );
     }
+}
+
+/// Has the kernel size this process's table of descriptors for so many, or for as many as are allowed. Call it before
+/// there is a second thread: from then on each doubling waits out an RCU grace period, which stalls a thread for some 20 ms.
+pub fn make_room_for_files(count: u16) {
+    raise_open_files();
+    let allowed = getrlimit(Resource::Nofile).current.unwrap_or(WANTED).min(count.into());
+    let _ = fcntl_dupfd_cloexec(std::io::stderr(), allowed as i32 - 1);
 }
 
 /// The limit from before it was raised, which is a workload's.

@@ -10,7 +10,7 @@ mod shield;
 
 use std::time::Duration;
 
-pub use files::raise_open_files;
+pub use files::{make_room_for_files, raise_open_files};
 pub(crate) use init::Init;
 pub use init::{load_ahead, start_ahead};
 pub use probe::{Feature, probe};

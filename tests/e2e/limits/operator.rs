@@ -84,6 +84,9 @@ async fn an_instance_under_the_cap_has_its_open_files_raised_and_its_threads_bou
             .await;
     let files = getrlimit(Resource::Nofile).maximum.map_or(65_536, |hard| hard.min(65_536));
     assert_eq!(limit_of(&reeve, "Max open files"), files.to_string());
+    let status = std::fs::read_to_string(format!("/proc/{}/status", reeve.pid())).unwrap();
+    let table = status.lines().find_map(|line| line.strip_prefix("FDSize:")).unwrap();
+    assert!(table.trim().parse::<u64>().unwrap() >= files, "room for {table} descriptors");
     assert_eq!(limit_of(&reeve, "Max data size"), cap::bytes().to_string());
     assert!((64..80).contains(&threads_of(reeve.pid()).len()));
 }
