@@ -145,3 +145,21 @@ async fn a_body_past_the_limit_keeps_its_placeholder() {
         assert_eq!(stage.origin.only().text().trim_end(), sent);
     }
 }
+
+/// Each thread keeps its own connections to upstreams, which is how the origin can tell.
+#[tokio::test]
+async fn a_thread_takes_32_connections_before_the_next_is_used() {
+    let (origin, routes) = (
+        Origin::start(&NAMES, false, |_| reply(200, &[], "a")).await,
+        json!({"routes": {"api": "https://api.test"}}),
+    );
+    let stage = Stage::before(origin, Rig::new(), &api(FULL), routes).await;
+    let (mut open, mut peers) = (Vec::new(), Vec::new());
+    for _ in 0..33 {
+        let stream = open.push_mut(stage.port().await);
+        assert_eq!(exchange(stream, &post("/routes/api/a", "", "")).await.0, 200);
+        peers.push(stage.origin.only().peer);
+    }
+    let (has_another, last) = (std::thread::available_parallelism().unwrap().get() > 1, peers.pop().unwrap());
+    assert_eq!(peers.contains(&last), !has_another, "{peers:?}, then {last}");
+}

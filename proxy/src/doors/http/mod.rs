@@ -99,8 +99,10 @@ impl Port {
                     }
                 }
             };
+            // HTTP/2 is spoken here only over TLS.
+            let place = |(stream, _)| lanes.spawn(stream, self.tls.is_some(), serve);
             // Most likely there are no descriptors left, and trying again at once would spin.
-            if let Err(error) = listener.accept().await.and_then(|(stream, _)| lanes.spawn(stream, serve)) {
+            if let Err(error) = listener.accept().await.and_then(place) {
                 self.warn(&format!("cannot accept a connection: {error}"));
                 sleep(Duration::from_millis(100)).await;
             }
