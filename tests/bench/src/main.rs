@@ -25,7 +25,7 @@ use clap::{Parser, ValueEnum};
 use self::table::Table;
 
 /// Measures what Reeve adds to a call. It runs the `reeve` and `mcp-fixture` that are beside it.
-#[derive(Parser)]
+#[derive(Clone, Parser)]
 struct Options {
     /// Which suites to run [default: all but `backends` and `soak`]
     #[arg(value_enum)]
@@ -39,6 +39,9 @@ struct Options {
     /// A run ends after this many calls on each connection
     #[arg(long, default_value_t = 20_000, value_parser = clap::value_parser!(u32).range(1..=50_000))]
     calls: u32,
+    /// How many connections ask a proxy at once
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u32).range(1..=64))]
+    connections: u32,
     /// The size of a large body, in MiB
     #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u16).range(1..=8192))]
     mebibytes: u16,
@@ -67,7 +70,7 @@ struct Options {
     inside: Option<Inside>,
 }
 
-#[derive(clap::Subcommand)]
+#[derive(Clone, clap::Subcommand)]
 enum Inside {
     /// Be the sandbox suite's workload that connects
     #[command(hide = true)]
@@ -107,6 +110,11 @@ enum Format {
 }
 
 impl Options {
+    /// Of the usual connections, enough to fill two of Reeve's threads.
+    fn crowded(&self) -> Options {
+        Options { connections: self.connections * 4, ..self.clone() }
+    }
+
     fn repeat<T>(&self, work: &str, mut run: impl FnMut() -> anyhow::Result<T>) -> anyhow::Result<Vec<T>> {
         eprintln!("measuring: {work}");
         (0..self.runs).map(|_| run()).collect::<anyhow::Result<_>>().with_context(|| work.to_owned())
@@ -126,6 +134,8 @@ fn main() -> anyhow::Result<()> {
     if cfg!(debug_assertions) {
         eprintln!("This is a debug build, so the figures mean nothing. Use `make bench`.");
     }
+    // Or each doubling of this process's table would stall a client or the origin.
+    drop(rustix::io::fcntl_dupfd_cloexec(&stdout, 1023));
     let usual: Vec<_> = Suite::value_variants()
         .iter()
         .copied()

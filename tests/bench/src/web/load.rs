@@ -12,8 +12,6 @@ use crate::http::Connection;
 use crate::stats::quantile;
 use crate::{Options, usage};
 
-const CONNECTIONS: u32 = 16;
-
 #[derive(Clone, Copy)]
 pub(super) enum Manner {
     Unpaced,
@@ -39,7 +37,7 @@ pub(super) fn cost(
 ) -> anyhow::Result<Cost> {
     let is_reeve = !matches!(proxy.way, Way::Reverse(_));
     let earlier = if is_reeve { proxy.stage.audited_calls(call.path)? } else { 0 };
-    let mut connections = (0..CONNECTIONS).map(|_| proxy.connect()).collect::<Result<Vec<_>, _>>()?;
+    let mut connections = (0..options.connections).map(|_| proxy.connect()).collect::<Result<Vec<_>, _>>()?;
     let budget = Duration::from_millis(options.millis);
     let mut load = |calls, budget| load(proxy, &mut connections, call, manner, calls, budget);
     let unmeasured = load(options.calls.div_ceil(10), budget / 10)?.len();
@@ -78,7 +76,7 @@ fn load(
     budget: Duration,
 ) -> anyhow::Result<Vec<f64>> {
     let (request, expected) = (proxy.request(call), document());
-    let start = Instant::now();
+    let (start, count) = (Instant::now(), connections.len() as u32);
     let client = |own: u32, connection: &mut Connection| {
         let mut latencies = Vec::new();
         for made in (0..calls).take_while(|made| *made == 0 || start.elapsed() < budget) {
@@ -86,7 +84,7 @@ fn load(
             match manner {
                 Manner::Unpaced => {}
                 Manner::Paced(rate) => {
-                    let due = start + Duration::from_secs_f64(f64::from(made * CONNECTIONS + own) / rate);
+                    let due = start + Duration::from_secs_f64(f64::from(made * count + own) / rate);
                     thread::sleep(due.saturating_duration_since(began));
                     began = if due < began { due } else { Instant::now() };
                 }

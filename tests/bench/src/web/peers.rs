@@ -29,7 +29,7 @@ impl Proxy {
             "daemon off; master_process off; error_log stderr; events {{ worker_connections 4096; }}
              http {{
                access_log access.log; keepalive_requests 1000000; {}
-               upstream origin {{ server {upstream}; keepalive 64; keepalive_requests 1000000; }}
+               upstream origin {{ server {upstream}; keepalive 256; keepalive_requests 1000000; }}
                server {{
                  listen {address} reuseport {listen};
                  ssl_certificate leaf.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.3; ssl_session_tickets off;

@@ -15,9 +15,16 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (name, legs) in Legs::BOTH {
         let (origin, work) = (Origin::start(legs)?, format!("REST request, {name}: CPU, µs"));
-        let runs =
-            options.repeat(&work, || Ok([reeve(options, &origin, Rules::Ten)?, nginx(options, &origin)?]))?;
-        rows.push(Row::beside(work, "nginx", runs).at_most(1.25));
+        let runs = |options: &Options| {
+            options.repeat(&work, || Ok([reeve(options, &origin, Rules::Ten)?, nginx(options, &origin)?]))
+        };
+        rows.push(Row::beside(&work, "nginx", runs(options)?).at_most(1.25));
+        let crowd = options.crowded();
+        rows.push(Row::beside(
+            format!("The same on {} connections", crowd.connections),
+            "nginx",
+            runs(&crowd)?,
+        ));
     }
     let origin = Origin::start(Legs::Plain)?;
     for (name, rules) in [("GraphQL", Rules::Graphql), ("JSON-RPC", Rules::JsonRpc), ("MCP", Rules::Mcp)] {

@@ -19,14 +19,18 @@ use crate::table::Row;
 
 const RULES: usize = 100;
 const RELOAD_EVERY: Duration = Duration::from_millis(200);
+/// A run of the usual length has five reloads, and one slow one decides its p99.
+const LONGER: u64 = 5;
 
 /// Starts a proxy for so many cores.
 type Start = fn(&Origin, usize) -> anyhow::Result<Proxy>;
 
 pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let (origin, work) = (Origin::start(Legs::Plain)?, "p99 at half of peak, with reloads and proofs, µs");
+    let long = Options { millis: options.millis * LONGER, ..options.clone() };
     let mut rows =
-        vec![Row::beside(work, "nginx", options.repeat(work, || tails(options, &origin))?).at_most(2.0)];
+        vec![Row::beside(work, "nginx", options.repeat(work, || tails(&long, &origin))?).at_most(2.0)];
+    let options = &options.crowded();
     let allowed = sched_getaffinity(None)?;
     let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).take(2).collect();
     if cores.len() == 2 {
