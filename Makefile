@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/linters/bin:$(CURDIR)/
 
 VENV := tests/python/.venv/bin
 
-.PHONY: demo build dist test test-backends test-deb lint fuzz bench bench-backends hot-code picture soak soak-serve mutants rust c++ node python clients nginx bubblewrap peers packaging valgrind
+.PHONY: demo build optimised dist test test-backends test-deb lint fuzz bench bench-backends hot-code picture soak soak-serve mutants rust c++ profdata node python clients nginx bubblewrap peers packaging valgrind
 
 demo: rust
 	cargo run --locked -- demo
@@ -12,7 +12,11 @@ demo: rust
 build: rust
 	cargo build --locked --release
 
-dist: build packaging
+# The same programs, with a `reeve` that takes a fifth less CPU and over twice as long to build.
+optimised: rust profdata nginx
+	scripts/optimise
+
+dist: optimised packaging
 	scripts/dist release
 
 test: rust c++ node python clients nginx
@@ -48,14 +52,12 @@ fuzz: rust c++
 	scripts/fuzz $(FUZZ_TARGETS)
 
 # BENCH_FLAGS goes to the benchmark: try `make bench BENCH_FLAGS=--help`.
-bench: rust nginx bubblewrap peers
-	cargo build --locked --release --workspace --exclude reeve-fuzz
+bench: optimised bubblewrap peers
 	$(or $(CARGO_TARGET_DIR),target)/release/reeve-bench $(BENCH_FLAGS)
 	$(if $(BENCH_FLAGS),,@$(MAKE) --no-print-directory bench-backends)
 
 # One engine at a time, so that none runs beside another's measurement.
-bench-backends: rust
-	cargo build --locked --release --workspace --exclude reeve-fuzz
+bench-backends: optimised
 	for backend in docker podman microvm kubernetes; do \
 	  REEVE_BACKENDS=$$backend scripts/backends $(or $(CARGO_TARGET_DIR),target)/release/reeve-bench backends || exit; \
 	done
@@ -86,7 +88,7 @@ mutants: rust
 	ulimit -v 8388608 && CARGO_PROFILE_DEV_DEBUG=false PROPTEST_CASES=8 PROPTEST_MAX_SHRINK_ITERS=0 \
 		.tools/mutants/bin/cargo-mutants mutants --package reeve-policies $(MUTANTS_FLAGS)
 
-rust c++ python clients nginx bubblewrap peers packaging valgrind:
+rust c++ profdata python clients nginx bubblewrap peers packaging valgrind:
 	@scripts/install $@
 
 # Compiling the TypeScript clients also checks their types.

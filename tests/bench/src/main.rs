@@ -86,6 +86,7 @@ enum Inside {
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
     Request,
+    Varied,
     Large,
     ToolCall,
     /// mitmproxy and supergateway
@@ -145,6 +146,7 @@ fn main() -> anyhow::Result<()> {
     for suite in if options.suites.is_empty() { &usual } else { &options.suites } {
         rows.extend(match suite {
             Suite::Request => web::request::measure(&options)?,
+            Suite::Varied => web::varied::measure(&options)?,
             Suite::Large => web::request::measure_large(&options)?,
             Suite::ToolCall => mcp::tool_call::measure(&options)?,
             Suite::Others => {

@@ -134,8 +134,17 @@ impl Stage {
     }
 }
 
+/// It gets two seconds to end by itself, since a build that counts its branches writes the counts last.
 impl Drop for Process {
     fn drop(&mut self) {
+        for waited in 0..1000 {
+            if !matches!(self.child.try_wait(), Ok(None)) {
+                return;
+            } else if waited == 0 {
+                kill_process(Pid::from_child(&self.child), Signal::INT).ok();
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
         self.child.kill().and_then(|()| self.child.wait()).ok();
     }
 }

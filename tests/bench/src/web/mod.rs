@@ -11,6 +11,7 @@ pub(crate) mod rules;
 pub(crate) mod scale;
 pub(crate) mod screen;
 mod tls;
+pub(crate) mod varied;
 
 pub(crate) const HOST: &str = "api.bench.test";
 

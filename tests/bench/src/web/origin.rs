@@ -23,7 +23,7 @@ pub(crate) struct Origin {
     pub(crate) address: SocketAddr,
     pub(super) legs: Legs,
     pub(crate) identity: Identity,
-    authorised: Arc<AtomicUsize>,
+    pub(super) authorised: Arc<AtomicUsize>,
 }
 
 /// The answer to any other path: 1 KiB of JSON.

@@ -1,6 +1,7 @@
 //! Reeve in front of the origin, and a client of any proxy.
 
 use std::io::Write;
+use std::net::TcpStream;
 use std::sync::Arc;
 
 use anyhow::ensure;
@@ -57,6 +58,15 @@ fn other_secret(n: usize) -> String {
     prefix.chars().chain((0..16 + n).map(|at| char::from(letter(at)))).collect()
 }
 
+/// To the origin, through the proxy at `address`.
+pub(super) fn tunnel(address: &str) -> anyhow::Result<TcpStream> {
+    let mut socket = dial(address)?;
+    write!(socket, "CONNECT {HOST}:443 HTTP/1.1\r\nhost: {HOST}:443\r\n\r\n")?;
+    let head = Connection::over(socket.try_clone()?).head()?;
+    ensure!(head.is_success(), "CONNECT was answered with {}", head.start);
+    Ok(socket)
+}
+
 impl Way {
     /// Through Reeve, plain traffic takes a route, and TLS a `CONNECT`.
     pub(crate) fn to(stage: &Stage, legs: Legs) -> anyhow::Result<Self> {
@@ -67,16 +77,10 @@ impl Way {
     }
 
     pub(crate) fn connect(&self, address: &str) -> anyhow::Result<Connection> {
-        let mut socket = dial(address)?;
         match self {
-            Way::Route | Way::Reverse(None) => Ok(Connection::over(socket)),
-            Way::Reverse(Some(trust)) => tls::connect(socket, trust),
-            Way::Tunnel(trust) => {
-                write!(socket, "CONNECT {HOST}:443 HTTP/1.1\r\nhost: {HOST}:443\r\n\r\n")?;
-                let head = Connection::over(socket.try_clone()?).head()?;
-                ensure!(head.is_success(), "CONNECT was answered with {}", head.start);
-                tls::connect(socket, trust)
-            }
+            Way::Route | Way::Reverse(None) => Ok(Connection::over(dial(address)?)),
+            Way::Reverse(Some(trust)) => tls::connect(dial(address)?, trust),
+            Way::Tunnel(trust) => tls::connect(tunnel(address)?, trust),
         }
     }
 
