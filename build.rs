@@ -27,7 +27,10 @@ fn makes_a_program_that_runs(argument: &str) -> bool {
     rustc.args(variable("CARGO_ENCODED_RUSTFLAGS").split_terminator('\x1f'));
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     rustc.arg(format!("-Clink-arg={argument}"));
-    [rustc, Command::new(program)].iter_mut().all(|step| step.output().is_ok_and(|it| it.status.success()))
+    // In a build that counts its branches, so does this program.
+    let mut trial = Command::new(program);
+    trial.current_dir(variable("OUT_DIR"));
+    [rustc, trial].iter_mut().all(|step| step.output().is_ok_and(|it| it.status.success()))
 }
 
 fn variable(name: &str) -> String {

@@ -9,7 +9,7 @@ jobs:
   build:
     # The packages run on systems as new as this one, so it is the oldest on offer.
     runs-on: ubuntu-22.04
-    timeout-minutes: 90
+    timeout-minutes: 150
     steps:
       - uses: actions/checkout@v4
         with:

@@ -8,17 +8,15 @@
 //! body is judged.
 
 use std::cell::Cell;
-use std::future::poll_fn;
 use std::io;
 use std::sync::{Arc, LazyLock};
-use std::task::Poll;
 
 use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::block_in_place;
 
 pub(crate) const MAX_LANES: usize = 64;
-/// With a request on each of so many connections, the last waits about a millisecond for the others.
+/// With a small request on each of so many connections, the last waits about a millisecond for the others.
 const SEATS: usize = 32;
 
 static WANTED: LazyLock<usize> = LazyLock::new(|| {
@@ -49,18 +47,6 @@ pub(crate) fn apart<T>(work: impl FnOnce() -> T) -> T {
     if is_threaded() { block_in_place(work) } else { work() }
 }
 
-/// Lets the tasks that are ready run first. Unlike tokio's `yield_now`, it makes no system call to look for more.
-pub(crate) fn give_way() -> impl Future<Output = ()> {
-    let mut has_given = false;
-    poll_fn(move |cx| {
-        if std::mem::replace(&mut has_given, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-}
-
 /// Only `reeve serve` has lanes. Other commands serve one client on one thread.
 pub(crate) fn is_threaded() -> bool {
     Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread)
@@ -85,11 +71,11 @@ impl Lanes {
         Ok((first, Lanes(lanes)))
     }
 
-    /// The first lane with room, or else the one with fewest connections. One that may carry hundreds of requests
-    /// at once has room only on an empty lane.
-    fn choose(&self, may_multiplex: bool) -> usize {
+    /// The first lane with room, or else the one with fewest connections. For those that are spread, only an empty
+    /// lane has room.
+    fn choose(&self, is_spread: bool) -> usize {
         let (room, taken) =
-            (if may_multiplex { 1 } else { SEATS }, |at: &usize| Arc::strong_count(&self.0[*at].1) - 1);
+            (if is_spread { 1 } else { SEATS }, |at: &usize| Arc::strong_count(&self.0[*at].1) - 1);
         let lanes = 0..self.0.len();
         lanes.clone().find(|at| taken(at) < room).or_else(|| lanes.min_by_key(taken)).unwrap_or_default()
     }
@@ -97,13 +83,13 @@ impl Lanes {
     pub(crate) fn spawn<F>(
         &self,
         stream: TcpStream,
-        may_multiplex: bool,
+        is_spread: bool,
         serve: impl FnOnce(TcpStream, Seat) -> F,
     ) -> io::Result<()>
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let number = self.choose(may_multiplex);
+        let number = self.choose(is_spread);
         let (lane, seats) = &self.0[number];
         let _inside = lane.enter();
         let stream = if number == current() { stream } else { TcpStream::from_std(stream.into_std()?)? };
@@ -119,8 +105,8 @@ mod tests {
     #[tokio::test]
     async fn a_lane_is_filled_before_the_next_and_full_ones_share_the_rest() {
         let lanes = Lanes((0..3).map(|_| (Handle::current(), Arc::default())).collect());
-        let seat = |may_multiplex| {
-            let number = lanes.choose(may_multiplex);
+        let seat = |is_spread| {
+            let number = lanes.choose(is_spread);
             (number, Seat(lanes.0[number].1.clone()))
         };
         let numbers = |seats: &[(usize, Seat)]| seats.iter().map(|it| it.0).collect::<Vec<_>>();

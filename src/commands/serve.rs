@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use reeve_control::StateDir;
 use reeve_proxy::{Lanes, doors};
+use reeve_sandbox::native;
 use tokio::net::TcpListener;
 
 use crate::config::{Listen, Location, Role};
@@ -38,7 +39,8 @@ impl Args {
             state,
         )?;
         let address = start.config.listen.context("the config has no address to listen on")?;
-        reeve_sandbox::native::make_room_for_files(u16::MAX);
+        native::raise_open_files();
+        native::make_room_for_files(u16::MAX);
         let (runtime, lanes) = Lanes::start().context("cannot start")?;
         let listener = runtime.block_on(TcpListener::bind(address)).map_err(|error| {
             Failure::runtime(format_args!(

@@ -66,7 +66,8 @@ impl Pool {
         wire: Wire,
         owner: Option<&Owner>,
     ) -> Option<(Sender, Arc<Label>)> {
-        let now = Instant::now();
+        // The dead are closed once the lock is given up.
+        let (now, mut dead) = (Instant::now(), Vec::new());
         let mut all = self.0.lock();
         let links = all.get_mut(to.place())?;
         loop {
@@ -78,6 +79,7 @@ impl Pool {
                 }
                 return Some((link.sender, link.label));
             }
+            dead.push(link);
         }
     }
 
@@ -96,9 +98,9 @@ impl Pool {
 
     /// Closes the connections that have been idle for too long, or that their servers have closed.
     pub(super) fn sweep(&self) {
-        let now = Instant::now();
+        let (now, mut dead) = (Instant::now(), Vec::new());
         self.0.lock().retain(|_, links| {
-            links.retain_mut(|link| link.is_alive(now));
+            dead.extend(links.extract_if(.., |link| !link.is_alive(now)));
             !links.is_empty()
         });
     }

@@ -17,7 +17,6 @@ use super::head::{self, Head};
 use super::{Connection, Fault};
 use crate::http::body::{self, Body, Error};
 use crate::http::switch;
-use crate::lanes::give_way;
 
 /// For the rest of a request whose response has ended.
 const LATE_UPLOAD_TIMEOUT: Duration = Duration::from_secs(120);
@@ -46,7 +45,6 @@ pub(crate) async fn send(
 ) -> Result<Response<Body>, Error> {
     let method = request.method().clone();
     let mut upload = Upload::Sending(Outgoing::request(&mut server, request));
-    give_way().await;
     let Head { message: mut response, decoder, keeps_alive, .. } =
         poll_fn(|cx| upload.poll_response(cx, &mut server, &method)).await?;
     if head::ends_http(&method, response.status()) {

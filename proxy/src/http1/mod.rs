@@ -3,9 +3,6 @@
 //! A request and its response are carried by the one task that serves the agent's connection. hyper, which speaks
 //! HTTP/2 here, takes as much CPU as nginx does for HTTP/1.1 with no other work, which leaves none for the policy.
 //!
-//! Each message gives way once before it is written. Under load a thread then judges several in a row and sends several
-//! in a row, with the code for each still in the processor's caches, which saves 4% of the CPU.
-//!
 //! No byte of framing is passed on. A message is read into a head and a [`Body`](crate::http::body::Body), and
 //! written with a length or chunks of our own, so the next reader cannot disagree about where it ends.
 

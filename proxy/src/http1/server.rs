@@ -15,7 +15,6 @@ use super::head::{self, Head};
 use super::{Connection, Fault};
 use crate::http::body::Body;
 use crate::http::{HEAD_TIMEOUT, switch};
-use crate::lanes::give_way;
 
 /// How long a client that is being hung up on is still read, so that no reset takes its response away.
 pub(crate) const LINGER: Duration = Duration::from_secs(1);
@@ -62,7 +61,6 @@ pub(crate) async fn serve<F: Future<Output = Response<Body>>>(
         let heir = switch::heir(&mut response).filter(|_| head::ends_http(&terms.method, response.status()));
         let mut outgoing = Outgoing::response(&mut client, &mut response, &mut terms);
         drop(response);
-        give_way().await;
         if !poll_fn(|cx| intake.poll_sent(cx, &mut client, &mut outgoing)).await {
             return;
         }

@@ -148,18 +148,21 @@ async fn a_body_past_the_limit_keeps_its_placeholder() {
 
 /// Each thread keeps its own connections to upstreams, which is how the origin can tell.
 #[tokio::test]
-async fn a_thread_takes_32_connections_before_the_next_is_used() {
-    let (origin, routes) = (
-        Origin::start(&NAMES, false, |_| reply(200, &[], "a")).await,
-        json!({"routes": {"api": "https://api.test"}}),
-    );
-    let stage = Stage::before(origin, Rig::new(), &api(FULL), routes).await;
-    let (mut open, mut peers) = (Vec::new(), Vec::new());
-    for _ in 0..33 {
-        let stream = open.push_mut(stage.port().await);
-        assert_eq!(exchange(stream, &post("/routes/api/a", "", "")).await.0, 200);
-        peers.push(stage.origin.only().peer);
+async fn a_thread_takes_32_connections_before_the_next_is_used_unless_there_are_clients() {
+    for (config, seats) in [(json!({}), 32), (json!({"clients": {"a": {"token": {"file": "a"}}}}), 1)] {
+        let (origin, rig) = (Origin::start(&NAMES, false, |_| reply(200, &[], "a")).await, Rig::new());
+        let token = "a-token-that-is-long-enough-for-a-client";
+        rig.write("a", token);
+        let config = merged(config, json!({"routes": {"api": "https://api.test"}}));
+        let stage = Stage::before(origin, rig, &api(FULL), config).await;
+        let request = post("/routes/api/a", &format!("Proxy-Authorization: Bearer {token}\r\n"), "");
+        let (mut open, mut peers) = (Vec::new(), Vec::new());
+        for _ in 0..=seats {
+            assert_eq!(exchange(open.push_mut(stage.port().await), &request).await.0, 200);
+            peers.push(stage.origin.only().peer);
+        }
+        let has_another = std::thread::available_parallelism().unwrap().get() > 1;
+        let on_the_first = peers.iter().take_while(|peer| **peer == peers[0]).count();
+        assert_eq!(on_the_first, seats + usize::from(!has_another), "{peers:?}");
     }
-    let (has_another, last) = (std::thread::available_parallelism().unwrap().get() > 1, peers.pop().unwrap());
-    assert_eq!(peers.contains(&last), !has_another, "{peers:?}, then {last}");
 }

@@ -37,3 +37,12 @@ async fn only_the_end_of_a_long_log_is_kept() {
     );
     assert!((16 << 20..=32 << 20).contains(&log.stdout.len()));
 }
+
+#[tokio::test]
+async fn a_detached_workload_keeps_your_limit_on_open_files() {
+    let yard = Yard::ordinary();
+    let mut limited = yard.outside(&["sh", "-c", "ulimit -Sn 50; exec \"$@\"", "sh"]);
+    limited.args(words(&yard.run(&["--detach"], &["sh", "-c", "ulimit -Sn"])));
+    let name = ran(limited).await.ok();
+    assert!(ran(yard.reeve(&["logs", "--follow", name.trim_end()])).await.ok().starts_with("50\n"));
+}

@@ -99,8 +99,10 @@ impl Port {
                     }
                 }
             };
-            // HTTP/2 is spoken here only over TLS.
-            let place = |(stream, _)| lanes.spawn(stream, self.tls.is_some(), serve);
+            // Several callers should not wait for each other beside an idle core. Nor should all that a load
+            // balancer sends over a few connections of HTTP/2.
+            let is_shared = || self.tls.is_some() || !self.gateway.pipeline.settings().clients.is_empty();
+            let place = |(stream, _)| lanes.spawn(stream, is_shared(), serve);
             // Most likely there are no descriptors left, and trying again at once would spin.
             if let Err(error) = listener.accept().await.and_then(place) {
                 self.warn(&format!("cannot accept a connection: {error}"));

@@ -30,20 +30,27 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let long = Options { millis: options.millis * LONGER, ..options.clone() };
     let mut rows =
         vec![Row::beside(work, "nginx", options.repeat(work, || tails(&long, &origin))?).at_most(2.0)];
-    let options = &options.crowded();
     let allowed = sched_getaffinity(None)?;
     let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|core| allowed.is_set(*core)).take(2).collect();
     if cores.len() == 2 {
-        let work = "REST requests a second, on two cores";
+        let crowd = options.crowded();
+        let work = |options: &Options| {
+            format!("REST requests a second on {} connections, two cores", options.connections)
+        };
         let reeve = |origin: &Origin, _| Proxy::reeve(origin, Rules::Ten);
         let nginx = |origin: &Origin, cores| Proxy::nginx_with(cores, origin);
-        let rates = |proxy: Start| {
+        let rates = |options, proxy: Start| {
             anyhow::Ok([rate_on(options, &cores, proxy)?, rate_on(options, &cores[..1], proxy)?])
         };
-        let runs = options.repeat(work, || Ok([rates(reeve)?, rates(nginx)?]))?;
-        rows.push(Row::beside(work, "on one", runs.iter().map(|[own, _]| *own)).at_least(1.7));
+        let runs = options.repeat(&work(&crowd), || Ok([rates(&crowd, reeve)?, rates(&crowd, nginx)?]))?;
+        rows.push(Row::beside(work(&crowd), "on one", runs.iter().map(|[own, _]| *own)).at_least(1.7));
         let gains = runs.iter().map(|both| both.map(|[two, one]| two / one));
         rows.push(Row::beside("The same: two cores over one", "nginx, a worker for each", gains));
+        rows.push(Row::beside(
+            work(options),
+            "on one",
+            options.repeat(&work(options), || rates(options, reeve))?,
+        ));
     }
     Ok(rows)
 }

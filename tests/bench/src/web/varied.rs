@@ -34,7 +34,6 @@ use crate::{Options, usage};
 
 /// Of an upload, and of a reply of events.
 const PIECES: usize = 8;
-const EVENT: &str = "event: delta\ndata: {\"type\":\"text_delta\",\"text\":\"A few more words,\\n\"}\n\n";
 const HEADERS: [(&str, &str); 6] = [
     ("accept", "application/json"),
     ("accept-encoding", "gzip, deflate, br"),
@@ -53,6 +52,11 @@ type Body = BoxBody<Bytes, Infallible>;
 enum Client {
     Http1(http1::SendRequest<Body>),
     Http2(http2::SendRequest<Body>),
+}
+
+/// The origin's hold the secret, and so does what it compresses. The client's must hold the placeholder.
+fn event(token: &str) -> String {
+    format!("event: delta\ndata: {{\"type\":\"text_delta\",\"text\":\"It is {token},\\n\"}}\n\n")
 }
 
 pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
@@ -112,10 +116,11 @@ impl Client {
 
     /// Goes on until either bound is reached, and returns how many it made.
     async fn rounds(&mut self, most: u32, end: Instant) -> anyhow::Result<usize> {
-        let (document, events, mut made) = (document(), EVENT.repeat(PIECES), 0);
+        let (document, events, mut made) = (document(), event(PLACEHOLDER).repeat(PIECES), 0);
+        let unzipped = document.clone() + PLACEHOLDER;
         while made == 0 || made < most as usize && Instant::now() < end {
             for (query, expected) in
-                [("state=open&q=a%20b", &document), ("gzip", &document), ("events", &events)]
+                [("state=open&q=a%20b", &document), ("gzip", &unzipped), ("events", &events)]
             {
                 let (_, body) = self.ask("GET", &format!("{PATH}?{query}"), Body::default()).await?;
                 ensure!(body == expected, "{query}: {:.300}", String::from_utf8_lossy(&body));
@@ -161,7 +166,7 @@ fn in_pieces(piece: Bytes) -> Body {
 
 async fn serve(listener: TcpListener, tls: ServerConfig, authorised: Arc<AtomicUsize>) -> io::Result<()> {
     let (tls, document, mut zipped) = (TlsAcceptor::from(Arc::new(tls)), Bytes::from(document()), Vec::new());
-    GzipEncoder::new(&document[..]).read_to_end(&mut zipped).await?;
+    GzipEncoder::new(&[&document, SECRET.as_bytes()].concat()[..]).read_to_end(&mut zipped).await?;
     let shared = Arc::new((authorised, [document, zipped.into()]));
     loop {
         let (socket, _) = listener.accept().await?;
@@ -191,7 +196,7 @@ async fn answer(
     let of_kind = |kind| Response::builder().header("content-type", kind).header("cache-control", "no-cache");
     let (json, whole) = (of_kind("application/json; charset=utf-8"), |bytes: Bytes| Full::new(bytes).boxed());
     Ok(match head.uri.query() {
-        Some("events") => of_kind("text/event-stream").body(in_pieces(EVENT.into())),
+        Some("events") => of_kind("text/event-stream").body(in_pieces(event(SECRET).into())),
         Some("gzip") => json.header("content-encoding", "gzip").body(whole(zipped)),
         Some(_) => json.body(whole(document)),
         None if head.uri.path() == ECHO => json.body(whole(authorization.to_vec().into())),
