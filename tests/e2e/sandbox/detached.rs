@@ -1,7 +1,7 @@
 //! `--detach` and `reeve logs`.
 
 use super::yard::{Yard, ran};
-use crate::support::cap;
+use crate::support::{cap, words};
 
 #[tokio::test]
 async fn a_detached_sandbox_outlives_its_command_and_its_log_tells_how_it_ended() {
