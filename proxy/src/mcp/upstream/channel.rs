@@ -82,7 +82,12 @@ impl Channel {
     /// From now on `listener` hears what the server sends outside any call.
     pub(crate) fn attach(&self, listener: Weak<dyn Audience>) {
         let mut listeners = self.state.listeners.lock();
-        listeners.retain(|listener| listener.strong_count() > 0);
+        // Thousands of sessions can share a child, so the ended ones are looked for only when the list is full.
+        if listeners.len() == listeners.capacity() {
+            listeners.retain(|listener| listener.strong_count() > 0);
+            let live = listeners.len();
+            listeners.reserve(live);
+        }
         listeners.push(listener);
     }
 
