@@ -86,8 +86,8 @@ async fn a_head_past_the_limit_is_refused() {
 async fn one_caller_gets_seven_eighths_of_all_sockets() {
     let stage = stage().await;
     let sockets = getrlimit(Resource::Nofile).maximum.map_or(16_384, |files| (files / 4 * 3).min(16_384));
-    let status =
-        async || exchange(stage.port().await, &post("/routes/api/", "", r#"{"query": "{ a }"}"#)).await.0;
+    let request = post("/routes/api/", "", r#"{"query": "{ a }"}"#);
+    let status = async || exchange(stage.port().await, &request).await.0;
     // Each tunnel counts twice besides its streams, and a few are left for the requests that probe.
     let fitting = (sockets / 8 * 7 - 16) / (2 + 256);
     let mut tunnels = Vec::new();
@@ -103,7 +103,15 @@ async fn one_caller_gets_seven_eighths_of_all_sockets() {
     for tunnel in past {
         begin_requests(tunnel, 256).await;
     }
-    eventually("a refusal", async || (status().await == 429).then_some(())).await;
-    drop(tunnels);
+    // A probe that closed would give back what it held while the share filled, and the next would fit in that.
+    let probes = std::cell::RefCell::new(Vec::new());
+    let is_refused = async || {
+        let mut probe = stage.port().await;
+        let (status, _) = exchange(&mut probe, &request).await;
+        probes.borrow_mut().push(probe);
+        (status == 429).then_some(())
+    };
+    eventually("a refusal", is_refused).await;
+    drop((tunnels, probes));
     eventually("room", async || (status().await == 200).then_some(())).await;
 }
