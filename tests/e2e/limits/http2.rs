@@ -1,5 +1,6 @@
 //! HTTP/2's heads and streams, in frames that no client library would send.
 
+use futures_util::future::select_all;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustix::process::{Resource, getrlimit};
@@ -86,8 +87,8 @@ async fn a_head_past_the_limit_is_refused() {
 async fn one_caller_gets_seven_eighths_of_all_sockets() {
     let stage = stage().await;
     let sockets = getrlimit(Resource::Nofile).maximum.map_or(16_384, |files| (files / 4 * 3).min(16_384));
-    let request = post("/routes/api/", "", r#"{"query": "{ a }"}"#);
-    let status = async || exchange(stage.port().await, &request).await.0;
+    let status =
+        async || exchange(stage.port().await, &post("/routes/api/", "", r#"{"query": "{ a }"}"#)).await.0;
     // Each tunnel counts twice besides its streams, and a few are left for the requests that probe.
     let fitting = (sockets / 8 * 7 - 16) / (2 + 256);
     let mut tunnels = Vec::new();
@@ -100,18 +101,12 @@ async fn one_caller_gets_seven_eighths_of_all_sockets() {
         next(tunnel, RST_STREAM).await;
     }
     assert_eq!(status().await, 200);
-    for tunnel in past {
+    for tunnel in &mut *past {
         begin_requests(tunnel, 256).await;
     }
-    // A probe that closed would give back what it held while the share filled, and the next would fit in that.
-    let probes = std::cell::RefCell::new(Vec::new());
-    let is_refused = async || {
-        let mut probe = stage.port().await;
-        let (status, _) = exchange(&mut probe, &request).await;
-        probes.borrow_mut().push(probe);
-        (status == 429).then_some(())
-    };
-    eventually("a refusal", is_refused).await;
-    drop((tunnels, probes));
+    // Only a refused one is answered. A probe in flight before that would give back sockets for the next to fit in.
+    select_all(past.iter_mut().map(|tunnel| Box::pin(next(tunnel, HEADERS)))).await;
+    eventually("a refusal", async || (status().await == 429).then_some(())).await;
+    drop(tunnels);
     eventually("room", async || (status().await == 200).then_some(())).await;
 }
