@@ -1,7 +1,7 @@
 //! `--detach` and `reeve logs`.
 
 use super::yard::{Yard, ran};
-use crate::support::{cap, words};
+use crate::support::cap;
 
 #[tokio::test]
 async fn a_detached_sandbox_outlives_its_command_and_its_log_tells_how_it_ended() {
@@ -41,8 +41,7 @@ async fn only_the_end_of_a_long_log_is_kept() {
 #[tokio::test]
 async fn a_detached_workload_keeps_your_limit_on_open_files() {
     let yard = Yard::ordinary();
-    let mut limited = yard.outside(&["sh", "-c", "ulimit -Sn 50; exec \"$@\"", "sh"]);
-    limited.args(words(&yard.run(&["--detach"], &["sh", "-c", "ulimit -Sn"])));
+    let limited = yard.with_open_files(50, &yard.run(&["--detach"], &["sh", "-c", "ulimit -Sn"]));
     let name = ran(limited).await.ok();
     assert!(ran(yard.reeve(&["logs", "--follow", name.trim_end()])).await.ok().starts_with("50\n"));
 }

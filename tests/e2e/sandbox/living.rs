@@ -51,9 +51,7 @@ async fn the_supervisor_raises_its_limit_on_open_files_and_the_workload_keeps_yo
     // With the supervisor's own files, 40 connections take more descriptors than it was given.
     let script = "ulimit -Sn; for i in $(seq 10 49); do eval \"exec $i<>/dev/tcp/127.0.0.1/7411\" || exit; done; \
                   printf 'GET /healthz HTTP/1.0\\r\\n\\r\\n' >&49; head -n 1 <&49";
-    let run = yard.run(&[], &["bash", "-c", script]);
-    let mut limited = yard.outside(&["sh", "-c", "ulimit -Sn 50; exec \"$@\"", "sh"]);
-    limited.args(words(&run));
+    let limited = yard.with_open_files(50, &yard.run(&[], &["bash", "-c", script]));
     assert_eq!(ran(limited).await.ok(), "50\nHTTP/1.0 200 OK\r\n");
 }
 

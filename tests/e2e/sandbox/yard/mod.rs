@@ -174,6 +174,13 @@ impl Yard {
         command
     }
 
+    /// The same command, under this soft limit.
+    pub(crate) fn with_open_files(&self, limit: u32, command: &Command) -> Command {
+        let mut limited = self.outside(&["sh", "-c", &format!("ulimit -Sn {limit}; exec \"$@\""), "sh"]);
+        limited.args(crate::support::words(command));
+        limited
+    }
+
     pub(crate) fn reeve(&self, arguments: &[&str]) -> Command {
         let host = ["reeve-attempt", "without", self.lacking];
         let host = if self.lacking.is_empty() { &[][..] } else { &host };
