@@ -22,7 +22,7 @@ pub fn raise_open_files() {
 }
 
 /// Has the kernel size this process's table of descriptors for so many, or for as many as are allowed. Call it before
-/// there is a second thread: from then on each doubling waits out an RCU grace period, which stalls a thread for some 20 ms.
+/// there is a second thread: from then on each doubling waits out an RCU grace period, which stalls the thread that opens a file.
 pub fn make_room_for_files(count: u16) {
     let allowed = getrlimit(Resource::Nofile).current.unwrap_or(WANTED).min(count.into());
     let _ = fcntl_dupfd_cloexec(std::io::stderr(), allowed as i32 - 1);
