@@ -117,6 +117,29 @@ mod tests {
         }
     }
 
+    #[test]
+    fn wrapped_base64_is_found_wherever_it_falls_in_prose_or_in_other_base64() {
+        const SECRET: &str = "GHIJKLMNOPQRSTUVWXYZghij";
+        const WRAPS: [&str; 9] =
+            ["\n", "\r\n", "\n  ", "\r\n\t ", r"\n  ", "%0A ", "%0d%20 ", r"\\u000a ", "%5Cn "];
+        let encoded = BASE64_URL_SAFE.encode(SECRET);
+        let splits = (1..encoded.len()).step_by(3).flat_map(|at| WRAPS.map(|wrap| (at, wrap)));
+        let spellings =
+            Vec::from_iter(splits.map(|(at, wrap)| [&encoded[..at], wrap, &encoded[at..]].concat()));
+        // Each of these changes what is quick to rule out.
+        for other in ["", "one\nline-after-another", "with a space in it", "a-short-1"] {
+            let finder =
+                Finder::new([SECRET, other].iter().flat_map(|it| needle::all("L", it)).collect()).unwrap();
+            for around in ["so it is ", "qwertyuiop0123456789\n"].map(|it| it.repeat(20)) {
+                for (secret, before) in spellings.iter().flat_map(|it| (60..130).map(move |at| (it, at))) {
+                    let text = format!("{}{secret}.{around}", &around[..before]);
+                    let expected = BTreeSet::from([(before, before + secret.len())]);
+                    assert_eq!(places(finder.find(text.as_bytes())), expected, "{text}");
+                }
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1500, ..Default::default() })]
 

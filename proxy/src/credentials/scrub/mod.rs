@@ -10,6 +10,7 @@ mod needle;
 mod sieve;
 mod skimmer;
 mod stream;
+mod stretches;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

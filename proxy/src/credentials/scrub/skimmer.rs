@@ -6,14 +6,15 @@
 
 use std::ops::Range;
 
+use fearless_simd::{Level, Simd, dispatch};
+
 use super::escape::{MAX_LAYERS, opens_escape, read};
 use super::needle::Needle;
 use super::sieve::{GRAM, Sieve};
+use super::stretches::Stretches;
 
 /// A longer opening takes fewer samples, and fills the sieve more.
 const MAX_OPENING_BYTES: usize = 64;
-/// Where there is one break there tend to be more, so the next is not searched for until this many windows later.
-const WINDOWS_AFTER_BREAK: usize = 32;
 /// How far an escape can go on after its last `\` or `%`. Each layer adds no more than `u005c`.
 const MAX_TAIL: usize = 5 * MAX_LAYERS as usize;
 
@@ -35,6 +36,9 @@ pub(super) struct Skimmer {
     kinds: [u8; 256],
     /// Whether the openings are ASCII, with no `\` or `%` of their own.
     are_ordinary: bool,
+    stretches: Stretches,
+    /// The vector instructions that this processor has.
+    level: Level,
 }
 
 impl Skimmer {
@@ -47,7 +51,7 @@ impl Skimmer {
             gram.into_iter().for_each(|byte| is_used[usize::from(byte)] = true);
         }
         // An escape for any other punctuation ends in that very byte.
-        let kinds = std::array::from_fn(|byte| match byte as u8 {
+        let kinds: [u8; 256] = std::array::from_fn(|byte| match byte as u8 {
             byte if is_break(byte) => BREAK,
             b' ' | b'\t' => INDENT,
             b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F' | b'u' => TAIL,
@@ -57,14 +61,17 @@ impl Skimmer {
         });
         let are_ordinary =
             (0..=u8::MAX).all(|it| it.is_ascii() && !opens_escape(it) || !is_used[usize::from(it)]);
-        Skimmer { opening, within, kinds, are_ordinary }
+        let has_blanks = is_used[..=usize::from(b' ')].contains(&true);
+        let stretches = Stretches::new(opening, |it| kinds[usize::from(it)] == FOREIGN, has_blanks);
+        Skimmer { opening, within, kinds, are_ordinary, stretches, level: Level::new() }
     }
 
     /// Those of `starts` at which a secret may begin, in order. It need not end within the text.
     pub(super) fn doubts(&self, text: &[u8], mut starts: Range<usize>) -> impl Iterator<Item = usize> {
-        let mut plain_end = None;
+        let mut plain_end = 0;
         std::iter::from_fn(move || {
-            let first = self.next_doubt(text, starts.clone(), &mut plain_end)?;
+            let first =
+                dispatch!(self.level, simd => self.next_doubt(simd, text, starts.clone(), &mut plain_end))?;
             // Each of the next few would have much the same window read again.
             starts.start = starts.end.min(first + self.stride());
             Some(first..starts.start)
@@ -72,44 +79,58 @@ impl Skimmer {
         .flatten()
     }
 
-    /// `plain_end` remembers how far the text was last found to have no break.
-    fn next_doubt(&self, text: &[u8], starts: Range<usize>, plain_end: &mut Option<usize>) -> Option<usize> {
-        let mut start = starts.start;
+    /// `plain_end` remembers how far the text was last found to be plain.
+    #[inline(always)]
+    fn next_doubt(
+        &self,
+        simd: impl Simd,
+        text: &[u8],
+        starts: Range<usize>,
+        plain_end: &mut usize,
+    ) -> Option<usize> {
+        let (mut start, mut is_broken_up) = (starts.start, true);
         while start < starts.end {
-            plain_end.take_if(|end| *end + WINDOWS_AFTER_BREAK * self.opening < start);
-            let plain_end = *plain_end.get_or_insert_with(|| start + plain_length(&text[start..]));
-            start = self.past_foreign(text, self.past_plain(&text[..plain_end], start));
-            let window = start..text.len().min(start + self.opening);
-            match self.last_misfit(text, window.clone()).or_else(|| self.last_foreign_escape(text, window)) {
-                Some(at) => start = at + 1,
-                None => break,
+            if is_broken_up {
+                start += self.stretches.first(simd, &text[start..]);
             }
+            if *plain_end <= start {
+                *plain_end = start + plain_length(&text[start..]);
+            }
+            start = self.past_plain(&text[..*plain_end], start);
+            let window = start..text.len().min(start + self.opening);
+            let misfit = self.last_misfit(text, window.clone());
+            let Some(at) = misfit.or_else(|| self.last_foreign_escape(text, window)) else { break };
+            // Base64 is one long stretch, however it is wrapped.
+            is_broken_up = text[at..]
+                .first_chunk::<GRAM>()
+                .is_some_and(|gram| self.kinds_in(gram) & (FOREIGN | INDENT) != 0);
+            start = at + 1;
         }
         (start < starts.end).then_some(start)
     }
 
-    /// Passes windows by their last four bytes, in text where all bytes stand for themselves.
+    /// Passes windows by four bytes at or near their end, in text with no escape and no indentation.
+    #[inline(always)]
     fn past_plain(&self, plain: &[u8], start: usize) -> usize {
+        /// From four bytes with a line break in them to four before it.
+        const BACK: usize = GRAM + 1;
+        let is_misfit = |end: usize| {
+            let gram = plain.get(end - GRAM..end).and_then(<[u8]>::as_array);
+            gram.is_some_and(|gram| !has_control(*gram) && !self.within.may_hold(gram))
+        };
         let mut end = start + self.opening;
-        while plain.get(end - GRAM..end).is_some_and(|gram| !self.within.may_hold(gram)) {
-            end += self.stride();
+        loop {
+            if is_misfit(end) {
+                end += self.stride();
+            } else if self.stride() > BACK && is_misfit(end - BACK) {
+                end += self.stride() - BACK;
+            } else {
+                return end - self.opening;
+            }
         }
-        end - self.opening
     }
 
-    /// Passes windows that have a foreign byte near their end. In JSON and in code, nearly all do.
-    fn past_foreign(&self, text: &[u8], start: usize) -> usize {
-        let mut end = start + self.opening;
-        while let Some(last) = text.get(..end).and_then(<[u8]>::last_chunk::<16>)
-            && let Some(back) = last.iter().rev().position(|&byte| self.kinds_in(&[byte]) == FOREIGN)
-            && back < self.opening
-        {
-            end += self.opening - back;
-        }
-        end - self.opening
-    }
-
-    /// For a window that neither of those can pass.
+    /// For a window that the quicker ways cannot pass.
     #[inline]
     fn last_misfit(&self, text: &[u8], window: Range<usize>) -> Option<usize> {
         let (start, window) = (window.start, &text[window]);
@@ -154,10 +175,21 @@ pub(super) fn is_break(byte: u8) -> bool {
     matches!(byte, b'\\' | b'%' | b'\n' | b'\r')
 }
 
-/// How many bytes have no break among them, at least.
+/// Whether any of them is a `\r` or below.
+fn has_control(gram: [u8; GRAM]) -> bool {
+    let word = u32::from_le_bytes(gram);
+    word.wrapping_sub(0x0e0e_0e0e) & !word & 0x8080_8080 != 0
+}
+
+/// How many bytes have no escape among them, and no space after a line break or a tab, at least.
+#[inline(always)]
 fn plain_length(text: &[u8]) -> usize {
     // With no table and no early exit, the test of a block compiles to a few vector instructions.
-    let is_plain = |byte: u8| (byte > b'\r') & (byte != b'\\') & (byte != b'%');
-    let is_all_plain = |block: &&[u8; 64]| block.iter().fold(true, |all, &byte| all & is_plain(byte));
-    64 * text.as_chunks().0.iter().take_while(is_all_plain).count()
+    let is_plain =
+        |(&byte, &next): (&u8, &u8)| (byte != b'\\') & (byte != b'%') & ((byte > b'\r') | (next != b' '));
+    let is_all_plain = |(block, next): &(&[u8; 64], &[u8; 64])| {
+        block.iter().zip(*next).fold(true, |all, pair| all & is_plain(pair))
+    };
+    let next = text.get(1..).unwrap_or_default();
+    64 * text.as_chunks().0.iter().zip(next.as_chunks().0).take_while(is_all_plain).count()
 }

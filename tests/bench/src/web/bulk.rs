@@ -5,9 +5,10 @@ use std::time::Instant;
 
 use anyhow::ensure;
 
-use super::origin::{BLOB, LOG, Origin, prose};
+use super::origin::{BLOB, Origin};
 use super::proxy::{Proxy, furnish};
 use super::rules::Rules;
+use super::texts::{Text, words};
 use super::{HOST, Legs};
 use crate::http::{Connection, dial};
 use crate::stage::{PLACEHOLDER, SECRET, Stage, built};
@@ -20,34 +21,35 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let (size, length, mut rows) = (options.mebibytes, usize::from(options.mebibytes) << 20, Vec::new());
     for (name, legs) in Legs::BOTH {
         let origin = Origin::start(legs)?;
-        for (text, suffix) in [("words", ""), ("JSON lines", LOG)] {
-            let work = format!("{size} MiB of {text} scrubbed for {SECRETS} secrets, {name}: MiB a second");
-            let served = |secrets| served(&origin, length, suffix, secrets);
+        for text in Text::ALL {
+            let work =
+                format!("{size} MiB of {} scrubbed for {SECRETS} secrets, {name}: MiB a second", text.name());
+            let served = |secrets| served(&origin, length, text, secrets);
             let runs = options.repeat(&work, || Ok([served(SECRETS)?, served(0)?]))?;
             rows.push(
                 Row::beside(work, "unscrubbed", runs.iter().map(|run| run.map(|it| it.0))).at_least(0.7),
             );
             let memory =
                 || Row::alone("The same: added memory, MiB", runs.iter().map(|[scrubbed, _]| scrubbed.1));
-            rows.extend((suffix == LOG).then(memory));
+            rows.extend((text == Text::Base64).then(memory));
         }
         let work = format!("{size} MiB upload, {name}: MiB a second");
         rows.push(Row::alone(&work, options.repeat(&work, || upload(&origin, length))?));
     }
     let (origin, work) =
         (Origin::start(Legs::Plain)?, format!("{size} MiB from inside the sandbox: MiB a second"));
-    let runs =
-        options.repeat(&work, || Ok([confined(options, &origin)?, served(&origin, length, "", 1)?.0]))?;
+    let runs = options
+        .repeat(&work, || Ok([confined(options, &origin)?, served(&origin, length, Text::Words, 1)?.0]))?;
     rows.push(Row::beside(work, "`reeve serve`", runs).at_least(0.8));
     Ok(rows)
 }
 
 /// The rate, and the memory that was added. With no secrets, nothing is searched for.
-fn served(origin: &Origin, length: usize, suffix: &str, secrets: usize) -> anyhow::Result<(f64, f64)> {
+fn served(origin: &Origin, length: usize, text: Text, secrets: usize) -> anyhow::Result<(f64, f64)> {
     let stage = Stage::new()?;
     furnish(&stage, origin, Rules::Ten, secrets)?;
     let mut proxy = Proxy::serve(stage, origin)?;
-    let path = format!("{BLOB}{length}{suffix}");
+    let path = blob(length, text);
     let mut request = proxy.head("GET", &path, 0);
     match secrets {
         0 => request = request.replace(PLACEHOLDER, "none"),
@@ -69,16 +71,21 @@ fn confined(options: &Options, origin: &Origin) -> anyhow::Result<f64> {
     let mut run = stage.command(&built("reeve")?, &["run", "--config=reeve.yaml", "--"]);
     let output = run.arg(own).args([&size, "download"]).output()?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    confirm(origin, &stage, &format!("{BLOB}{}", usize::from(options.mebibytes) << 20), 1)?;
+    confirm(origin, &stage, &blob(usize::from(options.mebibytes) << 20, Text::Words), 1)?;
     Ok(String::from_utf8(output.stdout)?.trim().parse()?)
 }
 
 /// What runs in the sandbox.
 pub(crate) fn download_inside(options: &Options) -> anyhow::Result<f64> {
     let length = usize::from(options.mebibytes) << 20;
+    let path = blob(length, Text::Words);
     let request =
-        format!("GET {BLOB}{length} HTTP/1.1\r\nhost: {HOST}\r\nauthorization: Bearer {PLACEHOLDER}\r\n\r\n");
+        format!("GET {path} HTTP/1.1\r\nhost: {HOST}\r\nauthorization: Bearer {PLACEHOLDER}\r\n\r\n");
     download(Connection::over(dial((HOST, 80))?), &request, length)
+}
+
+fn blob(length: usize, text: Text) -> String {
+    format!("{BLOB}{length}.{}", text.extension())
 }
 
 fn download(mut connection: Connection, request: &str, length: usize) -> anyhow::Result<f64> {
@@ -95,7 +102,7 @@ fn download(mut connection: Connection, request: &str, length: usize) -> anyhow:
 
 fn upload(origin: &Origin, length: usize) -> anyhow::Result<f64> {
     let proxy = Proxy::reeve(origin, Rules::Ten)?;
-    let (mut connection, mut answer, block) = (proxy.connect()?, Vec::new(), prose());
+    let (mut connection, mut answer, block) = (proxy.connect()?, Vec::new(), words());
     let rate = rate(length, || {
         connection.send(proxy.head("PUT", &format!("{BLOB}{length}"), length).as_bytes())?;
         connection.send_repeated(block.as_bytes(), length)?;

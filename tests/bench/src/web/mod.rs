@@ -10,6 +10,7 @@ pub(crate) mod request;
 pub(crate) mod rules;
 pub(crate) mod scale;
 pub(crate) mod screen;
+mod texts;
 mod tls;
 pub(crate) mod varied;
 

@@ -6,18 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
+use anyhow::Context;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::Legs;
+use super::texts::{Text, words};
 use super::tls::Identity;
-use crate::http::{BUFFER, Connection};
+use crate::http::Connection;
 use crate::stage::SECRET;
 
 /// Answered with the request's `Authorization`.
 pub(super) const ECHO: &str = "/repos/acme/app/echo";
-/// `GET BLOB/N` gives N bytes of prose, `GET BLOB/N.log` of a log, and `PUT BLOB/N` answers with how many it was given.
+/// `GET BLOB/N.EXTENSION` gives N bytes of that [`Text`], and `PUT BLOB/N` answers with how many it was given.
 pub(super) const BLOB: &str = "/repos/acme/app/blobs/";
-pub(super) const LOG: &str = ".log";
 
 pub(crate) struct Origin {
     pub(crate) address: SocketAddr,
@@ -28,24 +29,7 @@ pub(crate) struct Origin {
 
 /// The answer to any other path: 1 KiB of JSON.
 pub(crate) fn document() -> String {
-    format!(r#"{{"body":"{}"}}"#, &prose()[..1013])
-}
-
-/// What large bodies repeat. No word of it starts as the secret does.
-pub(super) fn prose() -> String {
-    let words = (0_u32..).map(|n| format!("entry-{:08x} ", n.wrapping_mul(0x9e37_79b9)));
-    words.take(BUFFER / 15).collect()
-}
-
-/// Lines of JSON. Each escape and line break in them could be within a secret, and is looked at.
-fn log() -> String {
-    let line = |n: u32| {
-        let id = n.wrapping_mul(0x9e37_79b9);
-        format!(
-            r#"{{"id":"{id:08x}","path":"/notes/a%20b.md","text":"It said \"done\", and went on.\nNext"}}"#
-        )
-    };
-    (0..).map(|n| line(n) + "\n").take(BUFFER / 90).collect()
+    format!(r#"{{"body":"{}"}}"#, &words()[..1013])
 }
 
 impl Origin {
@@ -86,12 +70,13 @@ fn serve(socket: TcpStream, tls: Option<Arc<ServerConfig>>, authorised: &AtomicU
         authorised.fetch_add(usize::from(authorization.ends_with(SECRET)), Ordering::SeqCst);
         let path = head.start.split(' ').nth(1).unwrap_or_default();
         let body = match path.strip_prefix(BLOB) {
-            Some(length) if head.start.starts_with("GET") => {
-                let (length, text) =
-                    length.strip_suffix(LOG).map_or_else(|| (length, prose()), |it| (it, log()));
+            Some(name) if head.start.starts_with("GET") => {
+                let (length, extension) = name.split_once('.').unwrap_or_default();
+                let text =
+                    Text::ALL.into_iter().find(|it| it.extension() == extension).context("no such text")?;
                 connection.send(head_of("application/octet-stream", length.parse()?).as_bytes())?;
                 // It ends with the credential, so that the client can tell whether the search went on to the end.
-                connection.send_repeated(text.as_bytes(), length.parse::<usize>()? - authorization.len())?;
+                connection.send_repeated(&text.bytes()?, length.parse::<usize>()? - authorization.len())?;
                 connection.send(authorization.as_bytes())?;
                 continue;
             }
