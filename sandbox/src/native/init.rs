@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::net;
 use std::process::Stdio;
+use std::sync::mpsc;
 use std::{io, thread};
 
 use parking_lot::Mutex;
@@ -15,14 +16,20 @@ use tokio::process::{Child, Command};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
-use super::{END_TIMEOUT, START_TIMEOUT};
+use super::{END_TIMEOUT, START_TIMEOUT, cores};
 use crate::user::Account;
 use crate::{Refusal, program};
 
 /// An init that has no plan yet.
 type Waiting = (Child, net::UnixStream);
 
-static AHEAD: Mutex<Option<thread::JoinHandle<io::Result<Ahead>>>> = Mutex::new(None);
+static HELPER: Mutex<Option<Helper>> = Mutex::new(None);
+
+/// The thread that writes the init's program out, and starts it when it is told to.
+struct Helper {
+    go_on: mpsc::Sender<Handle>,
+    thread: thread::JoinHandle<io::Result<Ahead>>,
+}
 
 /// An init that makes its namespaces for the usual user, while the config is loaded.
 struct Ahead {
@@ -38,24 +45,37 @@ pub(crate) struct Init {
 
 /// Has another thread write the init's program out, which takes a millisecond.
 pub fn load_ahead() {
-    drop(thread::Builder::new().spawn(program::path));
+    *HELPER.lock() = Helper::start().ok();
 }
 
-/// Starts the next sandbox's init now, on another thread. It waits for its plan, and ends if this process does.
+/// Has that thread start the next sandbox's init too. It waits for its plan, and ends if this process does.
 pub fn start_ahead(runtime: Handle) {
-    let spawning = thread::Builder::new().spawn(move || {
-        let _runtime = runtime.enter();
-        let mounts = File::open("/proc/self/mountinfo")?;
-        let init = spawn(&["ahead", &serde_json::to_string(&Account::usual_user())?])?;
-        Ok(Ahead { init, mounts })
-    });
-    *AHEAD.lock() = spawning.ok();
+    let mut helper = HELPER.lock();
+    *helper = helper.take().or_else(|| Helper::start().ok()).filter(|it| it.go_on.send(runtime).is_ok());
+}
+
+impl Helper {
+    fn start() -> io::Result<Self> {
+        let (go_on, told) = mpsc::channel::<Handle>();
+        let thread = thread::Builder::new().spawn(move || {
+            program::path()?;
+            let runtime = told.recv().map_err(io::Error::other)?;
+            let _runtime = runtime.enter();
+            let mounts = File::open("/proc/self/mountinfo")?;
+            let init = spawn(&["ahead", &serde_json::to_string(&Account::usual_user())?])?;
+            Ok(Ahead { init, mounts })
+        })?;
+        cores::move_to_another(&thread)?;
+        Ok(Helper { go_on, thread })
+    }
 }
 
 impl Ahead {
     /// One that does not fit the plan ends, as its stream closes.
     fn take(plan: &Plan) -> Option<Waiting> {
-        let Ahead { init, mounts } = AHEAD.lock().take()?.join().ok()?.ok()?;
+        let Helper { go_on, thread } = HELPER.lock().take()?;
+        drop(go_on);
+        let Ahead { init, mounts } = thread.join().ok()?.ok()?;
         // The plan covers each path to a secret by the mounts of now. See proc_pid_mounts(5).
         let changes = poll(&mut [PollFd::new(&mounts, PollFlags::PRI)], Some(&Timespec::default()));
         (changes == Ok(0) && plan.fits_ahead(Account::usual_user())).then_some(init)

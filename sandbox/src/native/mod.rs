@@ -3,6 +3,7 @@
 
 mod alone;
 mod cgroups;
+mod cores;
 mod files;
 mod init;
 mod probe;

@@ -18,7 +18,10 @@ use std::path::PathBuf;
 use reeve_init::message;
 use reeve_init::plan::{Around, Cover, Plan, User};
 use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, getpid, pidfd_open};
-use rustix::thread::{ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces};
+use rustix::thread::{
+    ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces, sched_getaffinity, sched_getcpu,
+    sched_setaffinity,
+};
 
 use crate::{Doing, sys};
 
@@ -32,11 +35,25 @@ pub(crate) fn isolate(user: User) -> io::Result<Isolated> {
         return Ok(Isolated::Inside(Building { keeper, line: inner }, mounts::Own::new()?));
     };
     // This one takes half as long as all the mounts, so it is made beside them.
-    let network = sys::unshare(Flags::NEWNET).doing("create a network namespace");
-    let network = network.and_then(|()| namespaces::raise_loopback()).map_err(|error| error.to_string());
+    let network = move_to_another_core(init)
+        .and_then(|()| sys::unshare(Flags::NEWNET).doing("create a network namespace"))
+        .and_then(|()| namespaces::raise_loopback())
+        .map_err(|error| error.to_string());
     // The init may have failed already, and has then said why.
     let _ = message::send_blocking(&mut outer, &network);
     Ok(Isolated::Outside(Keeper { init, line: outer }))
+}
+
+/// In a virtual machine, the kernel often queues a new process behind its parent while other cores sleep.
+/// It is free to move again once this returns, and must start nothing until then.
+fn move_to_another_core(process: Pid) -> io::Result<()> {
+    let Ok(all) = sched_getaffinity(None) else { return Ok(()) };
+    let mut others = all;
+    others.unset(sched_getcpu());
+    match sched_setaffinity(Some(process), &others) {
+        Ok(()) => sched_setaffinity(Some(process), &all).doing("give the init its cores back"),
+        Err(_) => Ok(()),
+    }
 }
 
 pub(crate) enum Isolated {
