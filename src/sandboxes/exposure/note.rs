@@ -13,28 +13,12 @@ use serde::{Deserialize, Serialize};
 use super::is_absence;
 use crate::config::location::{self, sha256};
 
-/// Of notes and of spans. It is written as a number, and no other number is read.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(into = "u32", try_from = "u32")]
-pub(super) struct Version;
-
-impl From<Version> for u32 {
-    fn from(_: Version) -> Self {
-        1
-    }
-}
-
-impl TryFrom<u32> for Version {
-    type Error = u32;
-
-    fn try_from(number: u32) -> Result<Self, u32> {
-        if number == u32::from(Version) { Ok(Version) } else { Err(number) }
-    }
-}
+/// Of notes and of spans.
+pub(super) const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Note {
-    version: Version,
+    version: u32,
     /// As Reeve was given it, with its symlinks.
     pub path: PathBuf,
     pub kind: Kind,
@@ -72,7 +56,7 @@ impl Note {
             .skip(1)
             .filter_map(|it| Some(it.metadata().ok()?.ino()))
             .collect();
-        Note { version: Version, path: path.into(), kind, content, folders, stored_at: PathBuf::new() }
+        Note { version: VERSION, path: path.into(), kind, content, folders, stored_at: PathBuf::new() }
     }
 
     pub(super) fn read(stored_at: &Path) -> io::Result<Option<Self>> {
@@ -118,9 +102,12 @@ pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
         Err(error) if is_absence(&error) => return Ok(None),
         json => json?,
     };
-    serde_json::from_slice(&json)
+    let value = serde_json::from_slice::<serde_json::Value>(&json).ok();
+    let stored =
+        value.filter(|value| value["version"] == VERSION).and_then(|value| T::deserialize(value).ok());
+    stored
         .map(Some)
-        .map_err(|_| io::Error::other(format!("{} is damaged, or of a later version", path.display())))
+        .ok_or_else(|| io::Error::other(format!("{} is damaged, or of a later version", path.display())))
 }
 
 /// A workload may have put a pipe or a huge file there.

@@ -14,7 +14,7 @@ use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
 
 use super::Folder;
-use super::note::{self, Version};
+use super::note::{self, VERSION};
 use crate::config::location;
 
 /// Past it, a folder's two oldest spans become one, along with the time between them.
@@ -28,7 +28,7 @@ type Time = i64;
 
 #[derive(Serialize, Deserialize)]
 struct Spans {
-    version: Version,
+    version: u32,
     /// Each is after its first time, and up to its second.
     past: Vec<(Time, Time)>,
     /// Since when, and the notes of the sandbox.
@@ -94,7 +94,7 @@ fn change(state: &StateDir, folder: &Path, edit: impl FnOnce(&mut Spans)) -> io:
     let lock = File::open(all)?;
     flock(&lock, FlockOperation::LockExclusive)?;
     let mut spans =
-        note::read(&record)?.unwrap_or(Spans { version: Version, past: Vec::new(), open: Vec::new() });
+        note::read(&record)?.unwrap_or(Spans { version: VERSION, past: Vec::new(), open: Vec::new() });
     edit(&mut spans);
     StateDir::replace_file(&record, &serde_json::to_vec(&spans)?)
 }
@@ -157,7 +157,7 @@ mod tests {
 
     #[test]
     fn no_span_is_forgotten_past_the_limit() {
-        let mut spans = Spans { version: Version, past: Vec::new(), open: Vec::new() };
+        let mut spans = Spans { version: VERSION, past: Vec::new(), open: Vec::new() };
         let starts = (0..2 * MAX_SPANS as Time).map(|at| 10 * at);
         for since in starts.clone() {
             spans.open.push((since, PathBuf::new()));
