@@ -5,6 +5,8 @@
 
 pub mod carry;
 pub mod channel;
+#[cfg(target_os = "linux")]
+pub mod cores;
 pub mod descriptors;
 pub mod guest;
 pub mod limits;

@@ -65,7 +65,7 @@ impl Helper {
             let init = spawn(&["ahead", &serde_json::to_string(&Account::usual_user())?])?;
             Ok(Ahead { init, mounts })
         })?;
-        cores::move_to_another(&thread)?;
+        cores::move_away(&thread)?;
         Ok(Helper { go_on, thread })
     }
 }

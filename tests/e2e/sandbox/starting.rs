@@ -36,14 +36,14 @@ async fn a_command_is_found_on_its_path_as_a_shell_finds_it(yard: Yard) {
 #[tokio::test]
 async fn a_command_may_use_the_cores_that_reeve_was_given() {
     let yard = Yard::new();
-    let show = ["grep", "Cpus_allowed_list", "/proc/self/status"];
+    let show = ["sh", "-c", "taskset --cpu-list --pid $$ | cut -d ' ' -f 6"];
     let all = ran(yard.outside(&show)).await.ok();
     assert_eq!(ran(yard.run(&[], &show)).await.ok(), all);
 
-    let first = all.split(['\t', '-', ',', '\n']).nth(1).unwrap();
+    let first = all.split(['-', ',', '\n']).next().unwrap();
     let mut on_one = yard.outside(&["taskset", "--cpu-list", first]);
     on_one.args(words(&yard.run(&[], &show)));
-    assert_eq!(ran(on_one).await.ok(), format!("Cpus_allowed_list:\t{first}\n"));
+    assert_eq!(ran(on_one).await.ok(), format!("{first}\n"));
 }
 
 #[tokio::test]

@@ -15,12 +15,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use reeve_init::message;
 use reeve_init::plan::{Around, Cover, Plan, User};
+use reeve_init::{cores, message};
 use rustix::process::{DumpableBehavior, Pid, PidfdFlags, Signal, WaitOptions, getpid, pidfd_open};
 use rustix::thread::{
-    ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces, sched_getaffinity, sched_getcpu,
-    sched_setaffinity,
+    ThreadNameSpaceType, UnshareFlags, move_into_thread_name_spaces, sched_getaffinity, sched_setaffinity,
 };
 
 use crate::{Doing, sys};
@@ -35,25 +34,16 @@ pub(crate) fn isolate(user: User) -> io::Result<Isolated> {
         return Ok(Isolated::Inside(Building { keeper, line: inner }, mounts::Own::new()?));
     };
     // This one takes half as long as all the mounts, so it is made beside them.
-    let network = move_to_another_core(init)
+    let hold_to =
+        |cores: &_| Ok(sched_setaffinity(Some(init), cores).and_then(|()| sched_getaffinity(Some(init)))?);
+    let network = cores::move_away(hold_to)
+        .doing("give the init its cores back")
         .and_then(|()| sys::unshare(Flags::NEWNET).doing("create a network namespace"))
         .and_then(|()| namespaces::raise_loopback())
         .map_err(|error| error.to_string());
     // The init may have failed already, and has then said why.
     let _ = message::send_blocking(&mut outer, &network);
     Ok(Isolated::Outside(Keeper { init, line: outer }))
-}
-
-/// In a virtual machine, the kernel often queues a new process behind its parent while other cores sleep.
-/// It is free to move again once this returns, and must start nothing until then.
-fn move_to_another_core(process: Pid) -> io::Result<()> {
-    let Ok(all) = sched_getaffinity(None) else { return Ok(()) };
-    let mut others = all;
-    others.unset(sched_getcpu());
-    match sched_setaffinity(Some(process), &others) {
-        Ok(()) => sched_setaffinity(Some(process), &all).doing("give the init its cores back"),
-        Err(_) => Ok(()),
-    }
 }
 
 pub(crate) enum Isolated {
