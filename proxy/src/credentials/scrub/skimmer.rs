@@ -90,7 +90,7 @@ impl Skimmer {
     ) -> Option<usize> {
         let (mut start, mut is_broken_up) = (starts.start, true);
         while start < starts.end {
-            if is_broken_up {
+            if is_broken_up && has_shuffles(simd.level()) {
                 start += self.stretches.first(simd, &text[start..]);
             }
             if *plain_end <= start {
@@ -175,13 +175,22 @@ pub(super) fn is_break(byte: u8) -> bool {
     matches!(byte, b'\\' | b'%' | b'\n' | b'\r')
 }
 
+/// The oldest x86 processors have none, and [`Stretches`] would only slow them down.
+#[inline(always)]
+fn has_shuffles(level: Level) -> bool {
+    cfg_select! {
+        any(target_arch = "x86", target_arch = "x86_64") => level.as_sse4_2().is_some(),
+        _ => !level.is_fallback(),
+    }
+}
+
 /// Whether any of them is a `\r` or below.
 fn has_control(gram: [u8; GRAM]) -> bool {
     let word = u32::from_le_bytes(gram);
     word.wrapping_sub(0x0e0e_0e0e) & !word & 0x8080_8080 != 0
 }
 
-/// How many bytes have no escape among them, and no space after a line break or a tab, at least.
+/// How many bytes have no escape among them, and no space after a `\r` or a byte below it, at least.
 #[inline(always)]
 fn plain_length(text: &[u8]) -> usize {
     // With no table and no early exit, the test of a block compiles to a few vector instructions.
