@@ -37,11 +37,12 @@ impl Head {
 
 impl Connection {
     pub(crate) fn over(stream: impl Stream + 'static) -> Self {
-        Connection::with_buffer(BUFFER, stream)
+        Connection(BufReader::with_capacity(BUFFER, Box::new(stream)))
     }
 
-    pub(crate) fn with_buffer(bytes: usize, stream: impl Stream + 'static) -> Self {
-        Connection(BufReader::with_capacity(bytes, Box::new(stream)))
+    /// Call it before anything is read.
+    pub(crate) fn with_buffer(self, bytes: usize) -> Self {
+        Connection(BufReader::with_capacity(bytes, self.0.into_inner()))
     }
 
     pub(crate) fn send(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -73,13 +73,17 @@ impl Stage {
 
     /// How many calls of this tool or path the audit log shows as allowed.
     pub(crate) fn audited_calls(&self, target: &str) -> anyhow::Result<usize> {
+        self.audited(target, "allow")
+    }
+
+    pub(crate) fn audited(&self, target: &str, verdict: &str) -> anyhow::Result<usize> {
         let mut count = 0;
         for entry in fs::read_dir(self.folder.path().join("state/audit"))? {
             let path = entry?.path();
             if path.extension().is_some_and(|extension| extension == "jsonl") {
                 for line in fs::read_to_string(path)?.lines() {
                     let record: Value = line.parse()?;
-                    count += usize::from(record["target"] == target && record["verdict"] == "allow");
+                    count += usize::from(record["target"] == target && record["verdict"] == verdict);
                 }
             }
         }

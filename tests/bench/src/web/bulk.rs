@@ -21,18 +21,14 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let (size, length, mut rows) = (options.mebibytes, usize::from(options.mebibytes) << 20, Vec::new());
     for (name, legs) in Legs::BOTH {
         let origin = Origin::start(legs)?;
-        for text in Text::ALL {
-            let work =
-                format!("{size} MiB of {} scrubbed for {SECRETS} secrets, {name}: MiB a second", text.name());
-            let served = |secrets| served(&origin, length, text, secrets);
-            let runs = options.repeat(&work, || Ok([served(SECRETS)?, served(0)?]))?;
-            rows.push(
-                Row::beside(work, "unscrubbed", runs.iter().map(|run| run.map(|it| it.0))).at_least(0.7),
-            );
-            let memory =
-                || Row::alone("The same: added memory, MiB", runs.iter().map(|[scrubbed, _]| scrubbed.1));
-            rows.extend((text == Text::Base64).then(memory));
+        let mut memory = Vec::new();
+        for text in Text::USUAL {
+            let (row, added) = scrubbed(options, &origin, name, text, size)?;
+            rows.push(row.at_least(0.7));
+            memory.resize(added.len(), 0.0);
+            memory.iter_mut().zip(added).for_each(|(most, added)| *most = added.max(*most));
         }
+        rows.push(Row::alone("The most memory that any of them added, MiB", memory));
         let work = format!("{size} MiB upload, {name}: MiB a second");
         rows.push(Row::alone(&work, options.repeat(&work, || upload(&origin, length))?));
     }
@@ -41,7 +37,25 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let runs = options
         .repeat(&work, || Ok([confined(options, &origin)?, served(&origin, length, Text::Words, 1)?.0]))?;
     rows.push(Row::beside(work, "`reeve serve`", runs).at_least(0.8));
+    for text in Text::SLOW {
+        rows.push(scrubbed(options, &origin, "plain", text, size.div_ceil(8))?.0);
+    }
     Ok(rows)
+}
+
+/// The row, and the memory that each run added. `size` is in MiB.
+fn scrubbed(
+    options: &Options,
+    origin: &Origin,
+    legs: &str,
+    text: Text,
+    size: u16,
+) -> anyhow::Result<(Row, Vec<f64>)> {
+    let work = format!("{size} MiB of {} scrubbed for {SECRETS} secrets, {legs}: MiB a second", text.name());
+    let served = |secrets| served(origin, usize::from(size) << 20, text, secrets);
+    let runs = options.repeat(&work, || Ok([served(SECRETS)?, served(0)?]))?;
+    let rates = runs.iter().map(|run| run.map(|(rate, _)| rate));
+    Ok((Row::beside(work, "unscrubbed", rates), runs.iter().map(|[(_, added), _]| *added).collect()))
 }
 
 /// The rate, and the memory that was added. With no secrets, nothing is searched for.

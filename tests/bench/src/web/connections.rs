@@ -7,7 +7,6 @@ use super::load::{Manner, ask, cost};
 use super::origin::{Origin, document};
 use super::proxy::Proxy;
 use super::rules::Rules;
-use crate::http::{Connection, dial};
 use crate::table::Row;
 use crate::{Options, usage};
 
@@ -20,13 +19,18 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let work = "New TLS connection, and one request: CPU, µs";
     let runs = options
         .repeat(work, || Ok([cpu(Proxy::reeve(&origin, Rules::Ten)?)?, cpu(Proxy::nginx(&origin)?)?]))?;
-    let new = Row::beside(work, "nginx", runs).at_most(1.0);
+    let mut rows = vec![Row::beside(work, "nginx", runs).at_most(1.0)];
 
-    let (origin, count) = (Origin::start(Legs::Plain)?, options.calls.min(IDLE));
     usage::raise_open_files()?;
-    let work = format!("Each of {count} idle connections: memory, KiB");
-    let runs = options.repeat(&work, || idle(&origin, count))?;
-    Ok(vec![new, Row::alone(work, runs).at_most(30.0)])
+    for (name, legs) in Legs::BOTH {
+        // A tunnel counts as two sockets, and one caller's share of them is under 20,000.
+        let most = if legs == Legs::Tls { IDLE / 2 } else { IDLE };
+        let (origin, count) = (Origin::start(legs)?, options.calls.min(most));
+        let work = format!("Each of {count} idle connections, {name}: memory, KiB");
+        let runs = options.repeat(&work, || idle(&origin, count))?;
+        rows.push(Row::alone(work, runs).at_most(30.0));
+    }
+    Ok(rows)
 }
 
 /// Each has made one request.
@@ -35,8 +39,7 @@ fn idle(origin: &Origin, count: u32) -> anyhow::Result<f64> {
     let (request, expected) = (proxy.request(&Rules::Ten.call(true)), document());
     let before = usage::resident_mib(proxy.pid)?;
     let open = |_| {
-        let mut connection =
-            Connection::with_buffer(2048, dial(&proxy.address).context("raise `ulimit -n`")?);
+        let mut connection = proxy.connect().context("raise `ulimit -n`")?.with_buffer(2048);
         ask(&mut connection, &request, &expected).map(|()| connection)
     };
     let _held = (0..count).map(open).collect::<anyhow::Result<Vec<_>>>()?;

@@ -10,7 +10,7 @@ use anyhow::Context;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::Legs;
-use super::texts::{Text, words};
+use super::texts::{Text, Texts, words};
 use super::tls::Identity;
 use crate::http::Connection;
 use crate::stage::SECRET;
@@ -38,11 +38,12 @@ impl Origin {
         let (listener, identity) = (TcpListener::bind("127.0.0.1:0")?, Identity::new()?);
         let tls = (legs == Legs::Tls).then(|| identity.server()).transpose()?;
         let origin = Origin { address: listener.local_addr()?, legs, identity, authorised: Arc::default() };
-        let authorised = origin.authorised.clone();
+        let (authorised, texts) =
+            (origin.authorised.clone(), Arc::new(Text::all().context("cannot read the manual")?));
         thread::spawn(move || {
             for socket in listener.incoming().map_while(Result::ok) {
-                let (tls, authorised) = (tls.clone(), authorised.clone());
-                thread::spawn(move || serve(socket, tls, &authorised));
+                let (tls, authorised, texts) = (tls.clone(), authorised.clone(), texts.clone());
+                thread::spawn(move || serve(socket, tls, &authorised, &texts));
             }
         });
         Ok(origin)
@@ -54,7 +55,12 @@ impl Origin {
     }
 }
 
-fn serve(socket: TcpStream, tls: Option<Arc<ServerConfig>>, authorised: &AtomicUsize) -> anyhow::Result<()> {
+fn serve(
+    socket: TcpStream,
+    tls: Option<Arc<ServerConfig>>,
+    authorised: &AtomicUsize,
+    texts: &Texts,
+) -> anyhow::Result<()> {
     socket.set_nodelay(true)?;
     let mut connection = match tls {
         Some(config) => Connection::over(StreamOwned::new(ServerConnection::new(config)?, socket)),
@@ -72,11 +78,10 @@ fn serve(socket: TcpStream, tls: Option<Arc<ServerConfig>>, authorised: &AtomicU
         let body = match path.strip_prefix(BLOB) {
             Some(name) if head.start.starts_with("GET") => {
                 let (length, extension) = name.split_once('.').unwrap_or_default();
-                let text =
-                    Text::ALL.into_iter().find(|it| it.extension() == extension).context("no such text")?;
+                let text = texts.get(extension).context("no such text")?;
                 connection.send(head_of("application/octet-stream", length.parse()?).as_bytes())?;
                 // It ends with the credential, so that the client can tell whether the search went on to the end.
-                connection.send_repeated(&text.bytes()?, length.parse::<usize>()? - authorization.len())?;
+                connection.send_repeated(text, length.parse::<usize>()? - authorization.len())?;
                 connection.send(authorization.as_bytes())?;
                 continue;
             }

@@ -1,5 +1,6 @@
 //! What large bodies repeat. How fast a text is searched for secrets depends on what it is made of.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::{fs, io};
 
@@ -7,16 +8,22 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::http::BUFFER;
 
-#[derive(Clone, Copy, PartialEq)]
+pub(super) type Texts = HashMap<&'static str, Vec<u8>>;
+
+#[derive(Clone, Copy)]
 pub(super) enum Text {
     Words,
     Log,
     Manual,
     Base64,
+    Chinese,
+    Numbers,
 }
 
 impl Text {
-    pub(super) const ALL: [Text; 4] = [Text::Words, Text::Log, Text::Manual, Text::Base64];
+    pub(super) const USUAL: [Text; 4] = [Text::Words, Text::Log, Text::Manual, Text::Base64];
+    /// Nearly every byte of these could be within an escaped or a wrapped secret, so few can be skipped.
+    pub(super) const SLOW: [Text; 2] = [Text::Chinese, Text::Numbers];
 
     pub(super) fn name(self) -> &'static str {
         match self {
@@ -24,6 +31,8 @@ impl Text {
             Text::Log => "JSON lines",
             Text::Manual => "Markdown",
             Text::Base64 => "wrapped base64",
+            Text::Chinese => "escaped Chinese",
+            Text::Numbers => "very short lines",
         }
     }
 
@@ -33,15 +42,24 @@ impl Text {
             Text::Log => "log",
             Text::Manual => "md",
             Text::Base64 => "pem",
+            Text::Chinese => "json",
+            Text::Numbers => "csv",
         }
     }
 
-    pub(super) fn bytes(self) -> io::Result<Vec<u8>> {
+    /// Each by its extension.
+    pub(super) fn all() -> io::Result<Texts> {
+        Text::USUAL.iter().chain(&Text::SLOW).map(|text| Ok((text.extension(), text.bytes()?))).collect()
+    }
+
+    fn bytes(self) -> io::Result<Vec<u8>> {
         match self {
             Text::Words => Ok(words().into()),
             Text::Log => Ok(log().into()),
             Text::Manual => manual(),
             Text::Base64 => Ok(wrapped_base64().into()),
+            Text::Chinese => Ok(chinese().into()),
+            Text::Numbers => Ok(numbers().into()),
         }
     }
 }
@@ -78,4 +96,13 @@ fn manual() -> io::Result<Vec<u8>> {
 fn wrapped_base64() -> String {
     let bytes = Vec::from_iter(scattered().flat_map(u32::to_le_bytes).take(BUFFER / 77 * 57));
     bytes.chunks(57).map(|line| BASE64_STANDARD.encode(line) + "\n").collect()
+}
+
+/// As Python's `json.dumps` writes it.
+fn chinese() -> String {
+    scattered().map(|id| format!(r"\u{:04x}", 0x4e00 + (id >> 18))).take(BUFFER / 6).collect()
+}
+
+fn numbers() -> String {
+    scattered().map(|id| format!("{}\n", id % 1000)).take(BUFFER / 4).collect()
 }

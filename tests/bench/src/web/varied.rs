@@ -77,6 +77,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
 }
 
 async fn cpu(options: &Options, origin: &Origin, proxy: &Proxy, protocol: &str) -> anyhow::Result<f64> {
+    let refused_earlier = proxy.stage.audited(PATH, "deny")?;
     let mut clients = try_join_all((0..options.connections).map(|_| Client::open(proxy, protocol))).await?;
     let mut load = async |millis| {
         let end = Instant::now() + Duration::from_millis(millis);
@@ -92,6 +93,8 @@ async fn cpu(options: &Options, origin: &Origin, proxy: &Proxy, protocol: &str) 
         authorised == rounds * ALLOWED && audited == [rounds * READS, rounds],
         "of {rounds} rounds, {authorised} requests carried the secret and {audited:?} were audited"
     );
+    let refused = proxy.stage.audited(PATH, "deny")? - refused_earlier;
+    ensure!(refused == rounds, "of {rounds} refusals, {refused} were audited");
     Ok(after.saturating_sub(before).as_secs_f64() * 1e6 / (measured * ROUND) as f64)
 }
 
