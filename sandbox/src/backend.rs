@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::UnixStream;
+use tokio::process::ChildStderr;
 use tokio::time::{Instant, timeout_at};
 
 use crate::carry::Original;
@@ -42,6 +43,8 @@ pub(crate) struct Fence {
     pub(crate) protections: Vec<Protection>,
     /// Where the workload has only a copy of the working folder, what that was made of.
     pub(crate) original: Option<Original>,
+    /// Where the init has a keeper outside the fence, its standard error.
+    pub(crate) keeper: Option<ChildStderr>,
     /// Run once the streams are closed: waits for the workload to be gone, and removes what was made for it.
     /// Returns what the operator should be told.
     pub(crate) removal: Pin<Box<dyn Future<Output = Option<String>> + Send>>,

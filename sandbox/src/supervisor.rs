@@ -4,16 +4,20 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use reeve_init::WORKLOAD_GONE;
 use reeve_init::channel::{Channel, Side, Stream};
 use reeve_init::message::{self, Order};
 use reeve_policies::schema::Compatibility;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, copy_bidirectional};
+use tokio::process::ChildStderr;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use crate::backend::{Fence, with_progress};
 use crate::calls::{self, Handed, Outside};
 use crate::carry::{self, COPY_TIMEOUT, Original};
+use crate::native::END_TIMEOUT;
 use crate::{Backend, Layout, Protection, Refusal, Spec};
 
 /// Dropping it ends the workload.
@@ -21,6 +25,7 @@ pub struct Sandbox {
     channel: Channel,
     pub protections: Vec<Protection>,
     original: Option<Original>,
+    keeper: Option<ChildStderr>,
     alive: oneshot::Sender<()>,
     ending: JoinHandle<Option<String>>,
 }
@@ -33,7 +38,7 @@ impl Sandbox {
         layout: &Layout,
         outside: Arc<impl Outside>,
     ) -> Result<Self, Refusal> {
-        let Fence { from_init, to_init, exchange, protections, original, removal } =
+        let Fence { from_init, to_init, exchange, protections, original, keeper, removal } =
             backend.build(spec, layout).await?;
         let (channel, calls, driver) = Channel::new(Side::Outside, from_init, to_init);
         let (alive, dropped) = oneshot::channel();
@@ -50,7 +55,7 @@ impl Sandbox {
             }
             last_words
         });
-        let sandbox = Sandbox { channel, protections, original, alive, ending };
+        let sandbox = Sandbox { channel, protections, original, keeper, alive, ending };
         let missing = sandbox.protections.iter().filter(|protection| !protection.applied);
         let missing: Vec<_> = missing.map(|it| format!("{} ({})", it.name, it.detail)).collect();
         if spec.policy.files().landlock == Compatibility::HardRequirement && !missing.is_empty() {
@@ -108,8 +113,20 @@ impl Sandbox {
 
     /// Returns when no process of the workload is left, with anything that the operator should be told.
     pub async fn end(self) -> Option<String> {
+        self.end_and(|| ()).await.0
+    }
+
+    /// The same, and calls `then` as soon as the workload is gone, which can be before its fence is.
+    pub async fn end_and<T>(self, then: impl FnOnce() -> T) -> (Option<String>, T) {
         drop(self.alive);
-        self.ending.await.ok().flatten()
+        let ending = async { self.ending.await.ok().flatten() };
+        if let Some(mut keeper) = self.keeper
+            && let Ok(Ok(WORKLOAD_GONE)) = timeout(END_TIMEOUT, keeper.read_u8()).await
+        {
+            let done = then();
+            return (ending.await, done);
+        }
+        (ending.await, then())
     }
 }
 
@@ -127,10 +144,38 @@ pub async fn request_stop(
 
 #[cfg(test)]
 mod tests {
+    use std::process::Stdio;
+
     use futures_util::FutureExt;
+    use tokio::process::Command;
     use tokio::time::advance;
 
     use super::*;
+
+    /// Whether `then` was called before the fence was removed, which takes until then or half a second.
+    async fn goes_on_early(keeper: &str) -> bool {
+        let mut shell = Command::new("sh");
+        let mut keeper = shell.args(["-c", keeper]).stderr(Stdio::piped()).spawn().unwrap();
+        keeper.wait().await.unwrap();
+        let (called, calls) = oneshot::channel();
+        let removal = async { timeout(Duration::from_millis(500), calls).await.ok().map(|_| String::new()) };
+        let sandbox = Sandbox {
+            channel: Channel::new(Side::Outside, tokio::io::empty(), tokio::io::sink()).0,
+            protections: Vec::new(),
+            original: None,
+            keeper: keeper.stderr.take(),
+            alive: oneshot::channel().0,
+            ending: tokio::spawn(removal),
+        };
+        sandbox.end_and(|| called.send(())).await.0.is_some()
+    }
+
+    #[tokio::test]
+    async fn only_the_keepers_word_says_that_the_workload_is_gone_before_its_fence() {
+        assert!(goes_on_early(r"printf '\0' >&2").await);
+        assert!(!goes_on_early("true").await);
+        assert!(!goes_on_early("echo failed >&2").await);
+    }
 
     #[tokio::test(start_paused = true)]
     async fn a_copy_back_is_given_up_after_six_hours() {
@@ -138,8 +183,14 @@ mod tests {
         let (reading, writing) = tokio::io::split(ours);
         let (channel, _calls, driver) = Channel::new(Side::Outside, reading, writing);
         let (alive, ending) = (oneshot::channel().0, tokio::spawn(driver.map(|_| None)));
-        let mut sandbox =
-            Sandbox { channel, protections: Vec::new(), original: Some(original), alive, ending };
+        let mut sandbox = Sandbox {
+            channel,
+            protections: Vec::new(),
+            original: Some(original),
+            keeper: None,
+            alive,
+            ending,
+        };
         let mut copying = Box::pin(sandbox.bring_back(std::future::pending()));
         for seconds in [6 * 3600 - 1, 1] {
             assert!(copying.as_mut().now_or_never().is_none());

@@ -191,18 +191,15 @@ impl Running {
 
     /// Returns, once the workload is gone, what the operator should look at.
     pub(crate) async fn end(self) -> Vec<String> {
-        let last_words = self.sandbox.end().await;
+        let (last_words, changed) = self.sandbox.end_and(|| self.exposure.map(Exposure::end)).await;
         let created = self.live.layout.created().map(|path| {
             format!(
                 "{} was created, and what it holds may run outside the sandbox: read it first",
                 path.display()
             )
         });
-        let changed = self
-            .exposure
-            .into_iter()
-            .flat_map(|it| it.end().inspect_err(|error| tracing::warn!("{error}")))
-            .flatten();
+        let changed =
+            changed.into_iter().flat_map(|it| it.inspect_err(|error| tracing::warn!("{error}"))).flatten();
         let changed = changed.map(|note| {
             let (path, is_secret) = (note.path.display(), note.kind == Kind::Secret);
             let risk = if is_secret { ", which may have read the new secret" } else { "" };

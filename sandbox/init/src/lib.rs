@@ -13,3 +13,7 @@ pub mod limits;
 pub mod message;
 pub mod names;
 pub mod plan;
+
+/// What an init's keeper writes to standard error once the kernel has reported the init's end. The init itself has
+/// closed that stream before it runs anything.
+pub const WORKLOAD_GONE: u8 = 0;

@@ -118,6 +118,7 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
         exchange: None,
         protections,
         original: None,
+        keeper: None,
         removal,
     })
 }

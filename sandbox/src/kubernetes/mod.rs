@@ -93,7 +93,15 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
         [fate, left].into_iter().flatten().reduce(|fate, left| format!("{fate}; {left}"))
     });
     let (from_init, to_init) = (Box::new(from_init), Box::new(to_init));
-    Ok(Fence { from_init, to_init, exchange: None, protections, original: Some(original), removal })
+    Ok(Fence {
+        from_init,
+        to_init,
+        exchange: None,
+        protections,
+        original: Some(original),
+        keeper: None,
+        removal,
+    })
 }
 
 fn say_what_differs(spec: &Spec, layout: &Layout) -> Result<(), Refusal> {

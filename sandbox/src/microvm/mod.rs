@@ -113,6 +113,7 @@ pub(crate) async fn build(options: &Options, spec: &Spec, layout: &Layout) -> Re
             exchange: None,
             protections,
             original: None,
+            keeper: None,
             removal,
         });
     }

@@ -17,8 +17,9 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::{END_TIMEOUT, START_TIMEOUT, cores};
+use crate::Refusal;
+use crate::program::Program;
 use crate::user::Account;
-use crate::{Refusal, program};
 
 /// An init that has no plan yet.
 type Waiting = (Child, net::UnixStream);
@@ -58,11 +59,15 @@ impl Helper {
     fn start() -> io::Result<Self> {
         let (go_on, told) = mpsc::channel::<Handle>();
         let thread = thread::Builder::new().spawn(move || {
-            program::path()?;
-            let runtime = told.recv().map_err(io::Error::other)?;
+            // Once this thread has closed it, the keeper frees it, beside the supervisor's last steps.
+            let program = Program::load()?;
+            let Ok(runtime) = told.recv() else {
+                program.share();
+                return Err(io::Error::other("no init was asked for"));
+            };
             let _runtime = runtime.enter();
             let mounts = File::open("/proc/self/mountinfo")?;
-            let init = spawn(&["ahead", &serde_json::to_string(&Account::usual_user())?])?;
+            let init = spawn(&program, &["ahead", &serde_json::to_string(&Account::usual_user())?])?;
             Ok(Ahead { init, mounts })
         })?;
         cores::move_away(&thread)?;
@@ -85,7 +90,8 @@ impl Ahead {
 impl Init {
     pub(crate) async fn start(plan: &Plan) -> Result<(Self, Started), Refusal> {
         let started = async {
-            let (process, mut stream) = Ahead::take(plan).map_or_else(|| spawn(&[]), Ok)?;
+            let (process, mut stream) =
+                Ahead::take(plan).map_or_else(|| spawn(Program::shared()?, &[]), Ok)?;
             // A plan fits the socket's buffer as a rule, and the init should have it before any other task runs.
             stream.set_write_timeout(Some(START_TIMEOUT))?;
             message::send_blocking(&mut stream, plan)?;
@@ -103,12 +109,12 @@ impl Init {
     }
 }
 
-fn spawn(arguments: &[&str]) -> io::Result<Waiting> {
+fn spawn(program: &Program, arguments: &[&str]) -> io::Result<Waiting> {
     let (ours, theirs) = net::UnixStream::pair()?;
     let theirs = OwnedFd::from(theirs);
-    let mut command = Command::from(program::command()?);
+    let mut command = Command::from(program.command());
     Ok((
-        command.args(arguments).stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::null()).spawn()?,
+        command.args(arguments).stdin(theirs.try_clone()?).stdout(theirs).stderr(Stdio::piped()).spawn()?,
         ours,
     ))
 }

@@ -68,7 +68,7 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
     let Init { mut process, stream } = init;
     let exchange = timeout(START_TIMEOUT, calls::receive_unix(&stream)).await.map_err(Into::into).flatten();
     let exchange = exchange.map_err(Refusal::cannot("start the sandbox's init"))?;
-    let (from_init, to_init) = stream.into_split();
+    let ((from_init, to_init), keeper) = (stream.into_split(), process.stderr.take());
     let removal = Box::pin(async move {
         let _ = timeout(END_TIMEOUT, process.wait()).await;
         drop(scratch);
@@ -80,6 +80,7 @@ pub(crate) async fn build(spec: &Spec, layout: &Layout) -> Result<Fence, Refusal
         exchange: Some(exchange),
         protections,
         original: None,
+        keeper,
         removal,
     })
 }

@@ -13,7 +13,7 @@ use rustix::fs::{Access, access};
 
 use crate::Guarded;
 use crate::covers::Covers;
-use crate::program;
+use crate::program::{self, Program};
 use crate::trail::Trail;
 
 pub struct Shield {
@@ -39,7 +39,7 @@ impl Shield {
         covers.forget_missing();
         *covers = covers_for(guarded, std::mem::take(&mut covers));
         self.publish(&covers)?;
-        Ok([program::path()?.into()].into_iter().chain(self.arguments()).collect())
+        Ok([Program::shared()?.path().into()].into_iter().chain(self.arguments()).collect())
     }
 
     fn arguments(&self) -> [OsString; 2] {

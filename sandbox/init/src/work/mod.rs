@@ -8,12 +8,13 @@ mod session;
 mod streams;
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use reeve_init::WORKLOAD_GONE;
 use reeve_init::channel::{Channel, Side, Stream};
 use reeve_init::message::{self, Order, Started};
 use reeve_init::plan::{Around, User};
@@ -54,16 +55,23 @@ pub(crate) fn run(ahead: Option<User>) -> io::Result<()> {
     sys::ignore_hangup();
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut errors = File::from(io::stderr().as_fd().try_clone_to_owned()?);
     fence::release_streams()?;
     let role = match ahead.map(|user| (user, isolate(user))) {
         Some((_, Ok(Isolated::Outside(keeper)))) => Ok(Role::Keeper(keeper)),
         ahead => confine(message::receive_blocking(&mut input)?, ahead),
     };
     match role {
-        Ok(Role::Init(confined)) => serve(*confined, input, output),
+        Ok(Role::Init(confined)) => {
+            drop(errors);
+            serve(*confined, input, output)
+        }
         Ok(Role::Keeper(keeper)) => {
             drop((input, output));
-            keeper.stand_by()
+            keeper.stand_by()?;
+            // The supervisor can go on while the kernel takes the namespaces down. It may not be listening.
+            let _ = errors.write_all(&[WORKLOAD_GONE]);
+            Ok(())
         }
         Ok(Role::Heir(init)) => {
             drop((input, output));
