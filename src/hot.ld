@@ -12,6 +12,7 @@ SECTIONS {
       .text._RNvMs2_NtCs*_3std2fsNtB5_4File8sync_all*
       .text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVecINtNtB7_3vec3VechEE8grow_oneCs*_3std*
       .text._RNvMs3_NtCs*_5alloc7raw_vecINtB5_6RawVechE8grow_oneB7_*
+      .text._RNvMs_NtNtNtCs*_3std2os2fd5ownedNtB4_7OwnedFd9try_clone*
       .text._RNvNtNtCs*_3std3sys2fs10remove_dir*
       .text._RNvNtNtCs*_3std3sys2fs9hard_link*
       .text._RNvXs1b_NtCs*_3std4pathNtB6_7DisplayNtNtCs*_4core3fmt7Display3fmt*
@@ -60,11 +61,10 @@ SECTIONS {
       .text._ZN12clap_builder6parser7matches11arg_matches10ArgMatches15try_remove_many17h*
       .text._ZN12clap_builder6parser7matches11arg_matches50unwrap_downcast_into$u7b$$u7b$reify.shim$u7d$$u7d$17h*
       .text._ZN12clap_builder7mkeymap7MKeyMap3get17h*
-      .text._ZN12futures_util6future8join_all8join_all17h*
       .text._ZN13reeve_control5audit6writer8AuditLog9subscribe17h*
-      .text._ZN13reeve_sandbox10supervisor7Sandbox3end28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN13reeve_sandbox10supervisor7Sandbox5start28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN13reeve_sandbox10supervisor7Sandbox5start28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN13reeve_sandbox10supervisor7Sandbox7end_and28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN13reeve_sandbox11environment12system_roots17h*
       .text._ZN13reeve_sandbox11environment6bundle17h*
       .text._ZN13reeve_sandbox11environment9variables17h*
@@ -98,6 +98,7 @@ SECTIONS {
       .text._ZN13reeve_sandbox6layout8barriers47_$LT$impl$u20$reeve_sandbox..layout..Layout$GT$19may_share_a_link_to17h*
       .text._ZN13reeve_sandbox6native4init4Init5start28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN13reeve_sandbox6native4init5spawn17h*
+      .text._ZN13reeve_sandbox6native4init6Helper5start17h*
       .text._ZN13reeve_sandbox6native5build28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN13reeve_sandbox6native7cgroups7Cgroups4make17h*
       .text._ZN13reeve_sandbox6native7cgroups7Cgroups6limits17h*
@@ -116,6 +117,7 @@ SECTIONS {
       .text._ZN178_$LT$reeve_init..message.._..$LT$impl$u20$serde_core..de..Deserialize$u20$for$u20$reeve_init..message..End$GT$..deserialize..__FieldVisitor$u20$as$u20$serde_core..de..Visitor$GT$9visit_str17h*
       .text._ZN38_$LT$u32$u20$as$u20$itoa..Unsigned$GT$3fmt17h*
       .text._ZN3pem13encode_config17h*
+      .text._ZN3std4sync4mpmc4list13Slot$LT$T$GT$10wait_write17h*
       .text._ZN46_$LT$T$u20$as$u20$ring..rand..SecureRandom$GT$4fill17h*
       .text._ZN4core3ptr100drop_in_place$LT$alloc..vec..Vec$LT$$LP$alloc..string..String$C$serde_json..value..Value$RP$$GT$$GT$17h*
       .text._ZN4core3ptr102drop_in_place$LT$tokio..io..util..buf_reader..BufReader$LT$reeve_init..channel..stream..Stream$GT$$GT$17h*
@@ -125,14 +127,17 @@ SECTIONS {
       .text._ZN4core3ptr111drop_in_place$LT$tokio..sync..mpsc..unbounded..UnboundedReceiver$LT$reeve_init..channel..stream..Stream$GT$$GT$17h*
       .text._ZN4core3ptr112drop_in_place$LT$tokio..task..coop..Coop$LT$tokio..sync..broadcast..Recv$LT$$u5b$u8$u3b$$u20$32$u5d$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr113drop_in_place$LT$reeve..commands..run..interruption..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr116drop_in_place$LT$reeve..commands..run..Args..supervise..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr119drop_in_place$LT$reeve_sandbox..native..init..Init..start..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr119drop_in_place$LT$reeve_sandbox..session..attach..show$LT$tokio..io..stderr..Stderr$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr119drop_in_place$LT$reeve_sandbox..session..attach..show$LT$tokio..io..stdout..Stdout$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr119drop_in_place$LT$tokio..task..join_set..JoinSet$LT$core..result..Result$LT$$LP$$RP$$C$std..io..error..Error$GT$$GT$$GT$17h*
       .text._ZN4core3ptr121drop_in_place$LT$tokio..time..timeout..Timeout$LT$reeve_sandbox..calls..receive_unix..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr124drop_in_place$LT$reeve_sandbox..calls..take_lines$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr126drop_in_place$LT$tokio..future..maybe_done..MaybeDone$LT$reeve..sandboxes..ports..publish..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr127drop_in_place$LT$core..result..Result$LT$alloc..vec..Vec$LT$alloc..string..String$GT$$C$reeve_sandbox..refusal..Refusal$GT$$GT$17h*
       .text._ZN4core3ptr128drop_in_place$LT$reeve_sandbox..calls..answer_streams$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr130drop_in_place$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$tokio..runtime..handle..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr131drop_in_place$LT$reeve_sandbox..session..Session..start$LT$reeve_init..channel..stream..Stream$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr131drop_in_place$LT$reeve_sandbox..session..attach..attach$LT$reeve_init..channel..stream..Stream$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr133drop_in_place$LT$reeve_sandbox..supervisor..Sandbox..start$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -143,6 +148,7 @@ SECTIONS {
       .text._ZN4core3ptr138drop_in_place$LT$tokio..task..join_set..JoinSet$LT$core..result..Result$LT$$LP$$LP$$RP$$C$$LP$$RP$$RP$$C$std..io..error..Error$GT$$GT$$GT$17h*
       .text._ZN4core3ptr145drop_in_place$LT$std..thread..lifecycle..Packet$LT$core..result..Result$LT$reeve_sandbox..native..init..Ahead$C$std..io..error..Error$GT$$GT$$GT$17h*
       .text._ZN4core3ptr146drop_in_place$LT$reeve..instance..Start..live$LT$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
+      .text._ZN4core3ptr155drop_in_place$LT$alloc..boxed..Box$LT$std..sync..mpmc..counter..Counter$LT$std..sync..mpmc..list..Channel$LT$tokio..runtime..handle..Handle$GT$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr156drop_in_place$LT$tokio..time..timeout..Timeout$LT$reeve_sandbox..native..init..Init..start..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr160drop_in_place$LT$reeve_init..channel..Shared..read$LT$tokio..io..split..ReadHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr160drop_in_place$LT$reeve_sandbox..session..attach..attach$LT$reeve_init..channel..stream..Stream$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -159,7 +165,6 @@ SECTIONS {
       .text._ZN4core3ptr203drop_in_place$LT$reeve_init..channel..Shared..read$LT$alloc..boxed..Box$LT$dyn$u20$tokio..io..async_read..AsyncRead$u2b$core..marker..Unpin$u2b$core..marker..Send$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr203drop_in_place$LT$tokio..runtime..task..core..Stage$LT$reeve_sandbox..supervisor..Sandbox..start$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr206drop_in_place$LT$reeve_init..channel..Shared..write$LT$alloc..boxed..Box$LT$dyn$u20$tokio..io..async_write..AsyncWrite$u2b$core..marker..Unpin$u2b$core..marker..Send$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-      .text._ZN4core3ptr222drop_in_place$LT$$LP$reeve..commands..run..Args..supervise..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve..commands..run..Args..supervise..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
       .text._ZN4core3ptr230drop_in_place$LT$alloc..collections..btree..dedup_sorted_iter..DedupSortedIter$LT$alloc..string..String$C$alloc..string..String$C$alloc..vec..into_iter..IntoIter$LT$$LP$alloc..string..String$C$alloc..string..String$RP$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr233drop_in_place$LT$reeve_init..channel..Channel..new$LT$tokio..io..split..ReadHalf$LT$reeve_init..channel..stream..Stream$GT$$C$tokio..io..split..WriteHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr240drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_sandbox..calls..take_lines$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
@@ -171,6 +176,7 @@ SECTIONS {
       .text._ZN4core3ptr318drop_in_place$LT$tokio..runtime..task..core..Cell$LT$tokio..runtime..blocking..task..BlockingTask$LT$$LT$tokio..io..blocking..Blocking$LT$std..io..stdio..Stdin$GT$$u20$as$u20$tokio..io..async_read..AsyncRead$GT$..poll_read..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..runtime..blocking..schedule..BlockingSchedule$GT$$GT$17h*
       .text._ZN4core3ptr320drop_in_place$LT$reeve_init..channel..Channel..new$LT$alloc..boxed..Box$LT$dyn$u20$tokio..io..async_read..AsyncRead$u2b$core..marker..Unpin$u2b$core..marker..Send$GT$$C$alloc..boxed..Box$LT$dyn$u20$tokio..io..async_write..AsyncWrite$u2b$core..marker..Unpin$u2b$core..marker..Send$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr324drop_in_place$LT$$LP$tokio..future..maybe_done..MaybeDone$LT$reeve_sandbox..supervisor..Sandbox..start$LT$reeve..sandboxes..outside..Outside$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$reeve..sandboxes..Sandboxes..start..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
+      .text._ZN4core3ptr333drop_in_place$LT$reeve_sandbox..supervisor..Sandbox..end_and$LT$core..option..Option$LT$core..result..Result$LT$alloc..vec..Vec$LT$reeve..sandboxes..exposure..note..Note$GT$$C$std..io..error..Error$GT$$GT$$C$reeve..sandboxes..Running..end..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr349drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_init..channel..Channel..new$LT$tokio..io..split..ReadHalf$LT$reeve_init..channel..stream..Stream$GT$$C$tokio..io..split..WriteHalf$LT$reeve_init..channel..stream..Stream$GT$$GT$..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr43drop_in_place$LT$reeve_init..plan..Plan$GT$17h*
       .text._ZN4core3ptr43drop_in_place$LT$reeve_init..plan..View$GT$17h*
@@ -181,13 +187,13 @@ SECTIONS {
       .text._ZN4core3ptr47drop_in_place$LT$reeve..commands..run..Args$GT$17h*
       .text._ZN4core3ptr47drop_in_place$LT$reeve_init..message..Found$GT$17h*
       .text._ZN4core3ptr48drop_in_place$LT$reeve_init..message..Launch$GT$17h*
+      .text._ZN4core3ptr499drop_in_place$LT$$LP$tokio..future..maybe_done..MaybeDone$LT$reeve..sandboxes..door..Door..serve$LT$reeve..commands..run..Args..supervise..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$reeve..sandboxes..ports..publish..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$reeve..commands..run..summary..Refusals..count..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
       .text._ZN4core3ptr49drop_in_place$LT$reeve..sandboxes..door..Door$GT$17h*
       .text._ZN4core3ptr50drop_in_place$LT$reeve..config..workloads..Run$GT$17h*
       .text._ZN4core3ptr50drop_in_place$LT$reeve_sandbox..image..InImage$GT$17h*
       .text._ZN4core3ptr50drop_in_place$LT$reeve_sandbox..layout..Layout$GT$17h*
-      .text._ZN4core3ptr515drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..IntoIter$LT$reeve..sandboxes..exposure..Exposure$GT$$C$core..result..Result$LT$alloc..vec..Vec$LT$reeve..sandboxes..exposure..note..Note$GT$$C$std..io..error..Error$GT$$C$reeve..sandboxes..Running..end..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$reeve..sandboxes..Running..end..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
+      .text._ZN4core3ptr50drop_in_place$LT$std..sync..mpmc..waker..Waker$GT$17h*
       .text._ZN4core3ptr519drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..slice..iter..Iter$LT$reeve_sandbox..layout..barriers..Barrier$GT$$C$core..iter..adapters..map..Map$LT$alloc..vec..into_iter..IntoIter$LT$std..path..PathBuf$GT$$C$reeve_sandbox..layout..barriers..$LT$impl$u20$reeve_sandbox..layout..Layout$GT$..apply_barriers..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$reeve_sandbox..layout..barriers..$LT$impl$u20$reeve_sandbox..layout..Layout$GT$..apply_barriers..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
-      .text._ZN4core3ptr543drop_in_place$LT$$LP$tokio..future..maybe_done..MaybeDone$LT$reeve..sandboxes..door..Door..serve$LT$reeve..commands..run..Args..supervise..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$futures_util..future..join_all..JoinAll$LT$reeve..commands..run..publish..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$tokio..future..maybe_done..MaybeDone$LT$reeve..commands..run..summary..Refusals..count..$u7b$$u7b$closure$u7d$$u7d$$GT$$RP$$GT$17h*
       .text._ZN4core3ptr55drop_in_place$LT$reeve..sandboxes..outside..Outside$GT$17h*
       .text._ZN4core3ptr55drop_in_place$LT$reeve_sandbox..environment..Places$GT$17h*
       .text._ZN4core3ptr569drop_in_place$LT$core..iter..adapters..chain..Chain$LT$core..iter..adapters..filter..Filter$LT$core..iter..adapters..map..Map$LT$core..array..iter..IntoIter$LT$$LP$$RF$str$C$alloc..string..String$RP$$C$2_usize$GT$$C$reeve_sandbox..view..own_files..$LT$impl$u20$reeve_sandbox..view..Tree$GT$..add_own_files..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$reeve_sandbox..view..own_files..$LT$impl$u20$reeve_sandbox..view..Tree$GT$..add_own_files..$u7b$$u7b$closure$u7d$$u7d$$GT$$C$core..array..iter..IntoIter$LT$$LP$std..path..PathBuf$C$alloc..string..String$RP$$C$5_usize$GT$$GT$$GT$17h*
@@ -198,7 +204,10 @@ SECTIONS {
       .text._ZN4core3ptr58drop_in_place$LT$alloc..vec..Vec$LT$rcgen..SanType$GT$$GT$17h*
       .text._ZN4core3ptr58drop_in_place$LT$rcgen..certificate..CertificateParams$GT$17h*
       .text._ZN4core3ptr592drop_in_place$LT$$LP$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$LT$i32$GT$$C$reeve..instance..Start..live$LT$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$C$reeve..instance..reload..expire_rules..$u7b$$u7b$closure$u7d$$u7d$$C$reeve_control..socket..ControlSocket..serve$LT$reeve..instance..Start..live$LT$reeve..commands..run..Args..run..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$RP$$GT$17h*
+      .text._ZN4core3ptr592drop_in_place$LT$core..iter..adapters..map..Map$LT$core..iter..adapters..flatten..Flatten$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..IntoIter$LT$core..result..Result$LT$alloc..vec..Vec$LT$reeve..sandboxes..exposure..note..Note$GT$$C$std..io..error..Error$GT$$GT$$C$core..result..Result$LT$alloc..vec..Vec$LT$reeve..sandboxes..exposure..note..Note$GT$$C$std..io..error..Error$GT$$C$reeve..sandboxes..Running..end..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$C$reeve..sandboxes..Running..end..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$17h*
       .text._ZN4core3ptr59drop_in_place$LT$serde_json..value..de..MapDeserializer$GT$17h*
+      .text._ZN4core3ptr60drop_in_place$LT$$u5b$std..sync..mpmc..waker..Entry$u5d$$GT$17h*
+      .text._ZN4core3ptr60drop_in_place$LT$reeve..commands..run..summary..Refusals$GT$17h*
       .text._ZN4core3ptr60drop_in_place$LT$reeve_sandbox..native..cgroups..Cgroups$GT$17h*
       .text._ZN4core3ptr65drop_in_place$LT$tokio..net..unix..split_owned..OwnedReadHalf$GT$17h*
       .text._ZN4core3ptr66drop_in_place$LT$tokio..net..unix..split_owned..OwnedWriteHalf$GT$17h*
@@ -206,7 +215,6 @@ SECTIONS {
       .text._ZN4core3ptr71drop_in_place$LT$$u5b$reeve_sandbox..layout..barriers..Barrier$u5d$$GT$17h*
       .text._ZN4core3ptr73drop_in_place$LT$$u5b$$LP$reeve_sandbox..trail..Trail$C$bool$RP$$u5d$$GT$17h*
       .text._ZN4core3ptr78drop_in_place$LT$reeve_sandbox..native..build..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
-      .text._ZN4core3ptr80drop_in_place$LT$reeve..sandboxes..Running..end..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr80drop_in_place$LT$reeve..sandboxes..Wanted..spec..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr81drop_in_place$LT$alloc..vec..Vec$LT$reeve_sandbox..layout..aliases..Mount$GT$$GT$17h*
       .text._ZN4core3ptr82drop_in_place$LT$reeve..commands..run..insistence..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
@@ -219,7 +227,6 @@ SECTIONS {
       .text._ZN4core3ptr86drop_in_place$LT$reeve_sandbox..session..attach..feed..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr87drop_in_place$LT$reeve..commands..run..Args..supervise..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr88drop_in_place$LT$tokio..sync..broadcast..Receiver$LT$alloc..sync..Arc$LT$str$GT$$GT$$GT$17h*
-      .text._ZN4core3ptr89drop_in_place$LT$reeve_sandbox..supervisor..Sandbox..end..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr91drop_in_place$LT$core..option..Option$LT$$LP$std..path..PathBuf$C$std..fs..File$RP$$GT$$GT$17h*
       .text._ZN4core3ptr93drop_in_place$LT$tokio..io..poll_evented..PollEvented$LT$mio..sys..unix..pipe..Sender$GT$$GT$17h*
       .text._ZN4core3str21_$LT$impl$u20$str$GT$16trim_end_matches17h*
@@ -262,6 +269,7 @@ SECTIONS {
       .text._ZN5alloc11collections5btree4node210Handle$LT$alloc..collections..btree..node..NodeRef$LT$alloc..collections..btree..node..marker..Mut$C$K$C$V$C$alloc..collections..btree..node..marker..Leaf$GT$$C$alloc..collections..btree..node..marker..Edge$GT$10insert_fit17h*
       .text._ZN5alloc3vec16Vec$LT$T$C$A$GT$16extend_desugared17h*
       .text._ZN5alloc4sync12Arc$LT$T$GT$3new17h*
+      .text._ZN5alloc5boxed16Box$LT$T$C$A$GT$13new_zeroed_in17h*
       .text._ZN5alloc6borrow12Cow$LT$B$GT$10into_owned17h*
       .text._ZN5alloc7raw_vec20RawVecInner$LT$A$GT$15try_allocate_in17h*
       .text._ZN5rcgen11certificate17CertificateParams15write_key_usage17h*
@@ -282,6 +290,7 @@ SECTIONS {
       .text._ZN5reeve8commands3run4Args3run17h*
       .text._ZN5reeve8commands3run4Args9supervise28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8commands3run4Args9supervise28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
+      .text._ZN5reeve8commands3run4Args9supervise28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8commands3run6agents10say_logins17h*
       .text._ZN5reeve8commands3run6detach8Detached6finish17h*
       .text._ZN5reeve8commands3run7backend12BackendFlags7backend17h*
@@ -325,8 +334,13 @@ SECTIONS {
       .text._ZN66_$LT$tempfile..file..TempPath$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN69_$LT$reeve_init..channel..Ending$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN6rustix3net9send_recv3msg19RecvAncillaryBuffer5clear17h*
+      .text._ZN6rustix4weak13Weak$LT$F$GT$10initialize17h*
+      .text._ZN6rustix7backend13vdso_wrappers11init_getcpu17h*
+      .text._ZN6rustix7backend13vdso_wrappers18getcpu_via_syscall17h*
       .text._ZN70_$LT$serde_json..read..SliceRead$u20$as$u20$serde_json..read..Read$GT$9parse_str17h*
       .text._ZN72_$LT$rcgen..key_pair..KeyPair$u20$as$u20$rcgen..key_pair..SigningKey$GT$4sign17h*
+      .text._ZN74_$LT$std..sync..mpmc..Sender$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
+      .text._ZN76_$LT$std..sync..mpmc..Receiver$LT$T$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN76_$LT$tokio..io..stdin..Stdin$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
       .text._ZN77_$LT$reeve_init..channel..stream..Stream$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN80_$LT$rcgen..certificate..CertificateParams$u20$as$u20$core..default..Default$GT$7default17h*
@@ -354,7 +368,7 @@ SECTIONS {
       .text._ZN92_$LT$tokio..io..util..read_int..ReadU32$LT$R$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN93_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..iter..traits..collect..Extend$LT$T$GT$$GT$6extend17h*
       .text._ZN93_$LT$tokio..io..blocking..Blocking$LT$T$GT$$u20$as$u20$tokio..io..async_write..AsyncWrite$GT$10poll_flush17h*
-      .text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone13clone_subtree17h*
+      .text._ZN96_$LT$tokio..runtime..task..join..JoinHandle$LT$T$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN97_$LT$tokio..io..util..read_to_end..ReadToEnd$LT$A$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
       .text._ZN97_$LT$tokio..net..unix..split_owned..OwnedReadHalf$u20$as$u20$tokio..io..async_read..AsyncRead$GT$9poll_read17h*
       .text._ZN99_$LT$alloc..collections..btree..map..IntoIter$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
@@ -591,6 +605,7 @@ SECTIONS {
       .text._ZN103_$LT$tracing_subscriber..fmt..time..SystemTime$u20$as$u20$tracing_subscriber..fmt..time..FormatTime$GT$11format_time17h*
       .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN104_$LT$core..iter..adapters..cloned..Cloned$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$9size_hint17h*
+      .text._ZN104_$LT$core..iter..sources..from_fn..FromFn$LT$F$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN104_$LT$tracing_subscriber..registry..sharded..Registry$u20$as$u20$tracing_core..subscriber..Subscriber$GT$12current_span17h*
       .text._ZN106_$LT$core..iter..adapters..GenericShunt$LT$I$C$R$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN106_$LT$core..iter..adapters..chain..Chain$LT$A$C$B$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
@@ -643,8 +658,7 @@ SECTIONS {
       .text._ZN11reeve_proxy11credentials4fill11Credentials8fill_for17h*
       .text._ZN11reeve_proxy11credentials5scrub6finder6Finder4find17h*
       .text._ZN11reeve_proxy11credentials5scrub6needle6Needle8grams_at17h*
-      .text._ZN11reeve_proxy11credentials5scrub7skimmer7Skimmer10next_doubt17h*
-      .text._ZN11reeve_proxy11credentials5scrub7skimmer7Skimmer19last_foreign_escape17h*
+      .text._ZN11reeve_proxy11credentials5scrub7skimmer7Skimmer11last_misfit17h*
       .text._ZN11reeve_proxy11credentials5scrub8Scrubber10scrub_text17h*
       .text._ZN11reeve_proxy11credentials5scrub8Scrubber11scrub_bytes17h*
       .text._ZN11reeve_proxy11credentials5scrub8Scrubber3set17h*
@@ -786,7 +800,6 @@ SECTIONS {
       .text._ZN11reeve_proxy5http16server6Intake9poll_sent17h*
       .text._ZN11reeve_proxy5http16server6refuse17h*
       .text._ZN11reeve_proxy5lanes11is_threaded17h*
-      .text._ZN11reeve_proxy5lanes6wanted17h*
       .text._ZN11reeve_proxy5lanes7runtime17h*
       .text._ZN11reeve_proxy5lanes7runtime28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN11reeve_proxy6shares6ledger6Ledger5raise17h*
@@ -893,6 +906,7 @@ SECTIONS {
       .text._ZN12regex_syntax6parser6Parser5parse17h*
       .text._ZN12tracing_core8callsite15DefaultCallsite8register17h*
       .text._ZN135_$LT$clap_builder..builder..value_parser..EnumValueParser$LT$E$GT$$u20$as$u20$clap_builder..builder..value_parser..TypedValueParser$GT$9parse_ref17h*
+      .text._ZN13fearless_simd16detect_x86_level17h*
       .text._ZN13granit_parser11char_traits18find_non_printable17h*
       .text._ZN13granit_parser5input3str8StrInput22plain_scalar_chunk_len17h*
       .text._ZN13granit_parser6parser15Parser$LT$T$GT$10parse_node17h*
@@ -969,7 +983,6 @@ SECTIONS {
       .text._ZN13reeve_control6socket4list28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN13reeve_control6socket7Address2of17h*
       .text._ZN13reeve_control8operator4Peer3new17h*
-      .text._ZN13reeve_sandbox5lease17may_have_a_writer17h*
       .text._ZN13reeve_sandbox5trail5Trail6follow17h*
       .text._ZN13reeve_sandbox5trail5Trail6within17h*
       .text._ZN13reeve_sandbox5trail9places_of17h*
@@ -982,8 +995,10 @@ SECTIONS {
       .text._ZN13reeve_sandbox6native6shield6Shield9arguments17h*
       .text._ZN13reeve_sandbox7program11memory_file17h*
       .text._ZN13reeve_sandbox7program3ask28_$u7b$$u7b$closure$u7d$$u7d$17h*
-      .text._ZN13reeve_sandbox7program4path17h*
-      .text._ZN13reeve_sandbox7program7command17h*
+      .text._ZN13reeve_sandbox7program7Program4load17h*
+      .text._ZN13reeve_sandbox7program7Program5share17h*
+      .text._ZN13reeve_sandbox7program7Program6shared17h*
+      .text._ZN13reeve_sandbox7program7Program7command17h*
       .text._ZN142_$LT$alloc..vec..Vec$LT$T$C$A1$GT$$u20$as$u20$alloc..vec..spec_extend..SpecExtend$LT$T$C$alloc..vec..into_iter..IntoIter$LT$T$C$A2$GT$$GT$$GT$11spec_extend17h*
       .text._ZN14jsonrpsee_core6server10rpc_module7Methods13mut_callbacks17h*
       .text._ZN14jsonrpsee_core6server10rpc_module7Methods17verify_and_insert17h*
@@ -1080,6 +1095,7 @@ SECTIONS {
       .text._ZN14reeve_policies7pattern4glob6escape17h*
       .text._ZN14reeve_policies7pattern4glob6expand17h*
       .text._ZN14reeve_policies7pattern7Pattern10written_as17h*
+      .text._ZN14reeve_policies7pattern7Pattern13ignoring_case17h*
       .text._ZN14reeve_policies7pattern7Pattern3hir17h*
       .text._ZN14reeve_policies7pattern7Pattern3new17h*
       .text._ZN14reeve_policies7pattern7Pattern4glob17h*
@@ -1144,7 +1160,6 @@ SECTIONS {
       .text._ZN3std6thread5local17LocalKey$LT$T$GT$4with17h*
       .text._ZN42_$LT$$RF$T$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
       .text._ZN44_$LT$$RF$T$u20$as$u20$core..fmt..Display$GT$3fmt17h*
-      .text._ZN45_$LT$$RF$T$u20$as$u20$core..fmt..LowerHex$GT$3fmt17h*
       .text._ZN4core3ops8function5impls79_$LT$impl$u20$core..ops..function..FnMut$LT$A$GT$$u20$for$u20$$RF$mut$u20$F$GT$8call_mut17h*
       .text._ZN4core3ops8function6FnOnce40call_once$u7b$$u7b$vtable.shim$u7d$$u7d$17h*
       .text._ZN4core3ops8function6FnOnce9call_once17h*
@@ -1300,7 +1315,6 @@ SECTIONS {
       .text._ZN4core3ptr211drop_in_place$LT$tokio_util..sync..cancellation_token..CancellationToken..run_until_cancelled$LT$reeve_proxy..mcp..upstream..connection..post_all..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr212drop_in_place$LT$futures_util..stream..futures_unordered..task..Task$LT$futures_util..stream..futures_ordered..OrderWrapper$LT$reeve_proxy..oauth..account..Account..settle..$u7b$$u7b$closure$u7d$$u7d$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr212drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..telemetry..webhook..deliver..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
-      .text._ZN4core3ptr214drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..IntoIter$LT$reeve_policies..yaml..edit..Tree$GT$$C$alloc..vec..Vec$LT$jiff..timestamp..Timestamp$GT$$C$reeve_advisor..rules..expiries$GT$$GT$17h*
       .text._ZN4core3ptr214drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..mcp..upstream..channel..State..keep..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..current_thread..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr215drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$std..collections..hash..map..HashMap$LT$$RF$str$C$$LP$tokio..time..instant..Instant$C$reeve_proxy..mcp..upstream..Failure$RP$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr215drop_in_place$LT$reeve_policies..yaml..types..Spanned$LT$reeve_policies..yaml..types..ScalarOr$LT$reeve_policies..yaml..types..Spanned$LT$alloc..string..String$GT$$C$reeve_policies..schema..rule..AnyGlob$GT$$GT$$GT$17h*
@@ -1311,6 +1325,7 @@ SECTIONS {
       .text._ZN4core3ptr219drop_in_place$LT$reeve_proxy..mcp..upstream..connection..Connection..request$LT$reeve_proxy..mcp..upstream..link..Link..call..$u7b$$u7b$closure$u7d$$u7d$..$u7b$$u7b$closure$u7d$$u7d$$GT$..$u7b$$u7b$closure$u7d$$u7d$$GT$17h*
       .text._ZN4core3ptr220drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..mcp..upstream..channel..State..keep..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
       .text._ZN4core3ptr222drop_in_place$LT$tokio..runtime..task..core..Cell$LT$reeve_proxy..mcp..upstream..topics..Watch..release..$u7b$$u7b$closure$u7d$$u7d$$C$alloc..sync..Arc$LT$tokio..runtime..scheduler..multi_thread..handle..Handle$GT$$GT$$GT$17h*
+      .text._ZN4core3ptr224drop_in_place$LT$core..iter..adapters..flatten..FlatMap$LT$core..option..IntoIter$LT$reeve_policies..yaml..edit..Tree$GT$$C$alloc..vec..Vec$LT$jiff..timestamp..Timestamp$GT$$C$reeve_advisor..rules..approved..expiries$GT$$GT$17h*
       .text._ZN4core3ptr226drop_in_place$LT$core..result..Result$LT$core..result..Result$LT$$LP$$RP$$C$alloc..boxed..Box$LT$dyn$u20$core..error..Error$u2b$core..marker..Sync$u2b$core..marker..Send$GT$$GT$$C$tokio..runtime..task..error..JoinError$GT$$GT$17h*
       .text._ZN4core3ptr233drop_in_place$LT$lock_api..mutex..Mutex$LT$parking_lot..raw_mutex..RawMutex$C$alloc..collections..vec_deque..VecDeque$LT$$LP$alloc..string..String$C$alloc..sync..Arc$LT$reeve_proxy..mcp..upstream..channel..Channel$GT$$RP$$GT$$GT$$GT$17h*
       .text._ZN4core3ptr234drop_in_place$LT$jsonrpsee_server..utils..NotifyOnRequest$LT$hyper_util..service..glue..TowerToHyperService$LT$jsonrpsee_server..server..TowerService$LT$tower_layer..identity..Identity$C$tower_layer..identity..Identity$GT$$GT$$GT$$GT$17h*
@@ -1499,6 +1514,7 @@ SECTIONS {
       .text._ZN4core3ptr72drop_in_place$LT$tokio..runtime..context..runtime..EnterRuntimeGuard$GT$17h*
       .text._ZN4core3ptr72drop_in_place$LT$tokio..sync..mutex..OwnedMutexGuard$LT$$LP$$RP$$GT$$GT$17h*
       .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$alloc..borrow..Cow$LT$str$GT$$GT$$GT$17h*
+      .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$reeve_proxy..dial..pool..Link$GT$$GT$17h*
       .text._ZN4core3ptr73drop_in_place$LT$alloc..vec..Vec$LT$std..sync..mpmc..waker..Entry$GT$$GT$17h*
       .text._ZN4core3ptr73drop_in_place$LT$clap_builder..builder..possible_value..PossibleValue$GT$17h*
       .text._ZN4core3ptr74drop_in_place$LT$core..option..Option$LT$reeve..config..oidc..Oidc$GT$$GT$17h*
@@ -1592,6 +1608,7 @@ SECTIONS {
       .text._ZN4core5error5Error5cause17h*
       .text._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left17h*
       .text._ZN4core5slice5ascii30_$LT$impl$u20$$u5b$u8$u5d$$GT$27eq_ignore_ascii_case_chunks17h*
+      .text._ZN4core6option15Option$LT$T$GT$7or_else17h*
       .text._ZN4http3uri3Uri11from_shared17h*
       .text._ZN4http3uri4path12PathAndQuery11from_shared17h*
       .text._ZN4http6header3map15hash_elem_using17h*
@@ -1735,9 +1752,9 @@ SECTIONS {
       .text._ZN5reeve8instance5Start4live28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance5Start4live28_$u7b$$u7b$closure$u7d$$u7d$28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance5Start8try_load17h*
-      .text._ZN5reeve8instance5Start8try_load28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance6reload12expire_rules28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance6reload8Reloader5spawn17h*
+      .text._ZN5reeve8instance6writer4Wait4find17h*
       .text._ZN5reeve8instance7signals7Signals10until_stop28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance7signals7Signals4stop28_$u7b$$u7b$closure$u7d$$u7d$17h*
       .text._ZN5reeve8instance7signals7Signals6listen17h*
@@ -2051,6 +2068,7 @@ SECTIONS {
       .text._ZN94_$LT$tokio_util..sync..cancellation_token..CancellationToken$u20$as$u20$core..clone..Clone$GT$5clone17h*
       .text._ZN94_$LT$tracing_subscriber..fmt..format..DefaultVisitor$u20$as$u20$tracing_core..field..Visit$GT$12record_debug17h*
       .text._ZN95_$LT$hyper_util..server..conn..auto..rewind..Rewind$LT$T$GT$$u20$as$u20$hyper..rt..io..Read$GT$9poll_read17h*
+      .text._ZN96_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..clone..Clone$GT$5clone13clone_subtree17h*
       .text._ZN96_$LT$http..header..map..ValueIter$LT$T$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next17h*
       .text._ZN96_$LT$reeve_proxy..mcp..session..relay..Relay$u20$as$u20$reeve_proxy..mcp..upstream..Audience$GT$8numbered17h*
       .text._ZN96_$LT$tokio..future..maybe_done..MaybeDone$LT$Fut$GT$$u20$as$u20$core..future..future..Future$GT$4poll17h*
@@ -2061,6 +2079,7 @@ SECTIONS {
       .text._ZN98_$LT$tracing_subscriber..fmt..format..escape..EscapeGuard$LT$T$GT$$u20$as$u20$core..fmt..Debug$GT$3fmt17h*
       .text._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop17h*
       .text._ZN99_$LT$clap_builder..builder..styled_str..StyledStr$u20$as$u20$core..convert..From$LT$$RF$str$GT$$GT$4from17h*
+      .text._ZN99_$LT$fearless_simd..generated..avx2..Avx2$u20$as$u20$fearless_simd..generated..simd_trait..Simd$GT$9vectorize14vectorize_avx217h*
       .text._ZN9getrandom3imp15getrandom_inner17h*
       .text._ZN9hashbrown11rustc_entry62_$LT$impl$u20$hashbrown..map..HashMap$LT$K$C$V$C$S$C$A$GT$$GT$11rustc_entry17h*
       .text._ZN9hashbrown3map28HashMap$LT$K$C$V$C$S$C$A$GT$6insert17h*
