@@ -43,7 +43,7 @@ pub(crate) struct Fence {
     pub(crate) protections: Vec<Protection>,
     /// Where the workload has only a copy of the working folder, what that was made of.
     pub(crate) original: Option<Original>,
-    /// Where the init has a keeper outside the fence, its standard error.
+    /// Where the init has a parent outside the fence that waits for it, that one's standard error.
     pub(crate) keeper: Option<ChildStderr>,
     /// Run once the streams are closed: waits for the workload to be gone, and removes what was made for it.
     /// Returns what the operator should be told.

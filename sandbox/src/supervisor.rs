@@ -113,20 +113,20 @@ impl Sandbox {
 
     /// Returns when no process of the workload is left, with anything that the operator should be told.
     pub async fn end(self) -> Option<String> {
-        self.end_and(|| ()).await.0
+        self.end_and(drop).await.0
     }
 
     /// The same, and calls `then` as soon as the workload is gone, which can be before its fence is.
-    pub async fn end_and<T>(self, then: impl FnOnce() -> T) -> (Option<String>, T) {
+    /// `then` is told whether that is certain: a workload outlives a keeper that was killed, for a moment.
+    pub async fn end_and<T>(self, then: impl FnOnce(bool) -> T) -> (Option<String>, T) {
         drop(self.alive);
         let ending = async { self.ending.await.ok().flatten() };
-        if let Some(mut keeper) = self.keeper
-            && let Ok(Ok(WORKLOAD_GONE)) = timeout(END_TIMEOUT, keeper.read_u8()).await
-        {
-            let done = then();
+        let Some(mut keeper) = self.keeper else { return (ending.await, then(true)) };
+        if let Ok(Ok(WORKLOAD_GONE)) = timeout(END_TIMEOUT, keeper.read_u8()).await {
+            let done = then(true);
             return (ending.await, done);
         }
-        (ending.await, then())
+        (ending.await, then(false))
     }
 }
 
@@ -152,8 +152,8 @@ mod tests {
 
     use super::*;
 
-    /// Whether `then` was called before the fence was removed, which takes until then or half a second.
-    async fn goes_on_early(keeper: &str) -> bool {
+    /// Whether `then` was called before the fence was removed, and what it was told. The removal waits for it, briefly.
+    async fn ended_by(keeper: &str) -> (bool, bool) {
         let mut shell = Command::new("sh");
         let mut keeper = shell.args(["-c", keeper]).stderr(Stdio::piped()).spawn().unwrap();
         keeper.wait().await.unwrap();
@@ -167,14 +167,15 @@ mod tests {
             alive: oneshot::channel().0,
             ending: tokio::spawn(removal),
         };
-        sandbox.end_and(|| called.send(())).await.0.is_some()
+        let (removed, is_certain) = sandbox.end_and(|is_certain| (called.send(()), is_certain).1).await;
+        (removed.is_some(), is_certain)
     }
 
     #[tokio::test]
     async fn only_the_keepers_word_says_that_the_workload_is_gone_before_its_fence() {
-        assert!(goes_on_early(r"printf '\0' >&2").await);
-        assert!(!goes_on_early("true").await);
-        assert!(!goes_on_early("echo failed >&2").await);
+        assert_eq!(ended_by(r"printf '\0' >&2").await, (true, true));
+        assert_eq!(ended_by("true").await, (false, false));
+        assert_eq!(ended_by("echo failed >&2").await, (false, false));
     }
 
     #[tokio::test(start_paused = true)]

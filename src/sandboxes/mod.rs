@@ -62,7 +62,7 @@ struct Unused(Option<Exposure>);
 
 impl Drop for Unused {
     fn drop(&mut self) {
-        drop(self.0.take().map(Exposure::end));
+        drop(self.0.take().map(|exposure| exposure.end(true)));
     }
 }
 
@@ -191,7 +191,8 @@ impl Running {
 
     /// Returns, once the workload is gone, what the operator should look at.
     pub(crate) async fn end(self) -> Vec<String> {
-        let (last_words, changed) = self.sandbox.end_and(|| self.exposure.map(Exposure::end)).await;
+        let (last_words, changed) =
+            self.sandbox.end_and(|is_gone| self.exposure.map(|it| it.end(is_gone))).await;
         let created = self.live.layout.created().map(|path| {
             format!(
                 "{} was created, and what it holds may run outside the sandbox: read it first",

@@ -8,16 +8,16 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 /// the caller may. Until this returns it must start nothing, which would inherit the wrong cores.
 ///
 /// `hold_to` sets the task's cores, and returns those that the kernel has granted.
-pub fn move_away(hold_to: impl Fn(&CpuSet) -> io::Result<CpuSet>) -> io::Result<()> {
-    let Ok(own) = sched_getaffinity(None) else { return Ok(()) };
+pub fn move_away(hold_to: impl Fn(&CpuSet) -> io::Result<CpuSet>) {
+    let Ok(own) = sched_getaffinity(None) else { return };
     let (mut others, mut any) = (own, own);
     others.unset(sched_getcpu());
     (0..CpuSet::MAX_CPU).for_each(|core| any.set(core));
     // The kernel remembers what was asked for, so asking for `own` would keep the task off cores that are added later.
-    if others.count() > 0 && hold_to(&others).is_ok() && hold_to(&any)? != own {
-        hold_to(&own)?;
+    if others.count() > 0 && hold_to(&others).is_ok() && hold_to(&any).ok() != Some(own) {
+        // It fails only if the task has ended, or if those cores have just been taken from the caller too.
+        let _ = hold_to(&own);
     }
-    Ok(())
 }
 
 #[cfg(test)]
@@ -32,7 +32,7 @@ mod tests {
             asked.borrow_mut().push(cores.count());
             Ok(granted(cores))
         };
-        move_away(hold_to).unwrap();
+        move_away(hold_to);
         asked.into_inner()
     }
 

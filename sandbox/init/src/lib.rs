@@ -14,6 +14,6 @@ pub mod message;
 pub mod names;
 pub mod plan;
 
-/// What an init's keeper writes to standard error once the kernel has reported the init's end. The init itself has
+/// What a native init's parent writes to standard error once no process of the workload is left. The init itself has
 /// closed that stream before it runs anything.
 pub const WORKLOAD_GONE: u8 = 0;

@@ -1,12 +1,12 @@
 //! Puts a new thread on a core of its own.
 
-use std::io;
 use std::thread::JoinHandle;
 
 /// See [`reeve_init::cores::move_away`].
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub(super) fn move_away<T>(thread: &JoinHandle<T>) -> io::Result<()> {
+pub(super) fn move_away<T>(thread: &JoinHandle<T>) {
+    use std::io;
     use std::os::unix::thread::JoinHandleExt;
 
     let thread = thread.as_pthread_t() as libc::pthread_t;
@@ -20,10 +20,8 @@ pub(super) fn move_away<T>(thread: &JoinHandle<T>) -> io::Result<()> {
             ]
         };
         failures.into_iter().find(|&it| it != 0).map_or(Ok(cores), |it| Err(io::Error::from_raw_os_error(it)))
-    })
+    });
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn move_away<T>(_: &JoinHandle<T>) -> io::Result<()> {
-    Ok(())
-}
+pub(super) fn move_away<T>(_: &JoinHandle<T>) {}

@@ -70,7 +70,7 @@ impl Helper {
             let init = spawn(&program, &["ahead", &serde_json::to_string(&Account::usual_user())?])?;
             Ok(Ahead { init, mounts })
         })?;
-        cores::move_away(&thread)?;
+        cores::move_away(&thread);
         Ok(Helper { go_on, thread })
     }
 }

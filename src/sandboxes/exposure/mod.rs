@@ -66,8 +66,12 @@ impl Exposure {
         Ok(Exposure { state: state.clone(), own, writable })
     }
 
-    /// Call it once the workload is gone. Returns the files that await the operator.
-    pub(super) fn end(self) -> io::Result<Vec<Note>> {
+    /// Returns the files that await the operator. Unless the workload is gone for certain, it counts as killed.
+    pub(super) fn end(self, is_gone: bool) -> io::Result<Vec<Note>> {
+        if !is_gone {
+            let notes = notes_in(&self.own.path, false)?;
+            return Ok(notes.into_iter().filter(|note| note.current() != note.content).collect());
+        }
         spans::close(&self.state, &self.writable, &self.own)?;
         notes_in(&self.own.path, true)
     }

@@ -3,10 +3,11 @@
 use std::fs::{Permissions, set_permissions};
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::json;
+use rustix::process::Signal;
+use serde_json::{Value, json};
 
 use super::yard::{SECRET, Yard, in_every_yard, ran};
-use crate::support::words;
+use crate::support::{send_signal, threads_of, words};
 
 in_every_yard!(a_command_is_found_on_its_path_as_a_shell_finds_it);
 
@@ -75,6 +76,26 @@ async fn a_run_with_nothing_to_note_leaves_no_notes() {
     ran(yard.reeve(&["stop", "box"])).await.ok();
     supervisor.exited().await;
     assert_eq!(notes(), 0);
+}
+
+#[tokio::test]
+async fn a_workload_whose_keeper_is_killed_is_not_taken_to_be_gone() {
+    let yard = Yard::new();
+    let open_spans = || {
+        let record = std::fs::read_dir(yard.path("state/trust/spans")).unwrap().next().unwrap().unwrap();
+        let spans: Value = std::fs::read_to_string(record.path()).unwrap().parse().unwrap();
+        spans["open"].as_array().unwrap().len()
+    };
+    yard.sh("true").await.ok();
+    assert_eq!(open_spans(), 0);
+
+    let supervisor = yard.start(&[]).await;
+    let children =
+        |thread| std::fs::read_to_string(format!("/proc/{}/task/{thread}/children", supervisor.pid()));
+    let keeper: String = threads_of(supervisor.pid()).into_iter().flat_map(children).collect();
+    send_signal(keeper.trim().parse().unwrap(), Signal::KILL);
+    assert!(!supervisor.exited().await.success());
+    assert_eq!(open_spans(), 1);
 }
 
 #[tokio::test]

@@ -34,13 +34,9 @@ pub(crate) fn isolate(user: User) -> io::Result<Isolated> {
         return Ok(Isolated::Inside(Building { keeper, line: inner }, mounts::Own::new()?));
     };
     // This one takes half as long as all the mounts, so it is made beside them.
-    let hold_to =
-        |cores: &_| Ok(sched_setaffinity(Some(init), cores).and_then(|()| sched_getaffinity(Some(init)))?);
-    let network = cores::move_away(hold_to)
-        .doing("give the init its cores back")
-        .and_then(|()| sys::unshare(Flags::NEWNET).doing("create a network namespace"))
-        .and_then(|()| namespaces::raise_loopback())
-        .map_err(|error| error.to_string());
+    cores::move_away(|cores| Ok(sched_setaffinity(Some(init), cores).and(sched_getaffinity(Some(init)))?));
+    let network = sys::unshare(Flags::NEWNET).doing("create a network namespace");
+    let network = network.and_then(|()| namespaces::raise_loopback()).map_err(|error| error.to_string());
     // The init may have failed already, and has then said why.
     let _ = message::send_blocking(&mut outer, &network);
     Ok(Isolated::Outside(Keeper { init, line: outer }))

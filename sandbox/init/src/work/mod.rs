@@ -55,7 +55,7 @@ pub(crate) fn run(ahead: Option<User>) -> io::Result<()> {
     sys::ignore_hangup();
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
     let mut output = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-    let mut errors = File::from(io::stderr().as_fd().try_clone_to_owned()?);
+    let errors = File::from(io::stderr().as_fd().try_clone_to_owned()?);
     fence::release_streams()?;
     let role = match ahead.map(|user| (user, isolate(user))) {
         Some((_, Ok(Isolated::Outside(keeper)))) => Ok(Role::Keeper(keeper)),
@@ -68,21 +68,25 @@ pub(crate) fn run(ahead: Option<User>) -> io::Result<()> {
         }
         Ok(Role::Keeper(keeper)) => {
             drop((input, output));
-            keeper.stand_by()?;
-            // The supervisor can go on while the kernel takes the namespaces down. It may not be listening.
-            let _ = errors.write_all(&[WORKLOAD_GONE]);
-            Ok(())
+            keeper.stand_by().map(|()| say_gone(errors))
         }
         Ok(Role::Heir(init)) => {
             drop((input, output));
             rustix::process::waitpid(Some(init), WaitOptions::empty())?;
-            Processes::reaping(false).map(|orphans| orphans.end_all())
+            Processes::reaping(false)?.end_all();
+            say_gone(errors);
+            Ok(())
         }
         Err(Refusal::Namespaces(why)) => {
             message::send_blocking(&mut output, &Started::NoNamespaces(why.to_string()))
         }
         Err(Refusal::Other(why)) => message::send_blocking(&mut output, &Started::Failed(why.to_string())),
     }
+}
+
+/// The supervisor can then go on while the kernel takes the namespaces down. It may not be listening.
+fn say_gone(mut errors: File) {
+    let _ = errors.write_all(&[WORKLOAD_GONE]);
 }
 
 /// Returns when the supervisor has closed the channel, or has died.
