@@ -25,7 +25,7 @@ fn the_proxys_suites_fill_their_rows_and_draw_each_target() {
     let rows =
         run(&format!("request varied large connections bulk scale --chart={}", chart.path().display()));
     let has_two_cores = std::thread::available_parallelism().unwrap().get() > 1;
-    assert_eq!(rows.len(), 32 + 3 * usize::from(has_two_cores));
+    assert_eq!(rows.len(), 33 + 3 * usize::from(has_two_cores));
     let bars = std::fs::read_to_string(chart).unwrap().matches("%</text>").count();
     assert_eq!(bars, rows.iter().filter(|row| !row["target"].is_null()).count());
 }

@@ -118,6 +118,24 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_is_found_wherever_it_falls_among_escapes_for_chinese() {
+        let around = r"\u4e2d\u0416".repeat(20);
+        for (secret, spelled) in [
+            ("GHIJKLMNOPQRSTUVWXYZ", r"GHI\u004aKLMNOPQRSTUVWXY\u005A"),
+            ("GHIJKLMNOPQRSTUVWXYZ", r"GHI\\u\u003004aKLMNOPQRSTUVWXYZ"),
+            ("GHIJK中LMNOPQRSTUVWXYZ", r"GHIJK\u4e2dLMNOPQRSTUVWXYZ"),
+            (r"GHIJK\u4e2dLMNOPQRSTUVWXYZ", r"GHIJK\u4e2dLMNOPQRSTUVWXYZ"),
+        ] {
+            let finder = Finder::new(needle::all("L", secret)).unwrap();
+            for before in 60..130 {
+                let text = format!("{},{spelled}{around}", &around[..before]);
+                let expected = BTreeSet::from([(before + 1, before + 1 + spelled.len())]);
+                assert_eq!(places(finder.find(text.as_bytes())), expected, "{text}");
+            }
+        }
+    }
+
+    #[test]
     fn wrapped_base64_is_found_wherever_it_falls_in_prose_or_in_other_base64() {
         const SECRET: &str = "GHIJKLMNOPQRSTUVWXYZghij";
         const WRAPS: [&str; 9] =

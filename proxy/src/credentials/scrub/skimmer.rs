@@ -36,6 +36,8 @@ pub(super) struct Skimmer {
     kinds: [u8; 256],
     /// Whether the openings are ASCII, with no `\` or `%` of their own.
     are_ordinary: bool,
+    /// Whether any has a space or a control character.
+    has_blanks: bool,
     stretches: Stretches,
     /// The vector instructions that this processor has.
     level: Level,
@@ -62,8 +64,9 @@ impl Skimmer {
         let are_ordinary =
             (0..=u8::MAX).all(|it| it.is_ascii() && !opens_escape(it) || !is_used[usize::from(it)]);
         let has_blanks = is_used[..=usize::from(b' ')].contains(&true);
-        let stretches = Stretches::new(opening, |it| kinds[usize::from(it)] == FOREIGN, has_blanks);
-        Skimmer { opening, within, kinds, are_ordinary, stretches, level: Level::new() }
+        let stretches =
+            Stretches::new(opening, |it| kinds[usize::from(it)] == FOREIGN, has_blanks, are_ordinary);
+        Skimmer { opening, within, kinds, are_ordinary, has_blanks, stretches, level: Level::new() }
     }
 
     /// Those of `starts` at which a secret may begin, in order. It need not end within the text.
@@ -101,9 +104,10 @@ impl Skimmer {
             let misfit = self.last_misfit(text, window.clone());
             let Some(at) = misfit.or_else(|| self.last_foreign_escape(text, window)) else { break };
             // Base64 is one long stretch, however it is wrapped.
-            is_broken_up = text[at..]
-                .first_chunk::<GRAM>()
-                .is_some_and(|gram| self.kinds_in(gram) & (FOREIGN | INDENT) != 0);
+            is_broken_up = misfit.is_none()
+                || text[at..]
+                    .first_chunk::<GRAM>()
+                    .is_some_and(|gram| self.kinds_in(gram) & (FOREIGN | INDENT) != 0);
             start = at + 1;
         }
         (start < starts.end).then_some(start)
@@ -124,10 +128,27 @@ impl Skimmer {
                 end += self.stride();
             } else if self.stride() > BACK && is_misfit(end - BACK) {
                 end += self.stride() - BACK;
+            } else if let Some(at) =
+                plain.get(end - self.opening..end).and_then(|it| self.misfit_across_lines(it))
+            {
+                end += at + 1;
             } else {
                 return end - self.opening;
             }
         }
+    }
+
+    /// For lines too short to hold a sample: takes a plain window's last four bytes that are not line breaks or tabs.
+    #[inline]
+    fn misfit_across_lines(&self, window: &[u8]) -> Option<usize> {
+        let (mut gram, mut taken) = (0_u32, 0);
+        let first = window.iter().rposition(|&byte| {
+            let is_taken = byte > b'\r';
+            gram = std::hint::select_unpredictable(is_taken, gram << 8 | u32::from(byte), gram);
+            taken += usize::from(is_taken);
+            taken == GRAM
+        })?;
+        (!self.has_blanks && !self.within.may_hold(&gram.to_le_bytes())).then_some(first)
     }
 
     /// For a window that the quicker ways cannot pass.

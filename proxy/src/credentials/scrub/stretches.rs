@@ -1,7 +1,8 @@
 //! Finds the stretches of a text that are long enough for a secret, with vector instructions.
 //!
 //! A stretch ends at a byte that no spelling of an opening has, and at a space after a word, since wrapped base64 is
-//! indented only after a line break. In prose, code and JSON nearly all stretches are short.
+//! indented only after a line break. If no opening has more than ASCII, it also ends at a `\u` for anything else.
+//! In prose, code and JSON nearly all stretches are short.
 //!
 //! Each mask here has a bit for each byte of a block, and the first byte's is the lowest.
 
@@ -18,17 +19,25 @@ pub(super) struct Stretches {
     /// Shifting a mask by each in turn spreads a bit over `length` places.
     shifts: [u32; MAX_LENGTH.ilog2() as usize],
     foreign: ByteSet,
+    /// The hex digits from 1 up, or none if an opening could be spelled with any `\u`.
+    high_digits: ByteSet,
     /// All ones, or none if an opening has a space or a control character of its own.
     blanks_count: u64,
 }
 
 impl Stretches {
-    pub(super) fn new(length: usize, is_foreign: impl Fn(u8) -> bool, has_blanks: bool) -> Self {
+    pub(super) fn new(
+        length: usize,
+        is_foreign: impl Fn(u8) -> bool,
+        has_blanks: bool,
+        is_ascii: bool,
+    ) -> Self {
         let length = length.min(MAX_LENGTH) as u32;
         Stretches {
             length,
             shifts: std::array::from_fn(|step| length.saturating_sub(1 << step).min(1 << step)),
             foreign: ByteSet::new(is_foreign),
+            high_digits: ByteSet::new(|byte| is_ascii && byte.is_ascii_hexdigit() && byte != b'0'),
             blanks_count: if has_blanks { 0 } else { u64::MAX },
         }
     }
@@ -55,12 +64,24 @@ impl Stretches {
     fn words_and_ends<S: Simd>(&self, block: u8x64<S>) -> (u64, u64) {
         let foreign = self.foreign.among(block);
         let blanks = block.simd_le(b' ').to_bitmask() & self.blanks_count;
-        let words = !(foreign | blanks);
+        let (words, backslashes) = (!(foreign | blanks), block.simd_eq(b'\\').to_bitmask());
         // A word with an escape may end in a line break, and so may one that began in the block before.
-        let escapes = (block.simd_eq(b'\\') | block.simd_eq(b'%')).to_bitmask() | words & 1;
+        let escapes = backslashes | block.simd_eq(b'%').to_bitmask() | words & 1;
         // The sum carries the bit of each to the byte after its word.
         let after_plain_words = words << 1 & !words.wrapping_add(escapes);
-        (words, foreign | block.simd_eq(b' ').to_bitmask() & blanks & after_plain_words)
+        let spaces = block.simd_eq(b' ').to_bitmask() & blanks & after_plain_words;
+        (words, foreign | spaces | self.foreign_escapes(block, backslashes))
+    }
+
+    /// Those that begin `\u01` or above.
+    #[inline(always)]
+    fn foreign_escapes<S: Simd>(&self, block: u8x64<S>, backslashes: u64) -> u64 {
+        let escapes = backslashes & block.simd_eq(b'u').to_bitmask() >> 1;
+        if escapes == 0 {
+            return 0;
+        }
+        let (high, zeros) = (self.high_digits.among(block), block.simd_eq(b'0').to_bitmask());
+        escapes & (high >> 2 | zeros >> 2 & high >> 3)
     }
 }
 
@@ -113,14 +134,19 @@ mod tests {
     }
 
     /// The same rules, a byte at a time.
-    fn first_by_bytes(text: &[u8], length: usize, has_blanks: bool) -> usize {
+    fn first_by_bytes(text: &[u8], length: usize, has_blanks: bool, is_ascii: bool) -> usize {
         let text = &text[..text.len() / BLOCK * BLOCK];
         let is_word = |at: usize| !is_foreign(text[at]) && (has_blanks || text[at] > b' ');
         let is_end = |at: usize| {
             let word = Vec::from_iter((0..at).rev().take_while(|&at| is_word(at)));
             let is_plain = word.iter().all(|&at| !b"\\%".contains(&text[at]) && !at.is_multiple_of(BLOCK));
             let is_within_block = !at.is_multiple_of(BLOCK);
+            let is_foreign_escape = matches!(
+                text[at..(at + 1).next_multiple_of(BLOCK)],
+                [b'\\', b'u', b'0', b'1'..=b'9' | b'a'..=b'f', ..] | [b'\\', b'u', b'1'..=b'9' | b'a'..=b'f', ..]
+            );
             is_foreign(text[at])
+                || is_ascii && is_foreign_escape
                 || text[at] == b' ' && !has_blanks && !word.is_empty() && is_plain && is_within_block
         };
         let fits = |&at: &usize| is_word(at) && !(at..text.len()).take(length.min(MAX_LENGTH)).any(is_end);
@@ -132,14 +158,14 @@ mod tests {
 
         #[test]
         fn every_processor_finds_the_first_stretch_that_is_long_enough(
-            text in r"([a-z0]{0,12}( | | |,|é|\n|\n  |\\n |%0a|\t|\x00)){0,60}",
+            text in r"([a-z0]{0,12}( | | |,|é|\n|\n  |\\n |%0a|\\u|\\u0|\\u00|\t|\x00)){0,60}",
             length in 6..70usize,
-            has_blanks: bool,
+            (has_blanks, is_ascii) in any::<(bool, bool)>(),
         ) {
-            let stretches = Stretches::new(length, is_foreign, has_blanks);
+            let stretches = Stretches::new(length, is_foreign, has_blanks, is_ascii);
             for level in levels() {
                 let first = dispatch!(level, simd => stretches.first(simd, text.as_bytes()));
-                prop_assert_eq!(first, first_by_bytes(text.as_bytes(), length, has_blanks), "{:?}", level);
+                prop_assert_eq!(first, first_by_bytes(text.as_bytes(), length, has_blanks, is_ascii), "{:?}", level);
             }
         }
     }

@@ -23,12 +23,12 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
         let origin = Origin::start(legs)?;
         let mut memory = Vec::new();
         for text in Text::USUAL {
-            let (row, added) = scrubbed(options, &origin, name, text, size)?;
+            let (row, added) = scrubbed(options, &origin, name, text)?;
             rows.push(row.at_least(0.7));
             memory.resize(added.len(), 0.0);
             memory.iter_mut().zip(added).for_each(|(most, added)| *most = added.max(*most));
         }
-        rows.push(Row::alone("The most memory that any of them added, MiB", memory));
+        rows.push(Row::alone(format!("The most memory that those five added, {name}, MiB"), memory));
         let work = format!("{size} MiB upload, {name}: MiB a second");
         rows.push(Row::alone(&work, options.repeat(&work, || upload(&origin, length))?));
     }
@@ -37,20 +37,13 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
     let runs = options
         .repeat(&work, || Ok([confined(options, &origin)?, served(&origin, length, Text::Words, 1)?.0]))?;
     rows.push(Row::beside(work, "`reeve serve`", runs).at_least(0.8));
-    for text in Text::SLOW {
-        rows.push(scrubbed(options, &origin, "plain", text, size.div_ceil(8))?.0);
-    }
+    rows.push(scrubbed(options, &origin, "plain", Text::Numbers)?.0);
     Ok(rows)
 }
 
-/// The row, and the memory that each run added. `size` is in MiB.
-fn scrubbed(
-    options: &Options,
-    origin: &Origin,
-    legs: &str,
-    text: Text,
-    size: u16,
-) -> anyhow::Result<(Row, Vec<f64>)> {
+/// The row, and the memory that each run added.
+fn scrubbed(options: &Options, origin: &Origin, legs: &str, text: Text) -> anyhow::Result<(Row, Vec<f64>)> {
+    let size = options.mebibytes;
     let work = format!("{size} MiB of {} scrubbed for {SECRETS} secrets, {legs}: MiB a second", text.name());
     let served = |secrets| served(origin, usize::from(size) << 20, text, secrets);
     let runs = options.repeat(&work, || Ok([served(SECRETS)?, served(0)?]))?;

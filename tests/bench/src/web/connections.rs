@@ -23,7 +23,7 @@ pub(crate) fn measure(options: &Options) -> anyhow::Result<Vec<Row>> {
 
     usage::raise_open_files()?;
     for (name, legs) in Legs::BOTH {
-        // A tunnel counts as two sockets, and one caller's share of them is under 20,000.
+        // A tunnel counts as two sockets, and all callers together may have 16,384.
         let most = if legs == Legs::Tls { IDLE / 2 } else { IDLE };
         let (origin, count) = (Origin::start(legs)?, options.calls.min(most));
         let work = format!("Each of {count} idle connections, {name}: memory, KiB");

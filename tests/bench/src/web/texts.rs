@@ -17,13 +17,12 @@ pub(super) enum Text {
     Manual,
     Base64,
     Chinese,
+    /// Its lines are too short for a sample of four bytes, so it takes the search's slow way.
     Numbers,
 }
 
 impl Text {
-    pub(super) const USUAL: [Text; 4] = [Text::Words, Text::Log, Text::Manual, Text::Base64];
-    /// Nearly every byte of these could be within an escaped or a wrapped secret, so few can be skipped.
-    pub(super) const SLOW: [Text; 2] = [Text::Chinese, Text::Numbers];
+    pub(super) const USUAL: [Text; 5] = [Text::Words, Text::Log, Text::Manual, Text::Base64, Text::Chinese];
 
     pub(super) fn name(self) -> &'static str {
         match self {
@@ -49,7 +48,7 @@ impl Text {
 
     /// Each by its extension.
     pub(super) fn all() -> io::Result<Texts> {
-        Text::USUAL.iter().chain(&Text::SLOW).map(|text| Ok((text.extension(), text.bytes()?))).collect()
+        Text::USUAL.iter().chain(&[Text::Numbers]).map(|text| Ok((text.extension(), text.bytes()?))).collect()
     }
 
     fn bytes(self) -> io::Result<Vec<u8>> {
