@@ -136,6 +136,22 @@ mod tests {
     }
 
     #[test]
+    fn a_secret_in_very_short_lines_is_found_among_others() {
+        const OWN_LINES: &str = "GH\nIJ\nKL\nMN\nOP\nQR\nST\nUV\nWX";
+        const SECRET: &str = "GHIJKLMNOPQRSTUVWXYZghij";
+        let encoded = Vec::from_iter(BASE64_URL_SAFE.encode(SECRET).chars().map(String::from)).join("\n");
+        let around = "12\n345\n".repeat(40);
+        for (secret, spelled) in [(OWN_LINES, OWN_LINES), (SECRET, &encoded)] {
+            let finder = Finder::new(needle::all("L", secret)).unwrap();
+            for before in 60..130 {
+                let text = format!("{}{spelled}.{around}", &around[..before]);
+                let expected = BTreeSet::from([(before, before + spelled.len())]);
+                assert_eq!(places(finder.find(text.as_bytes())), expected, "{text}");
+            }
+        }
+    }
+
+    #[test]
     fn wrapped_base64_is_found_wherever_it_falls_in_prose_or_in_other_base64() {
         const SECRET: &str = "GHIJKLMNOPQRSTUVWXYZghij";
         const WRAPS: [&str; 9] =
