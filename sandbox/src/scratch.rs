@@ -2,9 +2,14 @@
 //! what a killed one has left behind.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
+
+const ERRORS: &str = "errors";
+const MAX_COMPLAINT_BYTES: u64 = 8 << 10;
 
 /// Dropping it removes the folder.
 pub(crate) struct Scratch {
@@ -35,6 +40,28 @@ impl Scratch {
     /// Leaves the folder for a later run to find.
     pub(crate) fn keep(mut self) {
         self.is_kept = true;
+    }
+
+    /// To be the standard error of a program that can outlive this process. It is locked while that has it open.
+    pub(crate) fn errors(&self) -> io::Result<File> {
+        let file = File::create(self.path.join(ERRORS))?;
+        file.lock_shared().map(|()| file)
+    }
+
+    /// The start of what that program has written.
+    pub(crate) fn complaint(&self) -> String {
+        let mut text = Vec::new();
+        let _ = File::open(self.path.join(ERRORS))
+            .and_then(|file| file.take(MAX_COMPLAINT_BYTES).read_to_end(&mut text));
+        String::from_utf8_lossy(&text).into_owned()
+    }
+
+    /// Returns once that program has ended, or after `limit`.
+    pub(crate) fn await_its_program(&self, limit: Duration) {
+        let (Ok(errors), start) = (File::open(self.path.join(ERRORS)), Instant::now()) else { return };
+        while errors.try_lock().is_err() && start.elapsed() < limit {
+            thread::sleep(Duration::from_millis(10));
+        }
     }
 
     fn claim(path: PathBuf) -> io::Result<Self> {

@@ -10,7 +10,9 @@ use std::{env, fmt, io, thread};
 use reeve_policies::text::printable;
 use serde_json::Value;
 
+use super::END_TIMEOUT;
 use crate::backend::with_progress;
+use crate::scratch::Scratch;
 use crate::{Refusal, search};
 
 const PULL_TIMEOUT: Duration = Duration::from_secs(30 * 60);
@@ -100,33 +102,52 @@ impl Engine {
         Ok((id.into(), env.collect()))
     }
 
-    /// Writes an image's files as one tar, by way of a container of this name that never runs.
-    pub(crate) async fn export(self, image: &str, name: &str, to: &Path) -> Result<(), Refusal> {
-        struct Created<'a>(Engine, &'a str);
+    /// Writes an image's files as one tar, by way of a container that never runs.
+    pub(crate) async fn export(self, image: &str, scratch: &Scratch, to: &Path) -> Result<(), Refusal> {
+        struct Created<'a>(Engine, &'a Scratch);
         impl Drop for Created<'_> {
             fn drop(&mut self) {
-                self.0.remove(self.1);
+                self.0.clear_up(self.1);
             }
         }
-        let _created = Created(self, name);
-        let create = [
-            "create",
-            "--network=none",
-            "--label=reeve.sandbox",
-            "--entrypoint=/none",
-            "--name",
-            name,
-            image,
-        ];
-        for step in [&create[..], &["export", "--output", &to.to_string_lossy(), name]] {
-            let said = self.ask_within(PULL_TIMEOUT, step).await?;
-            said.map_err(|complaint| self.refusal("export the image", &complaint))?;
-        }
-        Ok(())
+        let (_created, name) = (Created(self, scratch), scratch.name());
+        let errors = scratch.errors().map_err(Refusal::cannot("write to the image's folder"))?;
+        let created = tokio::process::Command::from(self.command())
+            .args([
+                "create",
+                "--network=none",
+                "--label=reeve.sandbox",
+                "--entrypoint=/none",
+                "--name",
+                &name,
+                image,
+            ])
+            .stdout(Stdio::null())
+            .stderr(errors)
+            .status();
+        let created = with_progress(format!("{self} to answer"), PULL_TIMEOUT, created).await?;
+        let said = match created.map_err(|error| self.is_missing(error))?.success() {
+            true => {
+                self.ask_within(PULL_TIMEOUT, &["export", "--output", &to.to_string_lossy(), &name]).await?
+            }
+            false => Err(scratch.complaint()),
+        };
+        said.map(drop).map_err(|complaint| self.refusal("export the image", &complaint))
+    }
+
+    /// Removes what killed runs have left. A folder stays for as long as its container may.
+    pub(crate) fn sweep(self, abandoned: Vec<Scratch>) {
+        abandoned.into_iter().filter(|remains| !self.clear_up(remains)).for_each(Scratch::keep);
+    }
+
+    /// Returns whether the folder's container is surely gone. A client that is still at work may be about to create it.
+    fn clear_up(self, scratch: &Scratch) -> bool {
+        scratch.await_its_program(END_TIMEOUT);
+        self.remove(&scratch.name())
     }
 
     /// Ends and removes a container, if there is one of that name. Returns whether it is surely gone.
-    pub(crate) fn remove(self, name: &str) -> bool {
+    pub(super) fn remove(self, name: &str) -> bool {
         let own: &[&str] = if self == Engine::Podman { &["--time=0", "--ignore"] } else { &[] };
         let (remove, end) =
             ([&["rm", "--force", "--volumes"], own, &[name]].concat(), Instant::now() + ASK_TIMEOUT);

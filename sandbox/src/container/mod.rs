@@ -5,7 +5,6 @@ mod engine;
 mod lookout;
 mod mounts;
 
-use std::io;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -15,10 +14,8 @@ use reeve_init::limits::INIT_THREADS;
 use reeve_init::message::{self, Found, Started};
 use reeve_init::plan::{self, Access, Around, Grant, Plan};
 use rustix::process::geteuid;
-use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use self::mounts::{INIT, Mount};
@@ -30,7 +27,6 @@ use crate::{Layout, Protection, Refusal, Spec, image, view};
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a container gets to go by itself, once its input is closed.
 const END_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_COMPLAINT_BYTES: u64 = 8 << 10;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
@@ -44,7 +40,6 @@ struct Container {
     engine: Engine,
     name: String,
     client: Child,
-    complaint: JoinHandle<String>,
 }
 
 enum Attempt {
@@ -58,7 +53,7 @@ pub(crate) async fn build(options: Options, spec: &Spec, layout: &Layout) -> Res
         spec.image.as_deref().ok_or_else(|| Refusal::new("a container needs an image", "pass --image"))?;
     let (scratch, abandoned) = Scratch::make(&spec.scratch.join(engine.name()))
         .map_err(Refusal::cannot("make the sandbox's folder"))?;
-    abandoned.into_iter().filter(|remains| !engine.remove(&remains.name())).for_each(Scratch::keep);
+    engine.sweep(abandoned);
 
     let account = Account::for_an_engine(spec);
     let limits = plan::Limits { time: spec.limits.time, ..plan::Limits::default() };
@@ -165,19 +160,13 @@ impl Container {
         plan: &Plan,
     ) -> Result<Attempt, Refusal> {
         let mut command = engine.command();
-        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let errors = scratch.errors().map_err(Refusal::cannot("write to the sandbox's folder"))?;
+        command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
         let mut client =
             tokio::process::Command::from(command).spawn().map_err(|error| engine.is_missing(error))?;
-        let pipes = client.stdout.take().zip(client.stdin.take()).zip(client.stderr.take());
-        let ((output, input), errors) =
-            pipes.ok_or_else(|| Refusal::bare(format!("{engine} has no pipes")))?;
-        let complaint = tokio::spawn(async {
-            let (mut first, mut text) = (errors.take(MAX_COMPLAINT_BYTES), Vec::new());
-            let _ = first.read_to_end(&mut text).await;
-            let _ = tokio::io::copy(&mut first.into_inner(), &mut tokio::io::sink()).await;
-            String::from_utf8_lossy(&text).into_owned()
-        });
-        let mut container = Container { engine, name: scratch.name(), client, complaint };
+        let pipes = client.stdout.take().zip(client.stdin.take());
+        let (output, input) = pipes.ok_or_else(|| Refusal::bare(format!("{engine} has no pipes")))?;
+        let mut container = Container { engine, name: scratch.name(), client };
         // Bound after the container, so that they are dropped before it.
         let (mut output, mut input) = (output, input);
         let greeting = async {
@@ -191,9 +180,11 @@ impl Container {
             }
             Err(error) => {
                 drop(input);
-                let complaint = timeout(END_TIMEOUT, &mut container.complaint).await;
-                let complaint = complaint.map_err(io::Error::from).and_then(|it| Ok(it?)).ok();
-                match complaint.filter(|text| !text.trim().is_empty()).unwrap_or(error.to_string()) {
+                let _ = timeout(END_TIMEOUT, container.client.wait()).await;
+                match scratch.complaint() {
+                    text if text.trim().is_empty() => {
+                        Err(engine.refusal("start the container", &error.to_string()))
+                    }
                     text if engine::says_no_image(&text) => Ok(Attempt::NoImage),
                     text => Err(engine.refusal("start the container", &text)),
                 }

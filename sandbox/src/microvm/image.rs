@@ -37,12 +37,14 @@ impl Image {
         let root = folder.join("images").join(&key);
         let scratch = Scratch::make(&folder.join("unpacking").join(engine.map_or("tar", Engine::name)));
         let (scratch, abandoned) = scratch.map_err(Refusal::cannot("make a folder"))?;
-        engine.inspect(|engine| abandoned.iter().for_each(|remains| _ = engine.remove(&remains.name())));
+        if let Some(engine) = engine {
+            engine.sweep(abandoned);
+        }
         if !root.exists() {
             let mut archive = PathBuf::from(name);
             if let Some(engine) = engine {
                 archive = scratch.path.join("export.tar");
-                engine.export(&key, &scratch.name(), &archive).await?;
+                engine.export(&key, &scratch, &archive).await?;
             }
             let (done, unpacked) = oneshot::channel();
             let place = root.clone();
