@@ -81,7 +81,7 @@ impl Kernel {
 
     fn write_initramfs(&self) -> io::Result<PathBuf> {
         let mut archive = fs::read(self.folder.join("modules.cpio"))?;
-        append(&mut archive, "init", PROGRAM_MODE, &fs::read(program::Program::shared()?.path())?);
+        append(&mut archive, "init", PROGRAM_MODE, program::BYTES);
         append(&mut archive, "TRAILER!!!", 0, &[]);
         let path = self.folder.join("initramfs.cpio");
         if !fs::read(&path).is_ok_and(|kept| kept == archive) {
