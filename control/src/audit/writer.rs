@@ -1,10 +1,10 @@
 //! Appends to this instance's chain.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::mem;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
@@ -282,7 +282,19 @@ impl Part {
 
     /// Writing to a deleted or moved file succeeds, and no reader would ever see the record.
     fn is_in_place(&self) -> bool {
-        fs::metadata(&self.path)
-            .is_ok_and(|now| (now.dev(), now.ino()) == self.identity && now.len() == self.size)
+        identity_and_size(&self.path).is_ok_and(|now| now == (self.identity, self.size))
     }
+}
+
+/// It asks for no time. Since Linux 6.13, a file whose times have been read has its inode journalled at the next write.
+fn identity_and_size(path: &Path) -> io::Result<((u64, u64), u64)> {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, StatxFlags, makedev, statx};
+
+        if let Ok(now) = statx(CWD, path, AtFlags::empty(), StatxFlags::INO | StatxFlags::SIZE) {
+            return Ok(((makedev(now.stx_dev_major, now.stx_dev_minor), now.stx_ino), now.stx_size));
+        }
+    }
+    path.metadata().map(|now| ((now.dev(), now.ino()), now.len()))
 }
