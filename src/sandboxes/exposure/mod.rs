@@ -70,7 +70,7 @@ impl Exposure {
     pub(super) fn end(self, is_gone: bool) -> io::Result<Vec<Note>> {
         if !is_gone {
             let notes = notes_in(&self.own.path, false)?;
-            return Ok(notes.into_iter().filter(|note| note.current() != note.content).collect());
+            return Ok(notes.into_iter().filter(|note| !note.is_as_noted()).collect());
         }
         spans::close(&self.state, &self.writable, &self.own)?;
         notes_in(&self.own.path, true)
@@ -183,7 +183,7 @@ fn notes_in(own: &Path, has_ended: bool) -> io::Result<Vec<Note>> {
     let mut notes = Vec::new();
     for stored_at in listed(own, "json")? {
         match Note::read(&stored_at)? {
-            Some(note) if has_ended && note.current() == note.content => drop(fs::remove_file(&stored_at)),
+            Some(note) if has_ended && note.is_as_noted() => drop(fs::remove_file(&stored_at)),
             note => notes.extend(note),
         }
     }

@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use reeve_control::StateDir;
 use reeve_policies::Source;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::is_absence;
@@ -59,8 +58,14 @@ impl Note {
         Note { version: VERSION, path: path.into(), kind, content, folders, stored_at: PathBuf::new() }
     }
 
+    /// `None` if there is no such file.
     pub(super) fn read(stored_at: &Path) -> io::Result<Option<Self>> {
-        Ok(read(stored_at)?.map(|note| Note { stored_at: stored_at.into(), ..note }))
+        let json = match fs::read(stored_at) {
+            Err(error) if is_absence(&error) => return Ok(None),
+            json => json?,
+        };
+        let note = serde_json::from_slice::<Note>(&json).ok().filter(|note| note.version == VERSION);
+        Ok(Some(Note { stored_at: stored_at.into(), ..note.ok_or_else(|| unreadable(stored_at))? }))
     }
 
     /// What was last vouched for at this path.
@@ -87,6 +92,10 @@ impl Note {
         content_of(&self.path, self.kind)
     }
 
+    pub(super) fn is_as_noted(&self) -> bool {
+        self.current() == self.content
+    }
+
     pub(super) fn store(&self, at: &Path) -> io::Result<()> {
         StateDir::replace_file(at, &serde_json::to_vec(self)?)
     }
@@ -96,18 +105,8 @@ fn vouched_at(state: &StateDir, path: &Path) -> PathBuf {
     location::record_in(&state.trust().join("accepted"), &location::real(path).unwrap_or(path.into()))
 }
 
-/// `None` if there is no such file.
-pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<Option<T>> {
-    let json = match fs::read(path) {
-        Err(error) if is_absence(&error) => return Ok(None),
-        json => json?,
-    };
-    let value = serde_json::from_slice::<serde_json::Value>(&json).ok();
-    let stored =
-        value.filter(|value| value["version"] == VERSION).and_then(|value| T::deserialize(value).ok());
-    stored
-        .map(Some)
-        .ok_or_else(|| io::Error::other(format!("{} is damaged, or of a later version", path.display())))
+pub(super) fn unreadable(path: &Path) -> io::Error {
+    io::Error::other(format!("{} is damaged, or of a later version", path.display()))
 }
 
 /// A workload may have put a pipe or a huge file there.

@@ -83,8 +83,8 @@ async fn a_workload_whose_keeper_is_killed_is_not_taken_to_be_gone() {
     let yard = Yard::new();
     let open_spans = || {
         let record = std::fs::read_dir(yard.path("state/trust/spans")).unwrap().next().unwrap().unwrap();
-        let spans: Value = std::fs::read_to_string(record.path()).unwrap().parse().unwrap();
-        spans["open"].as_array().unwrap().len()
+        let lines = std::fs::read_to_string(record.path()).unwrap();
+        lines.matches(r#""open":["#).count() - lines.matches(r#""close":["#).count()
     };
     yard.sh("true").await.ok();
     assert_eq!(open_spans(), 0);
