@@ -166,6 +166,11 @@ impl Call {
     pub fn params(&self) -> Object<'_> {
         self.params.as_ref().and_then(|params| params.as_json().as_object()).unwrap_or_default()
     }
+
+    /// One of them, of a call that has passed the strict checks. What follows it is not read.
+    pub fn param(&self, key: &str) -> Option<Json<'_>> {
+        self.params.as_ref()?.as_json().first(key)
+    }
 }
 
 impl Reply {

@@ -109,6 +109,17 @@ impl<'a> Json<'a> {
         self.as_object()?.get(key)
     }
 
+    /// The same for text that has passed [`Self::check_strict`], so that the first with the key is the only one.
+    pub(crate) fn first(self, key: &str) -> Option<Json<'a>> {
+        let mut parts = (self.kind() == Kind::Object).then(|| parts::of(self))?;
+        loop {
+            let (is_it, value) = (parts.next()?.as_str()? == key, parts.next()?);
+            if is_it {
+                return Some(value);
+            }
+        }
+    }
+
     /// Every string value at any depth, in one pass over the text. `None` stands for one that is not valid Unicode.
     pub(crate) fn strings(self) -> impl Iterator<Item = Option<Cow<'a, str>>> {
         parts::strings(self).map(Json::as_str)

@@ -1,6 +1,7 @@
 //! Takes apart text that is known to be JSON. Nothing is checked again: only quotes and brackets are counted.
 
 use super::Json;
+use super::syntax::quote_or_backslash;
 
 /// The items of an array, or the keys and values of an object by turns.
 pub(super) fn of(container: Json<'_>) -> impl Iterator<Item = Json<'_>> {
@@ -57,7 +58,7 @@ fn container_length(bytes: &[u8]) -> usize {
 /// With its quotes.
 fn string_length(bytes: &[u8]) -> usize {
     let mut at = 1;
-    while let Some(offset) = memchr::memchr2(b'"', b'\\', &bytes[at..]) {
+    while let Some(offset) = quote_or_backslash(&bytes[at..]) {
         at += offset + 1;
         if bytes[at - 1] == b'"' {
             break;

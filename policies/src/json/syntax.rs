@@ -146,8 +146,26 @@ fn expect(holds: bool, expected: &'static str) -> Read {
 /// How many bytes of a string come before a quote, a backslash or a control character.
 #[inline]
 pub(super) fn plain_length(bytes: &[u8]) -> usize {
-    let run = &bytes[..memchr::memchr2(b'"', b'\\', bytes).unwrap_or(bytes.len())];
+    let run = &bytes[..quote_or_backslash(bytes).unwrap_or(bytes.len())];
     // With no early exit, this compiles to vector instructions.
     let has_control = run.iter().fold(false, |any, byte| any | (*byte < b' '));
     if has_control { run.iter().take_while(|byte| **byte >= b' ').count() } else { run.len() }
+}
+
+/// Most strings end within sixteen bytes, which are searched as one number. A search that is made for long ones takes
+/// longer than that to begin.
+#[inline]
+pub(super) fn quote_or_backslash(bytes: &[u8]) -> Option<usize> {
+    const ONES: u128 = u128::from_ne_bytes([1; 16]);
+    if let Some(first) = bytes.first_chunk().copied().map(u128::from_le_bytes) {
+        // The lowest bit that this leaves is in the first byte that is equal.
+        let equal = |byte: u8| {
+            let difference = first ^ (ONES * u128::from(byte));
+            difference.wrapping_sub(ONES) & !difference & (ONES << 7)
+        };
+        if let found @ 1.. = equal(b'"') | equal(b'\\') {
+            return Some(found.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr::memchr2(b'"', b'\\', bytes)
 }

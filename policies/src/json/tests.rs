@@ -59,6 +59,17 @@ fn a_syntax_error_says_what_was_expected_where_and_comes_before_any_other() {
 }
 
 #[test]
+fn the_first_quote_or_backslash_is_found_among_any_bytes() {
+    for (filler, at) in (0..=u8::MAX).flat_map(|filler| (0..20).map(move |at| (filler, at))) {
+        for sought in *b"\"\\" {
+            let mut bytes = [filler; 19];
+            bytes.get_mut(at).into_iter().for_each(|byte| *byte = sought);
+            assert_eq!(syntax::quote_or_backslash(&bytes), memchr::memchr2(b'"', b'\\', &bytes), "{bytes:?}");
+        }
+    }
+}
+
+#[test]
 fn depth_is_limited() {
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
     assert_eq!(strict(&nested(MAX_DEPTH)), Ok(()));
@@ -143,6 +154,15 @@ proptest! {
             for string in strings_of(&value) {
                 prop_assert_eq!(JsonBuf::string(string), Value::from(string).into());
             }
+        }
+    }
+
+    #[test]
+    fn one_member_is_the_same_as_in_the_opened_object(value in values()) {
+        let text = format!("{value:#}").replace('a', r"\u0061");
+        let json = Json::parse_strict(text.as_bytes()).unwrap();
+        for key in value.as_object().into_iter().flat_map(|it| it.keys()).map(String::as_str).chain(["z"]) {
+            prop_assert_eq!(json.first(key).map(value_of), value.get(key).cloned());
         }
     }
 

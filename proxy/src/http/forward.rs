@@ -1,5 +1,6 @@
 //! Sends a request that has its permit, and hands the response to `reply` or to `websocket`.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use http::header::{CONNECTION, SEC_WEBSOCKET_EXTENSIONS, TE, UPGRADE};
@@ -45,7 +46,7 @@ pub(super) async fn forward(
         }
     })?;
     let dialler = gateway.dialler();
-    let answered = async {
+    let answered = pin!(async {
         let response = dialler.request(&grant.vetted, wire, request).await.map_err(|cause| {
             Denial::unreachable(gateway.pipeline.settings().scrubber.scrub_text(&cause).into_owned())
         })?;
@@ -60,7 +61,7 @@ pub(super) async fn forward(
             }
             _ => reply.pass(response).await,
         }
-    };
+    });
     tokio::select! {
         biased;
         denial = gateway.pipeline.request_revoked(&grant) => Err(denial),

@@ -170,6 +170,9 @@ pub(super) fn clean_head(parts: &mut Parts, scrubber: Option<&Scrubber>) {
 }
 
 fn scrub_headers(headers: &mut HeaderMap, scrubber: &Scrubber) {
+    if !scrubber.finds_any(headers.iter().flat_map(|(name, value)| [name.as_ref(), value.as_bytes()])) {
+        return;
+    }
     headers::remove_if(headers, |name| scrubber.scrub_bytes(name.as_ref()).is_some());
     for value in headers.values_mut() {
         if let Some(scrubbed) = scrubber.scrub_bytes(value.as_bytes()) {

@@ -149,7 +149,7 @@ fn name_of(call: &Call) -> Option<Cow<'_, str>> {
         "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
         _ => return None,
     };
-    call.params().get_str(key)
+    call.param(key)?.as_str()
 }
 
 fn says(header: &str, value: Json<'_>) -> bool {

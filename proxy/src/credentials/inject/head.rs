@@ -52,7 +52,7 @@ impl<'a> Site<'a> {
     ) -> Result<Injection, Denial> {
         let mut injection = Injection::default();
         if let Some(signature) = &self.endpoint.settings.signing {
-            injection.signer = Some(self.signer(signature, headers, &mut injection.used)?);
+            injection.signer = Some(self.signer(signature, headers, &mut injection.used)?.into());
         }
         for (name, value) in headers {
             if injection.signer.is_some() && super::sigv4::is_replaced(name) {

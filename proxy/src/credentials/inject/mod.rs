@@ -52,7 +52,7 @@ pub(crate) struct Injection {
     headers: Vec<(HeaderName, HeaderValue)>,
     target: Option<Secret>,
     body: Option<Secret>,
-    signer: Option<Signer>,
+    signer: Option<Box<Signer>>,
 }
 
 /// A credential that a placeholder stands for, and where that placeholder is.

@@ -77,6 +77,11 @@ impl Scrubber {
         scrub_bytes(self.finder.load().as_ref()?, bytes)
     }
 
+    /// Whether any of them holds a secret.
+    pub(crate) fn finds_any<'a>(&self, mut texts: impl Iterator<Item = &'a [u8]>) -> bool {
+        self.finder.load().as_ref().is_some_and(|finder| texts.any(|text| !finder.find(text).is_empty()))
+    }
+
     pub fn scrub_text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.scrub_bytes(text.as_bytes()) {
             Some(scrubbed) => String::from_utf8_lossy(&scrubbed).into_owned().into(),

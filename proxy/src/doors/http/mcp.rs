@@ -85,18 +85,17 @@ impl Endpoint<'_> {
 
     async fn post(&self, headers: &HeaderMap, body: Body) -> Result<Response, Rejected> {
         let limit = self.gateway.pipeline.settings().limits.max_message_bytes;
-        let session = self.session(headers).ok();
-        let lose = move |sighting| session.iter().for_each(|session| session.lose_answer(&sighting));
+        let session = || self.session(headers).ok();
         let shares = &self.gateway.pipeline.shares;
         let tab = shares.tab(self.caller.owner(), 1);
-        let (bytes, tab) = read_body(headers, body, limit, tab, lose.clone()).await?;
+        let (bytes, tab) = read_body(headers, body, limit, tab, session).await?;
         let length = bytes.len();
         let work = pin!(async {
             let input = parse(&bytes).map_err(|rejection| {
-                lose(Sniffer::sight(&bytes));
+                session().inspect(|session| session.lose_answer(&Sniffer::sight(&bytes)));
                 (StatusCode::BAD_REQUEST, rejection)
             })?;
-            drop((bytes, lose));
+            drop(bytes);
             let id =
                 if let Input::One(Message::Request { id, .. }) = &input { Some(id.clone()) } else { None };
             let outcome = self.take(headers, input, tab).await;

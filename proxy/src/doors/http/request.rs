@@ -1,8 +1,9 @@
 //! Reads a POST: its body within limits, and which era it is of.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, CONTENT_ENCODING, CONTENT_TYPE, EXPECT};
+use http::header::{ACCEPT, CONTENT_ENCODING, EXPECT};
 use http::{HeaderMap, StatusCode};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
@@ -13,8 +14,9 @@ use tokio::time::timeout;
 use crate::doors::{Input, Rejection};
 use crate::framing::{Gather, Piece, Sighting};
 use crate::http::body::Body;
+use crate::http::headers::{media_type, members};
 use crate::mcp::headers;
-use crate::mcp::session::Client;
+use crate::mcp::session::{Client, Session};
 use crate::pipeline::Refusal;
 use crate::shares::Tab;
 
@@ -40,13 +42,13 @@ pub(super) fn too_many(refusal: Refusal) -> Rejected {
     rejected(StatusCode::TOO_MANY_REQUESTS, refusal.into_reply(""))
 }
 
-/// The body is booked on `tab`, if there is one to be had. `lost` is told what a body that is refused seemed to be.
+/// The body is booked on `tab`, if there is one to be had. `session` is told what a body that is refused seemed to be.
 pub(super) async fn read_body(
     headers: &HeaderMap,
     mut body: Body,
     limit: usize,
     tab: Result<Tab, Refusal>,
-    lost: impl FnOnce(Sighting) + Send + 'static,
+    session: impl FnOnce() -> Option<Arc<Session>>,
 ) -> Result<(Vec<u8>, Tab), Rejected> {
     let too_long = || (StatusCode::PAYLOAD_TOO_LARGE, Rejection::too_long(Sighting::Unknown, limit));
     let mut gathered = Gather::new(limit);
@@ -78,6 +80,7 @@ pub(super) async fn read_body(
             gathered = Gather::new(0);
             gathered.push(&start);
         }
+        let session = session();
         tokio::spawn(async move {
             let rest = async {
                 while let Some(Ok(frame)) = body.frame().await {
@@ -85,8 +88,8 @@ pub(super) async fn read_body(
                 }
             };
             let _ = timeout(LINGER, rest).await;
-            if let Piece::TooLong(sighting) = gathered.take() {
-                lost(sighting);
+            if let (Some(session), Piece::TooLong(sighting)) = (session, gathered.take()) {
+                session.lose_answer(&sighting);
             }
         });
     }
@@ -95,8 +98,7 @@ pub(super) async fn read_body(
 
 /// Insisting on JSON also means that a page cannot send a request without the browser asking us first.
 fn check_media(headers: &HeaderMap) -> Result<(), Rejected> {
-    let media = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-    let is_json = media.is_some_and(|media| media.trim().eq_ignore_ascii_case(JSON));
+    let is_json = media_type(headers) == JSON;
     if !is_json || headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity") {
         return Err(invalid(StatusCode::UNSUPPORTED_MEDIA_TYPE, "The body must be plain application/json"));
     }
@@ -107,15 +109,15 @@ fn check_media(headers: &HeaderMap) -> Result<(), Rejected> {
 }
 
 pub(super) fn accepts(headers: &HeaderMap, media: &str) -> bool {
-    let ranges =
-        headers.get_all(ACCEPT).iter().flat_map(|value| value.to_str().unwrap_or_default().split(','));
-    let mut ranges = ranges.map(|range| range.split(';').next().unwrap_or_default().trim());
-    let covers = |range: &str| {
-        range == "*/*"
-            || range.eq_ignore_ascii_case(media)
-            || range.strip_suffix('*').is_some_and(|kind| media.starts_with(kind))
+    let ranges = headers.get_all(ACCEPT).iter().flat_map(|value| members(value.as_bytes()));
+    let mut ranges =
+        ranges.filter_map(|range| range.split(|byte| *byte == b';').next()).map(<[u8]>::trim_ascii);
+    let covers = |range: &[u8]| {
+        range == b"*/*"
+            || range.eq_ignore_ascii_case(media.as_bytes())
+            || range.strip_suffix(b"*").is_some_and(|kind| media.as_bytes().starts_with(kind))
     };
-    !headers.contains_key(ACCEPT) || ranges.any(covers)
+    ranges.any(covers) || !headers.contains_key(ACCEPT)
 }
 
 pub(super) enum Era {
@@ -132,7 +134,7 @@ pub(super) fn era(headers: &HeaderMap, input: Option<&Input>) -> Result<Era, Rep
         Some(Input::One(Message::Notification(call))) => (Some(call), false),
         _ => (None, false),
     };
-    let meta = call.and_then(|call| call.params().get_object("_meta")).unwrap_or_default();
+    let meta = call.and_then(|call| call.param("_meta")?.as_object()).unwrap_or_default();
     let in_body = Client::named_revision(&meta);
     let (in_header, in_body) = (in_header.as_deref(), in_body.as_deref());
     let is_handshake = in_body.is_none() && call.is_some_and(|call| call.method == "initialize");

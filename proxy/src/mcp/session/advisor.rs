@@ -61,8 +61,7 @@ impl Relay {
     /// Refuses a call to a tool that has a pin, and that this connection describes otherwise.
     pub(super) async fn check_pin(&self, link: &Link, call: &Call) -> Result<(), Refusal> {
         let (pipeline, server) = (&self.session.gateway.pipeline, self.seat.server());
-        let Some(name) = (call.method == "tools/call").then(|| call.params().get_str("name")).flatten()
-        else {
+        let Some(name) = (call.method == "tools/call").then(|| call.param("name")?.as_str()).flatten() else {
             return Ok(());
         };
         let refuse = |why: String| {

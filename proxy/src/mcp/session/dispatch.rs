@@ -59,7 +59,8 @@ impl Turn {
 
     async fn call_tool(self: &Arc<Self>, call: Call) -> Result<Reply, Refusal> {
         if self.session.takes_proposals()
-            && let Some(tool) = call.params().get_str("name").filter(|name| self.session.is_own_tool(name))
+            && let Some(tool) =
+                call.param("name").and_then(Json::as_str).filter(|name| self.session.is_own_tool(name))
         {
             return Box::pin(self.call_own_tool(&tool, &call)).await;
         }

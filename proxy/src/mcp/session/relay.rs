@@ -207,7 +207,7 @@ impl Relay {
         if !matters || call.method != "tools/call" {
             return Ok(None);
         }
-        let tool = match link.tool(&call.params().get_str("name").unwrap_or_default()).await {
+        let tool = match link.tool(&call.param("name").and_then(Json::as_str).unwrap_or_default()).await {
             Ok(tool) => tool,
             Err(failure) if has_mirrors => return Err(self.unavailable(&failure)),
             Err(_) => None,

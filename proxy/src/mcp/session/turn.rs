@@ -1,5 +1,6 @@
 //! A client's messages as they arrive from a door. A request becomes a [`Turn`], from its arrival to its reply.
 
+use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::{BoxFuture, join_all};
@@ -89,11 +90,11 @@ impl Session {
             let _booked = booked;
             let method = call.method.clone();
             let advise = |refusal: Refusal| refusal.into_advice(&method, turn.session.takes_proposals());
-            let answer = async { turn.dispatch(call).await.unwrap_or_else(advise) };
+            let answer = pin!(turn.dispatch(call));
             let reply = tokio::select! {
                 biased;
                 () = turn.cancelled.cancelled() => return None,
-                reply = answer => reply,
+                outcome = answer => outcome.unwrap_or_else(advise),
                 () = turn.session.closed.cancelled() => Reply::error(code::INTERNAL_ERROR, "The session has ended"),
             };
             Some(if turn.client.is_modern() { bridge::complete_for_modern(&method, reply) } else { reply })

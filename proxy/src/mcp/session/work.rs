@@ -32,7 +32,7 @@ impl Turn {
 }
 
 fn asks_for_task(call: &Call) -> bool {
-    call.method == "tools/call" && call.params().get("task").is_some_and(|task| task != Json::NULL)
+    call.method == "tools/call" && call.param("task").is_some_and(|task| task != Json::NULL)
 }
 
 impl Relay {

@@ -1,5 +1,6 @@
 //! Requests and replies over one transport. Ids toward a server are ours, so clients' ids can never collide.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -57,10 +58,10 @@ impl Connection {
         let closing_cancels = self.wire.cancels_by_closing(&headers);
         let mut in_flight =
             InFlight { inbox: &self.inbox, id, say_cancelled: !is_handshake && !closing_cancels };
-        let send = async {
+        let send = pin!(async {
             let _turn = OptionFuture::from(turn).await;
             self.wire.send(Message::Request { id: id.into(), call }, headers).await
-        };
+        });
         // Always `Other`: the server may have acted on this call, so it must not look fit to send again.
         let ended =
             || Failure::new(self.inbox.failure().map_or("it was stopped".into(), |why| why.to_string()));

@@ -137,11 +137,11 @@ pub(super) fn too_slow() -> Failure {
 /// Fits a call to the server's era. It touches `_meta` and `task` only, which no rule speaks of.
 pub(super) fn dress(call: Call, id: u64, revision: Revision, sending: Sending<'_>) -> (Call, HeaderMap) {
     let mut headers = HeaderMap::new();
-    let mut params = call.params();
-    if !revision.is_modern() && !sending.as_task && sending.trace.is_none() && !params.has("_meta") {
+    if !revision.is_modern() && !sending.as_task && sending.trace.is_none() && call.param("_meta").is_none() {
         let params = call.params.filter(|params| params.as_json() != Json::NULL);
         return (Call { params, ..call }, headers);
     }
+    let mut params = call.params();
     if revision.is_modern() {
         params.remove("task");
         headers = sending.headers;

@@ -1,5 +1,6 @@
 //! Permits for HTTP requests.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -85,7 +86,7 @@ impl Pipeline {
         let (passage, is_mcp) = (&asked.passage, event.protocol.as_deref() == Some("mcp"));
         let mut lists_tools = false;
         let outcome = async {
-            let mut examined = examined?;
+            let examined = examined.as_mut().map_err(|denial| denial.clone())?;
             if is_mcp {
                 let (tools, path) = (asked.tool_use(), event.target.as_deref().unwrap_or_default());
                 lists_tools = tools.may_list;
@@ -98,9 +99,9 @@ impl Pipeline {
             let mut lent = Lent::default();
             if let Some(accounts) = tokens::wanted(&settings, &examined.injection.used) {
                 lent = Box::pin(Lent::of(accounts, dialler)).await?;
-                examined = asked.examine(&settings, approval.as_ref(), &mut event)?;
+                *examined = asked.examine(&settings, approval.as_ref(), &mut event)?;
             }
-            event.credentials = std::mem::take(&mut examined.injection.used);
+            event.credentials = take(&mut examined.injection.used);
             Ok((examined, vetted, lent))
         };
         let outcome = outcome.await;
@@ -111,6 +112,7 @@ impl Pipeline {
         let ((examined, vetted, tokens), recorded) =
             concluded.map_err(|denial| refuse(&asked, path.as_deref(), denial))?;
         let Examined { target, injection, redacted, may_know_secrets, .. } = examined;
+        let (target, injection, redacted) = (take(target), take(injection), redacted.take());
         let grant = Grant {
             scrubber: may_know_secrets.then(|| settings.scrubber.clone()),
             has_credentials,
