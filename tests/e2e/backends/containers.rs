@@ -1,6 +1,6 @@
 //! Docker and Podman.
 
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -80,6 +80,23 @@ async fn nothing_is_left_after_an_exit_an_interrupted_start_or_a_kill() {
             assert!(folders(&yard).is_empty() && !exists(&yard, &name).await, "{signal:?}");
         }
     }
+}
+
+#[tokio::test]
+async fn the_next_run_removes_a_container_that_a_killed_runs_client_has_yet_to_create() {
+    let Some(yard) = Yard::of(User::Ordinary, Fence::Docker) else { return };
+    let steps = yard.text("home/steps");
+    let slow = format!(
+        "#!/bin/sh\necho $1 >>{steps}\ncase $* in run*) mkdir {steps}.first && sleep 2 && echo created >>{steps};; esac\nexit 0"
+    );
+    yard.write("bin/docker", slow);
+    std::fs::set_permissions(yard.path("bin/docker"), PermissionsExt::from_mode(0o755)).unwrap();
+    let supervisor = Process::spawn(&mut yard.run(&[], &["true"]));
+    until("its client", || yard.path("home/steps.first").exists()).await;
+    supervisor.signal(Signal::KILL);
+    supervisor.exited().await;
+    yard.sh("true").await.assert(125, "docker cannot start the container");
+    assert_eq!(std::fs::read_to_string(steps).unwrap(), "run\ncreated\nrm\nrun\n");
 }
 
 #[tokio::test]
