@@ -56,12 +56,16 @@ impl Scratch {
         String::from_utf8_lossy(&text).into_owned()
     }
 
-    /// Returns once that program has ended, or after `limit`.
-    pub(crate) fn await_its_program(&self, limit: Duration) {
-        let (Ok(errors), start) = (File::open(self.path.join(ERRORS)), Instant::now()) else { return };
-        while errors.try_lock().is_err() && start.elapsed() < limit {
+    /// Whether that program ends within `limit`, if there is one.
+    pub(crate) fn its_program_ends(&self, limit: Duration) -> bool {
+        let (Ok(errors), start) = (File::open(self.path.join(ERRORS)), Instant::now()) else { return true };
+        while errors.try_lock().is_err() {
+            if start.elapsed() > limit {
+                return false;
+            }
             thread::sleep(Duration::from_millis(10));
         }
+        true
     }
 
     fn claim(path: PathBuf) -> io::Result<Self> {

@@ -142,8 +142,8 @@ impl Engine {
 
     /// Returns whether the folder's container is surely gone. A client that is still at work may be about to create it.
     fn clear_up(self, scratch: &Scratch) -> bool {
-        scratch.await_its_program(END_TIMEOUT);
-        self.remove(&scratch.name())
+        let has_ended = scratch.its_program_ends(END_TIMEOUT);
+        self.remove(&scratch.name()) && has_ended
     }
 
     /// Ends and removes a container, if there is one of that name. Returns whether it is surely gone.
