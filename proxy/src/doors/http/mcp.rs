@@ -85,14 +85,14 @@ impl Endpoint<'_> {
 
     async fn post(&self, headers: &HeaderMap, body: Body) -> Result<Response, Rejected> {
         let limit = self.gateway.pipeline.settings().limits.max_message_bytes;
-        let session = || self.session(headers).ok();
+        let session = self.session(headers).ok();
         let shares = &self.gateway.pipeline.shares;
         let tab = shares.tab(self.caller.owner(), 1);
-        let (bytes, tab) = read_body(headers, body, limit, tab, session).await?;
+        let (bytes, tab) = read_body(headers, body, limit, tab, session.clone()).await?;
         let length = bytes.len();
         let work = pin!(async {
             let input = parse(&bytes).map_err(|rejection| {
-                session().inspect(|session| session.lose_answer(&Sniffer::sight(&bytes)));
+                session.inspect(|session| session.lose_answer(&Sniffer::sight(&bytes)));
                 (StatusCode::BAD_REQUEST, rejection)
             })?;
             drop(bytes);

@@ -48,7 +48,7 @@ pub(super) async fn read_body(
     mut body: Body,
     limit: usize,
     tab: Result<Tab, Refusal>,
-    session: impl FnOnce() -> Option<Arc<Session>>,
+    session: Option<Arc<Session>>,
 ) -> Result<(Vec<u8>, Tab), Rejected> {
     let too_long = || (StatusCode::PAYLOAD_TOO_LARGE, Rejection::too_long(Sighting::Unknown, limit));
     let mut gathered = Gather::new(limit);
@@ -80,7 +80,6 @@ pub(super) async fn read_body(
             gathered = Gather::new(0);
             gathered.push(&start);
         }
-        let session = session();
         tokio::spawn(async move {
             let rest = async {
                 while let Some(Ok(frame)) = body.frame().await {
