@@ -12,8 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::is_absence;
 use crate::config::location::{self, sha256};
 
-/// Of notes and of spans.
-pub(super) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Note {

@@ -3,8 +3,8 @@
 //! A file's change time is the kernel's word, which no workload can set. If it falls in a span of a folder above the
 //! file, a workload may have written what is there.
 //!
-//! A record's first line is its [`Spans`], and each further one a [`Step`] since. Replacing a file would make a run a
-//! twentieth slower, so that is done only now and then.
+//! A record's first line is its [`Spans`], and each further one an [`End`] since. Appending is quicker than replacing
+//! the file, and sooner undone by a power cut. A span whose end is lost only covers more.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
@@ -17,14 +17,13 @@ use reeve_control::StateDir;
 use rustix::fs::{FlockOperation, flock};
 use serde::{Deserialize, Serialize};
 
-use super::note::{self, VERSION};
-use super::{Folder, is_absence};
+use super::{Folder, is_absence, note};
 use crate::config::location;
 
+/// Version 1 has only the first line, with no line break.
+const VERSION: u32 = 2;
 /// Past it, a folder's two oldest spans become one, along with the time between them.
 const MAX_SPANS: usize = 256;
-/// Past it, a record is written anew as one line.
-const MAX_STEPS: usize = 32;
 /// A file system's clock ticks every 10 ms at the slowest.
 const TICK_WAITS: u32 = 40;
 const TICK_WAIT: Duration = Duration::from_micros(500);
@@ -41,21 +40,23 @@ struct Spans {
     open: Vec<(Time, PathBuf)>,
 }
 
+/// When, and the notes of the sandbox.
 #[derive(Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-enum Step {
-    Open(Time, PathBuf),
-    Close(Time, PathBuf),
-}
+struct End(Time, PathBuf);
 
 pub(super) fn open(state: &StateDir, folders: &[PathBuf], sandbox: &Folder) -> io::Result<()> {
-    let step = Step::Open(moment(&sandbox.lock)?, sandbox.path.clone());
-    folders.iter().try_for_each(|folder| add(state, folder, &step))
+    let now = moment(&sandbox.lock)?;
+    folders.iter().try_for_each(|folder| {
+        let (_lock, record) = (lock(state)?, record(state, folder));
+        let (mut spans, _) = read(&record)?;
+        spans.open.push((now, sandbox.path.clone()));
+        spans.store(&record)
+    })
 }
 
 pub(super) fn close(state: &StateDir, folders: &[PathBuf], sandbox: &Folder) -> io::Result<()> {
-    let step = Step::Close(moment(&sandbox.lock)?, sandbox.path.clone());
-    folders.iter().try_for_each(|folder| add(state, folder, &step))
+    let end = End(moment(&sandbox.lock)?, sandbox.path.clone());
+    folders.iter().try_for_each(|folder| add(state, folder, &end))
 }
 
 /// Whether the file, or a symlink on the way to it, was last changed while a workload could do that.
@@ -66,7 +67,7 @@ pub(super) fn cover_last_change(state: &StateDir, path: &Path) -> io::Result<boo
             let (spans, _) = read(&record(state, folder))?;
             // When a killed sandbox ended is not known, so it counts until the first look at it.
             for (_, notes) in spans.open.iter().filter(|(_, notes)| !Folder::is_locked(notes)) {
-                add(state, folder, &Step::Close(clock(), notes.clone()))?;
+                add(state, folder, &End(clock(), notes.clone()))?;
             }
             if spans.cover(changed) {
                 return Ok(true);
@@ -92,14 +93,13 @@ impl Spans {
             || self.past.iter().any(|(since, until)| *since < time && time <= *until)
     }
 
-    fn take(&mut self, step: &Step) {
-        match step {
-            Step::Open(now, sandbox) => self.open.push((*now, sandbox.clone())),
-            Step::Close(now, sandbox) => {
-                let ended = self.open.extract_if(.., |(_, notes)| notes == sandbox);
-                self.past.extend(ended.map(|(since, _)| (since, *now)));
-            }
-        }
+    fn store(self, record: &Path) -> io::Result<()> {
+        StateDir::replace_file(record, &line(&Spans { version: VERSION, ..self })?)
+    }
+
+    fn close(&mut self, End(now, sandbox): &End) {
+        let ended = self.open.extract_if(.., |(_, notes)| notes == sandbox);
+        self.past.extend(ended.map(|(since, _)| (since, *now)));
         while self.past.len() > MAX_SPANS {
             let (oldest, next) = (self.past.remove(0), &mut self.past[0]);
             *next = (oldest.0.min(next.0), oldest.1.max(next.1));
@@ -107,25 +107,29 @@ impl Spans {
     }
 }
 
-fn add(state: &StateDir, folder: &Path, step: &Step) -> io::Result<()> {
-    let (all, record) = (state.trust().join("spans"), record(state, folder));
+fn add(state: &StateDir, folder: &Path, end: &End) -> io::Result<()> {
+    let (_lock, record) = (lock(state)?, record(state, folder));
+    let (mut spans, is_whole) = read(&record)?;
+    if is_whole {
+        return File::options().append(true).open(record)?.write_all(&line(end)?);
+    }
+    spans.close(end);
+    spans.store(&record)
+}
+
+fn lock(state: &StateDir) -> io::Result<File> {
+    let all = state.trust().join("spans");
     StateDir::make_folder(&all)?;
     let lock = File::open(all)?;
     flock(&lock, FlockOperation::LockExclusive)?;
-    let (mut spans, takes_a_line) = read(&record)?;
-    if takes_a_line {
-        return File::options().append(true).open(record)?.write_all(&line(step)?);
-    }
-    spans.take(step);
-    StateDir::replace_file(&record, &line(&spans)?)
+    Ok(lock)
 }
 
 fn line(content: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok((serde_json::to_string(content)? + "\n").into())
 }
 
-/// Also says whether a step may be appended. One that is cut short does not count: no workload starts before its span
-/// is open, and a span that is not closed covers more.
+/// Also says whether it ends in a line break. An end that is cut short does not count.
 fn read(record: &Path) -> io::Result<(Spans, bool)> {
     let text = match fs::read(record) {
         Err(error) if is_absence(&error) => return Ok((Spans::new(), false)),
@@ -133,13 +137,14 @@ fn read(record: &Path) -> io::Result<(Spans, bool)> {
     };
     let mut lines = text.split(|byte| *byte == b'\n');
     let first = lines.next().and_then(|line| serde_json::from_slice::<Spans>(line).ok());
-    let mut spans = first.filter(|spans| spans.version == VERSION).ok_or_else(|| note::unreadable(record))?;
-    let (is_whole, mut steps) = (lines.next_back() == Some(b""), 0);
+    let mut spans = first
+        .filter(|spans| (1..=VERSION).contains(&spans.version))
+        .ok_or_else(|| note::unreadable(record))?;
+    let is_whole = lines.next_back() == Some(b"");
     for line in lines {
-        spans.take(&serde_json::from_slice(line).map_err(|_| note::unreadable(record))?);
-        steps += 1;
+        spans.close(&serde_json::from_slice(line).map_err(|_| note::unreadable(record))?);
     }
-    Ok((spans, is_whole && steps < MAX_STEPS))
+    Ok((spans, is_whole))
 }
 
 fn record(state: &StateDir, folder: &Path) -> PathBuf {
@@ -199,28 +204,25 @@ mod tests {
     }
 
     #[test]
-    fn a_record_keeps_every_step_but_one_that_was_cut_short_and_a_damaged_one_is_refused() {
+    fn an_end_is_appended_only_to_whole_lines_and_a_damaged_one_is_refused() {
         let root = tempfile::tempdir().unwrap();
         let (state, folder) = (StateDir::new(root.path().join("state")), Path::new("/work"));
-        let (record, rounds) = (record(&state, folder), 0..MAX_STEPS as Time + 1);
-        let append =
-            |text: &str| File::options().append(true).open(&record).unwrap().write_all(text.as_bytes());
-        for round in rounds.clone() {
-            add(&state, folder, &Step::Open(10 * round, "a".into())).unwrap();
-            add(&state, folder, &Step::Close(10 * round + 2, "a".into())).unwrap();
-        }
-        assert_eq!(fs::read_to_string(&record).unwrap().lines().count(), 1 + MAX_STEPS);
-        add(&state, folder, &Step::Open(1000, "b".into())).unwrap();
-        assert_eq!(fs::read_to_string(&record).unwrap().lines().count(), 1);
+        let record = record(&state, folder);
+        let after_an_end = |text: String| {
+            StateDir::replace_file(&record, text.as_bytes()).unwrap();
+            add(&state, folder, &End(4, "a".into())).map(|()| fs::read_to_string(&record).unwrap()).ok()
+        };
+        let open = |version| format!(r#"{{"version":{version},"past":[[1,2]],"open":[[3,"a"],[5,"b"]]}}"#);
+        let anew = concat!(r#"{"version":2,"past":[[1,2],[3,4]],"open":[[5,"b"]]}"#, "\n");
 
-        append(r#"{"close":[10"#).unwrap();
-        add(&state, folder, &Step::Open(1001, "c".into())).unwrap();
-        let (spans, _) = read(&record).unwrap();
-        assert_eq!(spans.past, Vec::from_iter(rounds.map(|round| (10 * round, 10 * round + 2))));
-        assert_eq!(spans.open, [(1000, "b".into()), (1001, "c".into())]);
-
-        append("{\"open\":[10\n").unwrap();
-        assert!(read(&record).is_err() && add(&state, folder, &Step::Close(1002, "c".into())).is_err());
+        assert_eq!(after_an_end(open(2) + "\n"), Some(open(2) + "\n[4,\"a\"]\n"));
+        assert_eq!(line(&read(&record).unwrap().0).unwrap(), anew.as_bytes());
+        assert_eq!(after_an_end(open(1)).as_deref(), Some(anew));
+        assert_eq!(after_an_end(open(2) + "\n[6,\"b\"]").as_deref(), Some(anew));
+        assert_eq!(
+            [open(2) + "\n[6,\n", open(3) + "\n", String::new()].map(after_an_end),
+            [None, None, None]
+        );
     }
 
     #[test]
@@ -228,8 +230,8 @@ mod tests {
         let mut spans = Spans::new();
         let starts = (0..2 * MAX_SPANS as Time).map(|at| 10 * at);
         for since in starts.clone() {
-            spans.take(&Step::Open(since, PathBuf::new()));
-            spans.take(&Step::Close(since + 2, PathBuf::new()));
+            spans.open.push((since, PathBuf::new()));
+            spans.close(&End(since + 2, PathBuf::new()));
         }
         assert_eq!(spans.past.len(), MAX_SPANS);
         assert!(starts.clone().all(|since| spans.cover(since + 1)));

@@ -84,7 +84,7 @@ async fn trusted_config() {
 async fn files_that_a_workload_could_reach() {
     check("trust/accepted", JSON, &["trust", "trust --yes /srv/work"]).await;
     check("trust/exposed", JSON, &["mcp", "pending", "trust --yes /srv/work"]).await;
-    check("trust/spans", JSON, &["mcp --config /srv/work/unknown.yaml"]).await;
+    check("trust/spans", [JSON[0], r#""version":3"#], &["mcp --config /srv/work/unknown.yaml"]).await;
 }
 
 #[tokio::test]

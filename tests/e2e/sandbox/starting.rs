@@ -84,7 +84,8 @@ async fn a_workload_whose_keeper_is_killed_is_not_taken_to_be_gone() {
     let open_spans = || {
         let record = std::fs::read_dir(yard.path("state/trust/spans")).unwrap().next().unwrap().unwrap();
         let lines = std::fs::read_to_string(record.path()).unwrap();
-        lines.matches(r#""open":["#).count() - lines.matches(r#""close":["#).count()
+        let (spans, ends) = lines.split_once('\n').unwrap();
+        spans.parse::<Value>().unwrap()["open"].as_array().unwrap().len() - ends.lines().count()
     };
     yard.sh("true").await.ok();
     assert_eq!(open_spans(), 0);
