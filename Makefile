@@ -12,7 +12,7 @@ demo: rust
 build: rust
 	cargo build --locked --release
 
-# The same programs, with a `reeve` that takes a fifth less CPU and over twice as long to build.
+# The same programs, with a `reeve` that takes up to a fifth less CPU and over twice as long to build.
 optimised: rust profdata nginx
 	scripts/optimise
 
