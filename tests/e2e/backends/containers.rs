@@ -1,6 +1,6 @@
 //! Docker and Podman.
 
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::unix::fs::MetadataExt;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -89,8 +89,7 @@ async fn the_next_run_removes_a_container_that_a_killed_runs_client_has_yet_to_c
     let slow = format!(
         "#!/bin/sh\necho $1 >>{steps}\ncase $* in run*) mkdir {steps}.first && sleep 2 && echo created >>{steps};; esac\nexit 0"
     );
-    yard.write("bin/docker", slow);
-    std::fs::set_permissions(yard.path("bin/docker"), PermissionsExt::from_mode(0o755)).unwrap();
+    yard.write_program("bin/docker", slow);
     let supervisor = Process::spawn(&mut yard.run(&[], &["true"]));
     until("its client", || yard.path("home/steps.first").exists()).await;
     supervisor.signal(Signal::KILL);

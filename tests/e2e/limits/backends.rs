@@ -1,8 +1,5 @@
 //! An init, an engine, a QEMU and a cluster that do not get on with it. Scripts stand in for the programs.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -25,8 +22,7 @@ fn run(rig: &Rig, flags: &str) -> (Process, Clock) {
 }
 
 fn install(rig: &Rig, program: &str, script: &str) {
-    let file = rig.write(&format!("own/bin/{program}"), format!("#!/bin/sh\n{script}\n"));
-    fs::set_permissions(file, Permissions::from_mode(0o755)).unwrap();
+    rig.write_program(&format!("own/bin/{program}"), format!("#!/bin/sh\n{script}\n"));
 }
 
 fn with_qemu(script: &str) -> Rig {

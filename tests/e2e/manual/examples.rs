@@ -1,7 +1,6 @@
 //! Every YAML example of the manual, loaded as what it is.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -153,8 +152,7 @@ fn supply(config: &mut Value, rig: &Rig, serve: &mut Command) {
             "cwd" => *value = ".".into(),
             "env" => drop(serve.env(name, secret)),
             "command" => {
-                let program = rig.write(&format!("bin/{name}"), format!("#!/bin/sh\necho {secret}"));
-                std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+                let program = rig.write_program(&format!("bin/{name}"), format!("#!/bin/sh\necho {secret}"));
                 value[0] = program.to_str().into();
             }
             _ => {}

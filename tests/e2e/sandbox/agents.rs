@@ -1,6 +1,6 @@
 //! The presets of coding agents. A script stands in for each agent, and makes the requests that the real one does.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -53,8 +53,7 @@ async fn claude_code_runs_on_the_stored_login_and_never_sees_it(yard: Yard) {
         curl -sS -d {{}} https://api.github.com/gists; curl -sS https://api.github.com/zen",
         yard.text(STORE)
     );
-    let program = yard.write("home/.local/share/claude/versions/2.0.0", script);
-    std::fs::set_permissions(&program, PermissionsExt::from_mode(0o755)).unwrap();
+    let program = yard.write_program("home/.local/share/claude/versions/2.0.0", script);
     std::fs::create_dir(yard.path("home/.local/bin")).unwrap();
     symlink(program, yard.path("home/.local/bin/claude")).unwrap();
 

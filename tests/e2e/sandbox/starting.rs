@@ -18,8 +18,7 @@ async fn a_command_is_found_on_its_path_as_a_shell_finds_it(yard: Yard) {
         set_permissions(script, Permissions::from_mode(mode)).unwrap();
     }
     yard.write("work/nested/tool/file", "");
-    let stale = yard.write("work/stale/tool", "#!/nowhere/python\n");
-    set_permissions(stale, Permissions::from_mode(0o755)).unwrap();
+    yard.write_program("work/stale/tool", "#!/nowhere/python\n");
     let [ungranted, plain, nested, stale, a, b] =
         ["ungranted", "work/plain", "work/nested", "work/stale", "work/a", "work/b"]
             .map(|folder| yard.text(folder));

@@ -1,6 +1,7 @@
 //! A folder with a config, a policy and a state folder, and Reeve running on them.
 
 use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
@@ -39,6 +40,13 @@ impl Rig {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&draft, contents).unwrap();
         std::fs::rename(&draft, &path).unwrap();
+        path
+    }
+
+    /// A file that can be run.
+    pub(crate) fn write_program(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.write(name, contents);
+        std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).unwrap();
         path
     }
 
